@@ -1,0 +1,1 @@
+"""Learn models of dynamical systems from little data."""

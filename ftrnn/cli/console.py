@@ -1,0 +1,44 @@
+"""Printing: results to stdout, progress and warnings to stderr. Users' text is never markup."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+
+def plain(text: object) -> str:
+    """Spell out control characters, which a terminal would otherwise obey."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
+
+
+def show(line: str = "") -> None:
+    print(plain(line))
+
+
+def report(message: str) -> None:
+    print(plain(message), file=sys.stderr)
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print aligned columns, the first to the left and the rest to the right; floats get four digits."""
+    cells = [[f"{x:.4g}" if isinstance(x, float) else plain(x) for x in row] for row in [header, *rows]]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for first, *rest in cells:
+        print("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip())
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float, str], None]]:
+    """Yield `advance(fraction done, note)`. The bar is drawn only on a terminal."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[note]}", markup=False),
+    )
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(plain(title), total=1.0, note="")
+        yield lambda fraction, note: bar.update(task, completed=fraction, note=plain(note))

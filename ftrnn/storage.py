@@ -1,0 +1,134 @@
+"""The model file: a zip of one JSON document and NumPy arrays, with no pickle."""
+
+import io
+import json
+import math
+import os
+import secrets
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ftrnn.errors import InputError, ModelFileError
+
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 4 * 2**30
+MAX_DOCUMENT_BYTES = 64 * 2**20
+_DOCUMENT = "model.json"
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The contents of a model file. `kind` says which class reads the rest."""
+
+    kind: str
+    description: Mapping[str, Any]
+    arrays: Mapping[str, np.ndarray]
+
+
+def check_writable(path: StrPath) -> None:
+    """Refuse an output path before the work that would fill it."""
+    target = Path(path)
+    if target.is_dir():
+        raise InputError(f"cannot write {target}: it is a folder. Give a file name.")
+    if not target.parent.is_dir():
+        raise InputError(f"cannot write {target}: the folder {target.parent} does not exist.")
+    if not os.access(target if target.exists() else target.parent, os.W_OK):
+        raise InputError(f"cannot write {target}: permission denied.")
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only if the block completes."""
+    check_writable(path)
+    if Path(path).exists() and not Path(path).is_file():
+        yield Path(path)  # a pipe or a device is written to, never replaced
+        return
+    target = Path(path).resolve()
+    # The name comes last, so that writers which go by the suffix still can.
+    scratch = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write(path: StrPath, stored: Stored) -> None:
+    document = {"format": "ftrnn", "version": FORMAT_VERSION, "kind": stored.kind}
+    text = json.dumps({**document, "description": stored.description}, indent=1, allow_nan=False)
+    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        # A bare ZipInfo carries a fixed date, so equal models give equal files.
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), text)
+        for name, array in stored.arrays.items():
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array), version=(1, 0), allow_pickle=False)
+
+
+def read(path: StrPath) -> Stored:
+    if not Path(path).is_file():
+        raise ModelFileError(f"there is no model file at {path}.")
+    with interpreting(path), zipfile.ZipFile(path) as archive:
+        unpacked = sum(member.file_size for member in archive.infolist())
+        if unpacked > MAX_UNPACKED_BYTES or archive.getinfo(_DOCUMENT).file_size > MAX_DOCUMENT_BYTES:
+            raise ModelFileError(
+                f"{path} declares {unpacked:,} bytes; the limits are {MAX_UNPACKED_BYTES:,} "
+                f"in all and {MAX_DOCUMENT_BYTES:,} for the description."
+            )
+        document = json.loads(archive.read(_DOCUMENT))
+        if document["format"] != "ftrnn":
+            raise ValueError("another program's format")
+        if document["version"] > FORMAT_VERSION:
+            raise ModelFileError(
+                f"{path} has format version {document['version']}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade ftrnn."
+            )
+        arrays = {
+            member.filename.removesuffix(".npy"): _read_array(archive, member)
+            for member in archive.infolist()
+            if member.filename.endswith(".npy")
+        }
+        return Stored(str(document["kind"]), dict(document["description"]), arrays)
+
+
+@contextmanager
+def interpreting(path: StrPath) -> Iterator[None]:
+    """Report whatever goes wrong while making sense of a file's contents as damage to that file."""
+    try:
+        yield
+    except ModelFileError:
+        raise
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        EOFError,
+        OSError,
+        RuntimeError,
+        LookupError,
+        ValueError,
+        TypeError,
+        AttributeError,
+        OverflowError,
+    ) as error:
+        raise ModelFileError(f"{path} is damaged or is not an ftrnn model ({error}).") from error
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+    # Reading all the bytes first checks their CRC, and allocates only what the file really holds.
+    content = io.BytesIO(archive.read(member))
+    np.lib.format.read_magic(content)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(content)
+    if dtype.kind not in "biuf" or math.prod(shape) * dtype.itemsize != member.file_size - content.tell():
+        raise ValueError(f"{member.filename} does not hold the numbers it declares")
+    content.seek(0)
+    return np.lib.format.read_array(content, allow_pickle=False)

@@ -1,0 +1,36 @@
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import settings
+from threadpoolctl import threadpool_limits
+
+from ftrnn.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_blas_thread():
+    with threadpool_limits(1):
+        yield
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def ftrnn(capsys):
+    """Run the command in this process: `ftrnn("info", path)`."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as exit_:
+            main([str(argument) for argument in arguments])
+        return Outcome(exit_.value.code or 0, *capsys.readouterr())
+
+    return run
