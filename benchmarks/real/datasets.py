@@ -1,0 +1,169 @@
+"""The real data sets, each with its protocol: which rows are learned from and which are scored.
+
+Rows count from 0. Measured outputs are never inputs, and every test is a free run from a log's first row.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.io import loadmat
+
+from ftrnn.data import read_table
+from ftrnn.errors import InputError
+
+JUDGED = ("turbine-first-2015", "turbine-spread-2015", "battery-0C", "battery-n20C", "beijing-Dingling")
+DEVELOPMENT = (
+    *(f"turbine-{labels}-{year}" for labels in ("first", "spread") for year in (2012, 2013, 2014)),
+    *("battery-25C", "battery-10C", "battery-n10C"),
+    *("beijing-Dongsi", "beijing-Gucheng", "beijing-Huairou"),
+)
+SINGLE = ("cascaded-tanks", "micro-gas-turbine")
+
+_TURBINE_INPUTS = ("AT", "AP", "AH", "AFDP", "GTEP", "TIT", "TAT", "TEY", "CDP")
+_TEMPERATURES = ("25C", "10C", "0C", "n10C", "n20C")
+_AIR_READINGS = ("NO2", "CO", "PM2.5", "TEMP", "PRES", "DEWP", "RAIN", "WSPM")
+_STATIONS = (
+    *("Aotizhongxin", "Changping", "Dingling", "Dongsi", "Guanyuan", "Gucheng"),
+    *("Huairou", "Nongzhanguan", "Shunyi", "Tiantan", "Wanliu", "Wanshouxigong"),
+)
+
+
+@dataclass(frozen=True)
+class Case:
+    """Logs with one row per step. Outputs are NaN where they are not to be learned from, or not scored."""
+
+    name: str
+    unit: str
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    sources: dict[str, list[pd.DataFrame]]
+    target_name: str
+    target: list[pd.DataFrame]
+    test: list[pd.DataFrame]
+
+
+def load(name: str, data_folder: str | Path) -> Case:
+    if name not in (*JUDGED, *DEVELOPMENT, *SINGLE):
+        raise InputError(
+            f'there is no case "{name}". Choose from: {", ".join((*JUDGED, *DEVELOPMENT, *SINGLE))}.'
+        )
+    protocols: dict[str, tuple[Callable[[str, Path], Case], str]] = {
+        "turbine": (_turbine, "gas_turbine_nox"),
+        "battery": (_battery, "battery_panasonic"),
+        "beijing": (_beijing, "beijing_air"),
+        "cascaded": (_cascaded_tanks, "cascaded_tanks"),
+        "micro": (_micro_gas_turbine, "micro_gas_turbine"),
+    }
+    protocol, subfolder = protocols[name.partition("-")[0]]
+    return protocol(name, Path(data_folder, subfolder))
+
+
+def rmse(case: Case, predictions: Sequence[np.ndarray | pd.DataFrame]) -> float:
+    """Over the scored rows of all test logs, given one prediction per row. A NaN among them gives NaN."""
+    errors = []
+    for log, predicted in zip(case.test, predictions, strict=True):
+        measured = log[list(case.outputs)].to_numpy()
+        if isinstance(predicted, pd.DataFrame):
+            predicted = predicted[list(case.outputs)]
+        errors.append((np.asarray(predicted).reshape(measured.shape) - measured)[~np.isnan(measured)])
+    return float(np.sqrt(np.mean(np.concatenate(errors) ** 2)))
+
+
+def _labelled(log: pd.DataFrame, output: str, rows: np.ndarray) -> pd.DataFrame:
+    return log.assign(**{output: log[output].where(rows)}).reset_index(drop=True)
+
+
+def _turbine(name: str, folder: Path) -> Case:
+    """Kaya, Tufekci and Uzun's gas turbine; each year is a system. 2015 is never a source."""
+    _, labels, year = name.split("-")
+
+    def read(year: str) -> pd.DataFrame:
+        return read_table(folder / f"gt_{year}.csv", numbers=[*_TURBINE_INPUTS, "NOX"])
+
+    log = read(year)
+    row = np.arange(len(log))
+    if labels == "first":
+        target, scored = _labelled(log, "NOX", row >= 6).iloc[:342], row >= 366
+    else:
+        target, scored = _labelled(log, "NOX", (row % 480 >= 24) & (row % 480 <= 47)), row % 480 >= 72
+    sources = {other: [read(other)] for other in ("2011", "2012", "2013", "2014") if other != year}
+    return Case(
+        name, "mg/m3", _TURBINE_INPUTS, ("NOX",), sources, year, [target], [_labelled(log, "NOX", scored)]
+    )
+
+
+def _battery(name: str, folder: Path) -> Case:
+    """Kollmeyer's Panasonic 18650PF cell; each chamber temperature is a system."""
+    chosen = name.removeprefix("battery-")
+    read = partial(_discharge, folder)
+    sources = {t: [read(t, "Cycle_1"), read(t, "Cycle_2")] for t in _TEMPERATURES if t != chosen}
+    target, test = read(chosen, "Cycle_1").iloc[:930], read(chosen, "US06")
+    target, test = (_labelled(log, "Voltage", log.index >= 30) for log in (target, test))
+    return Case(name, "mV", ("Current", "Ah"), ("Voltage",), sources, chosen, [target], [test])
+
+
+def _discharge(folder: Path, temperature: str, cycle: str) -> pd.DataFrame:
+    """One row a second from the first current. An empty second holds the inputs and has no label."""
+    pattern = f"* {temperature.removesuffix('C')}degC_{cycle}_Pan18650PF.mat"
+    path = next(folder.glob(pattern), None)
+    if path is None:
+        raise InputError(f'{folder} has no file "{pattern}".')
+    measured = loadmat(path, simplify_cells=True)["meas"]
+    log = pd.DataFrame(
+        {"Current": measured["Current"], "Ah": measured["Ah"], "Voltage": 1e3 * measured["Voltage"]}
+    )
+    start = np.argmax(np.abs(measured["Current"]) > 0.01)
+    second = (measured["Time"][start:] - measured["Time"][start]).astype(int)
+    log = log.iloc[start:].groupby(second).mean().reindex(range(second.max() + 1))
+    return log.assign(Current=log["Current"].ffill(), Ah=log["Ah"].ffill())
+
+
+def _beijing(name: str, folder: Path) -> Case:
+    """Chen's Beijing air quality; each station is a system. The test follows every training row."""
+    chosen = name.removeprefix("beijing-")
+    logs = {station: _station(folder, station) for station in _STATIONS}
+    own = logs.pop(chosen)
+    sources = {
+        station: [log.loc["2015-03-01":"2016-02-29"].reset_index(drop=True)] for station, log in logs.items()
+    }
+    # Each log starts a day before its labels, for a model to warm up on.
+    target, test = own.loc["2015-08-31":"2015-09-14"], own.loc["2016-03-01":]
+    target, test = (_labelled(log, "O3", np.arange(len(log)) >= 24) for log in (target, test))
+    inputs = (*_AIR_READINGS, "hour_sin", "hour_cos")
+    return Case(name, "ug/m3", inputs, ("O3",), sources, chosen, [target], [test])
+
+
+def _station(folder: Path, station: str) -> pd.DataFrame:
+    clock = ["year", "month", "day", "hour"]
+    log = read_table(
+        folder / f"PRSA_Data_{station}_20130301-20170228.csv.gz", numbers=[*clock, *_AIR_READINGS, "O3"]
+    )
+    angle = 2 * np.pi * log["hour"] / 24
+    hourly = (
+        log[list(_AIR_READINGS)].ffill().assign(hour_sin=np.sin(angle), hour_cos=np.cos(angle), O3=log["O3"])
+    )
+    return hourly.set_axis(pd.to_datetime(log[clock]))
+
+
+def _cascaded_tanks(name: str, folder: Path) -> Case:
+    """Schoukens, Mattsson, Wigren and Noel's two tanks: the level from the pump's voltage."""
+    both = read_table(folder / "dataBenchmark.csv", numbers=["uEst", "yEst", "uVal", "yVal"])
+    target, test = (both[[f"u{part}", f"y{part}"]].set_axis(["u", "y"], axis=1) for part in ("Est", "Val"))
+    return Case(name, "V", ("u",), ("y",), {}, "tanks", [target], [_labelled(test, "y", test.index >= 50)])
+
+
+def _micro_gas_turbine(name: str, folder: Path) -> Case:
+    """Bielski and Kottonau's 3 kW turbine, in its published split. Each row is a step, and all are scored."""
+
+    def read(part: str, experiments: Sequence[int]) -> list[pd.DataFrame]:
+        return [
+            read_table(folder / part / f"ex_{n}.csv", numbers=["input_voltage", "el_power"])
+            for n in experiments
+        ]
+
+    target, test = read("train", (1, 9, 20, 21, 23, 24)), read("test", (4, 22))
+    return Case(name, "W", ("input_voltage",), ("el_power",), {}, "turbine", target, test)
