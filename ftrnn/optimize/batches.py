@@ -1,0 +1,97 @@
+"""Draw examples, and lay them out in cache-sized tiles of one system a case."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from ftrnn.graphs.stacked import stack
+
+# A step's arrays for this many examples stay in the second-level cache.
+TILE_EXAMPLES = 2560
+# Long windows make tiles narrower, so that the forward pass kept for one stays small.
+TILE_VALUES = 2**21
+# What one more case costs, counted in examples.
+_CASE_OVERHEAD = 24
+
+
+class Column(Protocol):
+    """An array, or anything that gives examples for an array of indices."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, indices: Any, /) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Tile:
+    systems: np.ndarray  # (cases,)
+    data: list[np.ndarray]  # stacked, one for each input of the problem
+    shares: np.ndarray  # (cases, examples): the weights that make a sum estimate the mean; 0 for padding
+
+
+class Examples:
+    """A data set. Batches take equally from every system, so a little-observed one is never missed."""
+
+    def __init__(self, columns: Sequence[Column], systems: np.ndarray, precision: Any) -> None:
+        self._columns, self._precision = columns, precision
+        self._order = np.argsort(systems, kind="stable")
+        self._systems, self._starts, self._counts = np.unique(
+            systems[self._order], return_index=True, return_counts=True
+        )
+        values = sum(np.size(column[np.arange(1)]) for column in columns)
+        self._tile_examples = int(np.clip(TILE_VALUES // values, 64, TILE_EXAMPLES))
+
+    def __len__(self) -> int:
+        return len(self._order)
+
+    @property
+    def system_count(self) -> int:
+        return len(self._systems)
+
+    def draw(self, size: int | None, rng: np.random.Generator, repeat: bool = False) -> Iterator[Tile]:
+        """About `size` examples, or all. With `repeat`, a system that has too few gives some twice."""
+        if size is not None and repeat:
+            quotas = np.full(self.system_count, -(-size // self.system_count))
+        else:
+            quotas = _fill_evenly(self._counts, len(self) if size is None else size)
+        width = _case_width(quotas, self._tile_examples)
+        cases = -(-quotas // width)
+        chosen, shares = np.empty(cases.sum() * width, np.intp), np.zeros(cases.sum() * width)
+        ends = np.cumsum(cases) * width
+        for start, count, quota, end, room in zip(
+            self._starts, self._counts, quotas, ends, cases * width, strict=True
+        ):
+            picks = np.arange(count) if quota == count else rng.choice(count, min(quota, count), replace=False)
+            chosen[end - room : end] = self._order[start + np.resize(picks, room)]
+            shares[end - room : end - room + quota] = count / quota / len(self)
+        chosen, shares = chosen.reshape(-1, width), shares.reshape(-1, width)
+        systems = self._systems.repeat(cases)
+        for part in np.array_split(np.arange(len(chosen)), -(-len(chosen) // (self._tile_examples // width))):
+            data = [self._gather(column, chosen[part]) for column in self._columns]
+            yield Tile(systems[part], data, shares[part])
+
+    def _gather(self, column: Column, chosen: np.ndarray) -> np.ndarray:
+        values = np.asarray(column[chosen.ravel()])
+        stacked = stack(values.reshape(*chosen.shape, *values.shape[1:]))
+        dtype = self._precision if values.dtype.kind == "f" else values.dtype
+        if stacked.ndim != 4:
+            return np.ascontiguousarray(stacked, dtype)
+        # A sequence is read one step at a time, so each step is one piece of memory.
+        return np.ascontiguousarray(stacked.transpose(2, 0, 1, 3), dtype).transpose(1, 2, 0, 3)
+
+
+def _fill_evenly(counts: np.ndarray, total: int) -> np.ndarray:
+    """The same quota for all, but for those that have fewer examples; the others make up for them."""
+    ascending = np.sort(counts)
+    taken_before = np.cumsum(ascending) - ascending
+    level = np.max((total - taken_before) / np.arange(len(counts), 0, -1))
+    return np.minimum(counts, max(1, int(np.ceil(level))))
+
+
+def _case_width(quotas: np.ndarray, limit: int) -> int:
+    """The number of examples in a case that wastes least on padding and on overhead."""
+    fewest = -(-quotas.max() // limit)
+    widths = -(-quotas.max() // np.arange(fewest, fewest + 64))
+    cost = (-(-quotas[:, None] // widths)).sum(0) * (widths + _CASE_OVERHEAD)
+    return int(widths[np.argmin(cost)])

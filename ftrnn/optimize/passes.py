@@ -1,0 +1,99 @@
+"""From parameters and a tile of data to outputs and their Jacobian: by a recurrent step, or by any graph."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from pytensor.compile import SharedVariable
+from pytensor.tensor import TensorVariable
+
+from ftrnn.graphs.differentiable import Differentiable, Values
+from ftrnn.graphs.loop import LinearisedLoop, Loop
+from ftrnn.graphs.recurrence import Recurrence
+from ftrnn.optimize.batches import Tile
+
+
+class Linearised(Protocol):
+    """All values are stacked; `hidden` lists what structural damping holds still."""
+
+    outputs: np.ndarray
+
+    def push(self, tangents: Values) -> tuple[np.ndarray, Values]: ...
+    def pull(self, outputs: np.ndarray, hidden: Values | None = None) -> Values: ...
+    def pull_each(self, outputs: np.ndarray, hidden: Values | None = None) -> Values: ...
+    def hidden_shapes(self) -> list[tuple[int, ...]]: ...
+
+
+class Pass(Protocol):
+    own: frozenset[SharedVariable]
+
+    def outputs(self, local: Values, tile: Tile) -> np.ndarray: ...
+    def linearise(self, local: Values, tile: Tile) -> Linearised: ...
+
+
+class RecurrentPass:
+    def __init__(
+        self,
+        inputs: Sequence[TensorVariable],
+        run: Recurrence,
+        varying: Sequence[SharedVariable],
+        fixed: Sequence[SharedVariable],
+        precision: Any,
+    ) -> None:
+        self._loop = Loop(run.trace, varying, fixed, precision)
+        self._arrange = Differentiable([], inputs, [run.first, run.inputs], precision).value
+        self.own = self._loop.own
+
+    def outputs(self, local: Values, tile: Tile) -> np.ndarray:
+        return self._loop.outputs(local, tile.systems, *self._arrange(*tile.data))
+
+    def linearise(self, local: Values, tile: Tile) -> Linearised:
+        return LinearisedLoop(self._loop, local, tile.systems, *self._arrange(*tile.data))
+
+
+class GraphPass:
+    own: frozenset[SharedVariable] = frozenset()
+
+    def __init__(
+        self,
+        inputs: Sequence[TensorVariable],
+        outputs: Sequence[TensorVariable],
+        varying: Sequence[SharedVariable],
+        fixed: Sequence[SharedVariable],
+        precision: Any,
+    ) -> None:
+        """`outputs` are the model's output and then its hidden units, if any."""
+        self._function = Differentiable(varying, [*fixed, *inputs], outputs, precision)
+
+    def outputs(self, local: Values, tile: Tile) -> np.ndarray:
+        return self._function.value(*local, *tile.data)[0]
+
+    def linearise(self, local: Values, tile: Tile) -> Linearised:
+        return _LinearisedGraph(self._function, local, tile.data)
+
+
+class _LinearisedGraph:
+    def __init__(self, function: Differentiable, local: Values, data: Values) -> None:
+        self._function, self._local, self._data = function, local, data
+        (self.outputs, *self._hidden), self._saved = function.linearise(*local, *data)
+
+    def push(self, tangents: Values) -> tuple[np.ndarray, Values]:
+        outputs, *hidden = self._function.push(*self._saved, *tangents)
+        return outputs, hidden
+
+    def pull(self, outputs: np.ndarray, hidden: Values | None = None) -> Values:
+        return self._function.pull(*self._saved, outputs, *self._or_zeros(hidden))
+
+    def pull_each(self, outputs: np.ndarray, hidden: Values | None = None) -> Values:
+        _, saved = self._function.linearise(*self._local, *map(_one_example_a_case, self._data))
+        return self._function.pull(*saved, *map(_one_example_a_case, [outputs, *self._or_zeros(hidden)]))
+
+    def hidden_shapes(self) -> list[tuple[int, ...]]:
+        return [x.shape for x in self._hidden]
+
+    def _or_zeros(self, hidden: Values | None) -> Values:
+        return [np.zeros_like(x) for x in self._hidden] if hidden is None else hidden
+
+
+def _one_example_a_case(stacked: np.ndarray) -> np.ndarray:
+    return np.moveaxis(stacked, -1, 1).reshape(len(stacked) * stacked.shape[-1], *stacked.shape[1:-1], 1)

@@ -1,0 +1,136 @@
+"""Approximate inverses of the damped curvature, built from rows of per-example gradients."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import blas, cho_factor, cho_solve
+
+from ftrnn.optimize.conjugate_gradient import Operator
+from ftrnn.optimize.space import ParameterSpace
+
+Rows = Iterable[tuple[np.ndarray, np.ndarray]]
+
+# Above this many parameters for one system, a dense factorisation costs more than it saves.
+DENSE_LIMIT = 2500
+# Single-precision sums are exact to about this share of the diagonal; less damping is not definite.
+_ROUNDING = 2e-6
+
+
+class Sketch(Protocol):
+    rows_wanted: int
+
+    def absorb(self, rows: Rows, weight: float) -> None:
+        """Move the running estimate the share `weight` of the way to these rows' Gram matrix."""
+
+    def inverse(self, diagonal: np.ndarray) -> Operator:
+        """About (estimate + diag(diagonal))^-1."""
+
+
+def sketch_for(space: ParameterSpace) -> Sketch:
+    return DenseSketch(space) if space.shared_size + space.own_size <= DENSE_LIMIT else KroneckerSketch(space)
+
+
+def diagonal_inverse(squared_gradients: np.ndarray, diagonal: np.ndarray) -> Operator:
+    """Martens' (2010) preconditioner."""
+    scale = (squared_gradients + diagonal) ** -0.75
+    return lambda vector: scale * vector
+
+
+class DenseSketch:
+    """R'R in blocks. An example touches only the shared parameters and its own system's, so the
+    systems' blocks are eliminated one by one and only their Schur complement is factored."""
+
+    def __init__(self, space: ParameterSpace) -> None:
+        self._space = space
+        shared, own = space.shared_size, space.own_size
+        self.rows_wanted = max(shared + own, own * space.systems, 64)
+        self._shared = np.zeros((shared, shared), order="F")  # the lower triangle
+        self._own = np.zeros((space.systems, own, shared + own))
+
+    def absorb(self, rows: Rows, weight: float) -> None:
+        shared = self._space.shared_size
+        self._shared *= 1 - weight
+        self._own *= 1 - weight
+        for block, systems in rows:
+            if shared:
+                columns = np.ascontiguousarray(block[:, :shared]).T
+                self._shared += blas.get_blas_funcs("syrk", [columns])(weight, columns, lower=True)
+            if self._space.systems:
+                present, starts = np.unique(systems, return_index=True)  # rows come sorted by system
+                for system, part in zip(present, np.split(block, starts[1:]), strict=True):
+                    self._own[system] += weight * (part[:, shared:].T @ part)
+
+    def inverse(self, diagonal: np.ndarray) -> Operator:
+        rounding = _ROUNDING
+        while True:
+            try:
+                return self._factored(diagonal, rounding)
+            except np.linalg.LinAlgError:
+                if (rounding := rounding * 10) > 1:
+                    raise
+
+    def _factored(self, diagonal: np.ndarray, rounding: float) -> Operator:
+        space, size = self._space, self._space.shared_size
+        shared_diagonal, own_diagonal = space.split(diagonal)
+        own = self._own[:, :, size:].copy()
+        np.einsum("sii->si", own)[...] += own_diagonal + rounding * np.einsum("sii->si", own)
+        whiten = np.linalg.inv(np.linalg.cholesky(own))
+        coupling = (whiten @ self._own[:, :, :size]).reshape(space.size - size, size)
+        schur = self._shared.copy(order="F")
+        np.einsum("ii->i", schur)[...] += shared_diagonal[0] + rounding * schur.diagonal()
+        if coupling.size:
+            schur = blas.dsyrk(-1.0, coupling.T, 1.0, schur, lower=True, overwrite_c=True)
+        factor = cho_factor(schur, lower=True, overwrite_a=True, check_finite=False) if size else None
+
+        def solve(vector: np.ndarray) -> np.ndarray:
+            (shared,), own = space.split(vector)
+            whitened = (whiten @ own[:, :, None]).ravel()
+            if size:
+                shared = cho_solve(factor, shared - whitened @ coupling, check_finite=False)
+            rest = (whitened - coupling @ shared).reshape(space.systems, 1, space.own_size)
+            return np.concatenate([shared, (rest @ whiten).ravel()])
+
+        return solve
+
+
+class KroneckerSketch:
+    """For large models. Each shared matrix is rotated into the eigenvectors of its rows' and its columns'
+    second moments, where the curvature is taken as diagonal (EKFAC; George et al., 2018)."""
+
+    rows_wanted = 256
+
+    def __init__(self, space: ParameterSpace) -> None:
+        self._space = space
+        self._matrices = [
+            (columns, shape)
+            for columns, shape, own in zip(space.slices, space.shapes, space.is_own, strict=True)
+            if not own and len(shape) == 2 and max(shape) <= DENSE_LIMIT
+        ]
+        self._moments = [[np.zeros((length, length)) for length in shape] for _, shape in self._matrices]
+        self._bases: list[list[np.ndarray]] = []
+        self._diagonal = np.zeros(space.size)
+
+    def absorb(self, rows: Rows, weight: float) -> None:
+        blocks = list(rows)
+        for (columns, shape), moments in zip(self._matrices, self._moments, strict=True):
+            each = np.concatenate([block[:, columns] for block, _ in blocks]).reshape(-1, *shape)
+            for axis, moment in enumerate(moments, 1):
+                flat = np.moveaxis(each, axis, -1).reshape(-1, len(moment))
+                moment += weight * (flat.T @ flat - moment)
+        dtype = blocks[0][0].dtype
+        self._bases = [[np.linalg.eigh(x)[1].astype(dtype) for x in moments] for moments in self._moments]
+        self._diagonal[:] = 0
+        for block, systems in blocks:
+            self._space.add_rows(self._diagonal, self._rotated(block) ** 2, systems)
+
+    def inverse(self, diagonal: np.ndarray) -> Operator:
+        scale = self._diagonal + diagonal
+        return lambda vector: self._rotated(self._rotated(vector[None]) / scale, back=True)[0]
+
+    def _rotated(self, rows: np.ndarray, back: bool = False) -> np.ndarray:
+        result = rows.copy()
+        for (columns, shape), (left, right) in zip(self._matrices, self._bases, strict=True):
+            each = rows[:, columns].reshape(-1, *shape)
+            result[:, columns] = (left @ each @ right.T if back else left.T @ each @ right).reshape(len(rows), -1)
+        return result

@@ -1,0 +1,139 @@
+"""One update of Algorithm 2.1 in Spieckermann (2015), after Martens and Sutskever (2012)."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ftrnn.optimize.batches import Examples
+from ftrnn.optimize.conjugate_gradient import Operator, conjugate_gradient
+from ftrnn.optimize.curvature import Linearisation, streamed_gradient
+from ftrnn.optimize.objective import Objective, Penalty
+from ftrnn.optimize.preconditioners import Sketch, diagonal_inverse, sketch_for
+from ftrnn.optimize.settings import Settings
+from ftrnn.optimize.steps import backtrack, levenberg_marquardt, line_search
+
+import os
+MIN_DAMPING = 1e-12
+# The sketch is a running mean: each update draws this share of the rows it rests on.
+_SKETCH_RENEWAL = float(os.environ.get("REN", 0.25))
+_ROWS = float(os.environ.get("ROWS", 1))
+_EVERY = int(os.environ.get("EVERY", 1))
+_GEO = int(os.environ.get("GEO", 2))
+
+
+@dataclass(frozen=True)
+class State:
+    parameters: np.ndarray
+    damping: float
+    direction: np.ndarray | None = None  # CG's last solution
+    value: float = math.nan
+    cg_steps: int = 0
+    step_length: float = 0.0
+    stationary: bool = False
+
+
+class Updater:
+    def __init__(
+        self, objective: Objective, training: Examples, settings: Settings, rng: np.random.Generator
+    ) -> None:
+        self._objective, self._training, self._settings, self._rng = objective, training, settings, rng
+        self._sketch: Sketch | None = None
+        self._scale = 1.0
+        self._count = 0
+
+    @property
+    def batch(self) -> int:
+        return self._grown(self._settings.gradient_batch)
+
+    def grow(self) -> bool:
+        """Enlarge the batches. False if they cannot grow."""
+        before = self.batch
+        self._scale *= self._settings.batch_growth
+        return self.batch > before
+
+    def _grown(self, size: int | None) -> int:
+        if size is None:
+            return len(self._training)
+        return min(round(size * self._scale), max(size, self._settings.max_batch), len(self._training))
+
+    def update(self, state: State) -> State:
+        """The next state. Raises FloatingPointError where the derivatives are not finite."""
+        objective, settings, at = self._objective, self._settings, state.parameters
+        batch = list(self._training.draw(self.batch, self._rng))
+        if settings.curvature_batch is None:
+            model = Linearisation(objective, at, batch)
+            loss, gradient = model.gradient()
+        else:
+            tiles = self._training.draw(self._grown(settings.curvature_batch), self._rng)
+            model = Linearisation(objective, at, tiles)
+            loss, gradient = streamed_gradient(objective, at, batch)
+        penalty = objective.penalty(at)
+        before, gradient = loss + penalty.value(at), gradient + penalty.gradient
+        if not (math.isfinite(before) and np.isfinite(gradient).all()):
+            raise FloatingPointError
+
+        undamped = model.hessian if settings.curvature == "hessian" else model.gauss_newton
+        structural = state.damping * settings.structural_damping
+
+        def curvature(vector: np.ndarray) -> np.ndarray:
+            return undamped(vector, structural) + penalty.product(vector) + state.damping * vector
+
+        def value_after(step: np.ndarray) -> float:
+            value = objective.loss(at + step, batch) + penalty.value(at + step)
+            return value if math.isfinite(value) else math.inf
+
+        precondition = self._preconditioner(model, penalty, state)
+        start = None if state.direction is None else settings.warm_start * state.direction
+        solution = conjugate_gradient(
+            curvature, -gradient, precondition, settings.cg_steps, start, settings.cg_min_progress
+        )
+        if not solution.finite:
+            raise FloatingPointError
+        last = solution.iterates[-1]
+        if settings.geodesic:
+            chosen = backtrack(solution.iterates, value_after)[0] if settings.backtracking else last
+            step = _accelerated(chosen.point, model, curvature, precondition)
+            after = value_after(step)
+        else:
+            chosen, after = backtrack(solution.iterates if settings.backtracking else [last], value_after)
+            step = chosen.point
+        ratio = (after - before) / chosen.value if chosen.value < 0 else -math.inf
+        damping = max(levenberg_marquardt(state.damping, ratio, settings.damping_factor), MIN_DAMPING)
+        length, after = line_search(
+            step, value_after, before, after, float(gradient @ step), settings.line_search_shrink
+        )
+        # No step can be told from none once the promised reduction is below the loss's rounding error.
+        unresolved = 0 < -chosen.value <= np.finfo(settings.precision).eps * abs(before) or not gradient.any()
+        stationary = unresolved and self.batch == len(self._training) and state.damping <= settings.damping
+        moved = at + length * step if length else at
+        return State(moved, damping, last.point, after, solution.steps, length, stationary)
+
+    def _preconditioner(self, model: Linearisation, penalty: Penalty, state: State) -> Operator:
+        if self._settings.preconditioner == "none":
+            return lambda vector: vector
+        # One random probe gives the diagonal of a diagonal matrix exactly, and penalties mostly are.
+        diagonal = state.damping + np.abs(penalty.product(self._rng.choice([-1.0, 1.0], len(state.parameters))))
+        if self._settings.preconditioner == "diagonal":
+            return diagonal_inverse(model.squared_gradients(), diagonal)
+        self._count += 1
+        if self._sketch is not None and self._count % _EVERY:
+            return self._last
+        renewal = 1.0 if self._sketch is None else _SKETCH_RENEWAL
+        self._sketch = self._sketch or sketch_for(self._objective.space)
+        tiles = self._training.draw(int(self._sketch.rows_wanted * _ROWS), self._rng, repeat=True)
+        probed = Linearisation(self._objective, state.parameters, tiles)
+        self._sketch.absorb(probed.sketch(self._rng, state.damping * self._settings.structural_damping), renewal)
+        try:
+            self._last = self._sketch.inverse(diagonal)
+            return self._last
+        except np.linalg.LinAlgError as error:
+            raise FloatingPointError from error
+
+
+def _accelerated(step: np.ndarray, model: Linearisation, curvature: Operator, precondition: Operator) -> np.ndarray:
+    """Bend the step to follow the outputs' curving (geodesic acceleration; Transtrum and Sethna, 2012)."""
+    solution = conjugate_gradient(curvature, -model.bend(step), precondition, _GEO)
+    correction = solution.iterates[-1].point
+    small = solution.finite and np.linalg.norm(correction) <= 0.75 * np.linalg.norm(step)
+    return step + correction if small else step
