@@ -41,14 +41,9 @@ class Wanted:
         return found
 
     def best_header(self, candidates: Sequence[Sequence[object]]) -> int:
-        """The first candidate with the most needed names and, among those, the most cells."""
+        """The first candidate with the most needed names and, among those, the most words."""
 
         def merit(at: int) -> tuple[int, int]:
-            return self.matches(candidates[at]), width_of(candidates[at])
+            return self.matches(candidates[at]), sum(loosely(cell)[:1].isalpha() for cell in candidates[at])
 
         return max(range(len(candidates)), key=merit)
-
-
-def width_of(cells: Sequence[object]) -> int:
-    """The number of cells, not counting empty ones at the end."""
-    return max((at + 1 for at, cell in enumerate(cells) if str(cell).strip()), default=0)

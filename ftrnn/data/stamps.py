@@ -13,6 +13,7 @@ _DAY_AND_MONTH = r"^([0-9]{1,2})[./-] ?([0-9]{1,2})[./-] ?([0-9]{4}|[0-9]{2})\b,
 _FULL_DATE = r"^[0-9]{4}[./-]|^[0-9]{8}[T ]|[0-9].*[A-Za-z]{3}\D+[0-9]{2}|[A-Za-z]{3}\D+[0-9]+\D+[0-9]{2}"
 _CLOCK = r"(?:[0-9]+ days? )?[0-9]+:[0-5][0-9]:[0-5][0-9](?:\.[0-9]+)?"
 _ZONE = r":[0-9.]+ ?(?:Z|UTC|GMT|[+-][0-9]{2}(?::?[0-9]{2})?)$"
+_SPELLINGS = ("ISO8601", "%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M %p", "mixed")  # the last is slow
 _ASK = "Give --day-first or --month-first."
 _DAY = pd.Timedelta(days=1)
 
@@ -46,10 +47,13 @@ def dates_of(column: pd.Series, source: str, day_first: bool | None = None) -> p
         refuse_cells(column, present & ~zoned, source, "names no time zone, while other rows do.")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # pandas warns of the spellings that are refused below
-        dates = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-        if (dates.isna() & present).any():
-            dates = pd.to_datetime(text, format="mixed", utc=True, errors="coerce")
-    refuse_cells(column, present & dates.isna(), source, "is not a valid date.")
+        for spelling in _SPELLINGS:
+            dates = pd.to_datetime(text, format=spelling, utc=True, errors="coerce")
+            if not (invalid := present & dates.isna()).any():
+                break
+    # pandas would read 2024-13-01 as 13 January.
+    invalid |= text.str.match(r"[0-9]{4}[./-](?:1[3-9]|[2-9][0-9])")
+    refuse_cells(column, invalid, source, "is not a valid date.")
     return dates if zoned.any() else dates.dt.tz_localize(None)
 
 

@@ -7,12 +7,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from ftrnn.data.formats import Cells, delimited_cells, parquet_cells, workbook_cells
+from ftrnn.data.cells import Cells
+from ftrnn.data.containers import parquet_cells, workbook_cells
+from ftrnn.data.delimited import delimited_cells
 from ftrnn.data.header import Wanted
 from ftrnn.data.numerals import TEXT, numbers_of
 from ftrnn.data.stamps import dates_of, holds_numbers
+from ftrnn.data.timing import LONGEST_BRIDGE
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.storage import StrPath, check_writable, replacing
 
@@ -70,11 +74,7 @@ def read_table(
     if not len(table):
         raise InputError(f"{source} has a header but no rows.")
     if cells.empty_lines and time is None:
-        count, first = len(cells.empty_lines), cells.empty_lines[0]
-        message = (
-            f"{source}: {count:,} empty rows are skipped (first: line {first}). A missing sample needs NA."
-        )
-        warnings.warn(message, DataWarning, stacklevel=2)
+        table = _without_spacing(table, np.array(cells.empty_lines), source, keep_outages=not text)
 
     columns = {name: table[name].astype(TEXT).fillna("").astype(str).array for name in text}
     if time is not None and time not in numbers and not holds_numbers(table[time]):
@@ -85,6 +85,17 @@ def read_table(
     result = pd.DataFrame({name: columns[name] for name in [*needed, *optional] if name in columns})
     result.attrs["source"] = source
     return result
+
+
+def _without_spacing(table: pd.DataFrame, empty: np.ndarray, source: str, keep_outages: bool) -> pd.DataFrame:
+    """With no stamps to tell, a few empty rows are spacing, and many are samples that were not logged."""
+    empty = empty[empty > table.index[0]]
+    run = np.cumsum(np.diff(empty, prepend=-1) > 1)
+    outage = (np.bincount(run)[run] > LONGEST_BRIDGE) & keep_outages
+    if len(skipped := empty[~outage]):
+        message = f"{source}: empty rows are skipped ({len(skipped):,}, from line {skipped[0]})."
+        warnings.warn(f"{message} Write NA for a missing sample.", DataWarning, stacklevel=3)
+    return table.reindex(table.index.union(empty[outage]).rename(table.index.name))
 
 
 def _cells(path: Path, wanted: Wanted, options: ReadOptions) -> Cells:

@@ -76,17 +76,17 @@ def grid_of(table: pd.DataFrame, time_column: str, period: float | None, resampl
     if resample:
         # The slack keeps a stamp such as 0.3 out of the bin that ends there.
         advances = np.diff(np.floor((times + 4 * np.spacing(np.abs(times).max())) / period + 1e-9))
-        longest_bridge = LONGEST_BRIDGE * max(1, round(own_period / period))
+        # Bins finer than the log's own period are empty by design, not holes.
+        usual_advance = math.ceil(own_period / period)
     else:
         advances = _advances(times, own_period, period, source)
-        longest_bridge = LONGEST_BRIDGE
+        usual_advance = 1
         if repeats := np.count_nonzero(advances == 0):
             notes.append(f"{repeats:,} rows repeat the stamp before them and are averaged with it")
 
-    # Bins finer than the log's own period are empty by design, not holes.
-    holes = advances > math.ceil(longest_bridge / LONGEST_BRIDGE + resample * (own_period > period))
+    longest_bridge = LONGEST_BRIDGE * usual_advance
     long = advances > longest_bridge + 1
-    if short := np.count_nonzero(holes & ~long):
+    if short := np.count_nonzero((advances > usual_advance) & ~long):
         notes.append(f"{short:,} short holes are bridged by holding the inputs")
     if long.any():
         first = table.index[rows[np.argmax(long) + 1]]
