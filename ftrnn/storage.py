@@ -65,7 +65,7 @@ def replacing(path: StrPath) -> Iterator[Path]:
 
 
 def write(path: StrPath, stored: Stored) -> None:
-    document = {"format": "ftrnn", "version": FORMAT_VERSION, "kind": stored.kind}
+    document = {"format": "ftrnn", "version": FORMAT_VERSION, "kind": stored.kind, "arrays": [*stored.arrays]}
     text = json.dumps({**document, "description": stored.description}, indent=1, allow_nan=False)
     with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         # A bare ZipInfo carries a fixed date, so equal models give equal files.
@@ -93,11 +93,8 @@ def read(path: StrPath) -> Stored:
                 f"{path} has format version {document['version']}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade ftrnn."
             )
-        arrays = {
-            member.filename.removesuffix(".npy"): _read_array(archive, member)
-            for member in archive.infolist()
-            if member.filename.endswith(".npy")
-        }
+        # The zip's directory has no checksum, so damage there could hide an array that was not listed here.
+        arrays = {name: _read_array(archive, archive.getinfo(f"{name}.npy")) for name in document["arrays"]}
         return Stored(str(document["kind"]), dict(document["description"]), arrays)
 
 
