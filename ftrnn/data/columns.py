@@ -1,4 +1,4 @@
-"""Finding columns by name, and pointing at a cell in a message."""
+"""Finding columns by name, and the wording of messages about them."""
 
 import difflib
 import unicodedata
@@ -59,6 +59,10 @@ def require_columns(
 def quoted(cell: object) -> str:
     text = str(cell)
     return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * int(number != 1)}"
 
 
 def refuse_cells(column: pd.Series, flagged: np.ndarray | pd.Series, source: str, problem: str) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ftrnn.data.columns import find_columns, require_columns
+from ftrnn.data.columns import counted, find_columns, require_columns
 from ftrnn.data.numerals import numbers_of
 from ftrnn.data.timing import Grid, grid_of
 from ftrnn.errors import DataWarning, InputError
@@ -146,7 +146,7 @@ def _gap_report(
 ) -> str:
     def rows_in(steps: np.ndarray) -> str:
         rows = grid.rows[steps[grid.steps]]
-        return f"{len(rows):,} rows (first: row {labels[rows[0]]})"
+        return f"{counted(len(rows), 'row')} (first: row {labels[rows[0]]})"
 
     missing = np.logical_or.reduce(list(gaps.values()))
     notes = []
@@ -154,7 +154,7 @@ def _gap_report(
         notes.append(f"the last value is held in {rows_in(missing & usable)}")
     if (missing & ~usable).any():
         notes.append(
-            f"{rows_in(missing & ~usable)} are left out, being at the start or in a gap of over "
+            f"left out are {rows_in(missing & ~usable)} at the start or in a gap of over "
             f"{grid.longest_bridge} steps, after which a new episode starts"
         )
     return f"{source} lacks values of {', '.join(map(str, gaps))}: {'; '.join(notes)}."

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ftrnn.data.columns import find_columns, require_columns
+from ftrnn.data.columns import counted, find_columns, require_columns
 from ftrnn.data.numerals import numbers_of
 from ftrnn.data.stamps import dates_of, holds_numbers
 from ftrnn.errors import DataWarning, InputError
@@ -40,10 +40,11 @@ def parse_period(period: str | float) -> float:
     except ValueError:
         text = str(period).strip()
         try:
-            value = pd.Timedelta(f"1{text}" if text.isalpha() else text) / pd.Timedelta(seconds=1)
+            with warnings.catch_warnings(action="ignore"):  # pandas frowns on 1d and 1H
+                value = pd.Timedelta(f"1{text}" if text.isalpha() else text) / pd.Timedelta(seconds=1)
         except (ValueError, OverflowError):
             value = math.nan
-        value = math.nan if "," in text else value  # pandas would read 0,5s as 5 s
+        value = math.nan if "," in text or text.endswith("M") else value  # pandas reads 0,5s as 5 s
     if not 0 < value < math.inf:
         raise InputError(f'"{period}" is not a period. Give a positive number, or the likes of 1s or 10min.')
     return value
@@ -64,16 +65,21 @@ def grid_of(table: pd.DataFrame, time_column: str, period: float | None, resampl
     rows = np.flatnonzero(~np.isnan(times))
     if not len(rows):
         raise InputError(f'{source}: column "{time_column}" is empty.')
-    notes = [f"{len(times) - len(rows):,} rows without a stamp are left out"] * (len(rows) < len(times))
+    notes = []
+    if len(rows) < len(times):
+        notes.append(f"left out {counted(len(times) - len(rows), 'row')} with no stamp")
     times = times[rows]
     if (times[1:] < times[:-1]).any():
-        notes.append("the rows are out of order and were sorted")
+        notes.append("sorted the rows, which were out of order")
         order = np.argsort(times, kind="stable")
         rows, times = rows[order], times[order]
 
     own_period = _median_interval(np.diff(times)) or period or 1.0
     period = period or own_period
+    too_many = f"{source} would have over {MAX_STEPS:,} steps of {period:g}. Give a longer period."
     if resample:
+        if own_period / period > MAX_STEPS:
+            raise InputError(too_many)
         # The slack keeps a stamp such as 0.3 out of the bin that ends there.
         advances = np.diff(np.floor((times + 4 * np.spacing(np.abs(times).max())) / period + 1e-9))
         # Bins finer than the log's own period are empty by design, not holes.
@@ -82,20 +88,20 @@ def grid_of(table: pd.DataFrame, time_column: str, period: float | None, resampl
         advances = _advances(times, own_period, period, source)
         usual_advance = 1
         if repeats := np.count_nonzero(advances == 0):
-            notes.append(f"{repeats:,} rows repeat the stamp before them and are averaged with it")
+            notes.append(f"averaged the rows at {counted(repeats, 'repeated stamp')}")
 
     longest_bridge = LONGEST_BRIDGE * usual_advance
     long = advances > longest_bridge + 1
     if short := np.count_nonzero((advances > usual_advance) & ~long):
-        notes.append(f"{short:,} short holes are bridged by holding the inputs")
+        notes.append(f"held the inputs across {counted(short, 'short hole')}")
     if long.any():
         first = table.index[rows[np.argmax(long) + 1]]
         notes.append(
-            f"{long.sum():,} holes of over {longest_bridge} steps start new episodes (first: row {first})"
+            f"started a new episode after {counted(long.sum(), 'long hole')} (first: before row {first})"
         )
     advances = np.minimum(advances, longest_bridge + 2.0)
     if not advances.sum() < MAX_STEPS:
-        raise InputError(f"{source} would have over {MAX_STEPS:,} steps of {period:g}. Give a longer period.")
+        raise InputError(too_many)
     if notes:
         warnings.warn(f'{source}, column "{time_column}": {"; ".join(notes)}.', DataWarning, stacklevel=3)
     return Grid(rows, np.concatenate([[0], np.cumsum(advances, dtype=np.int64)]), longest_bridge)
