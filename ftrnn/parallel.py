@@ -1,6 +1,7 @@
 """Many independent tasks: in this process, in local workers, or on a Dask cluster."""
 
 import asyncio
+import logging
 import signal
 import sys
 import threading
@@ -104,7 +105,9 @@ def _on_cluster(
         raise InputError('--scheduler needs Dask: pip install "dask[distributed]"') from None
 
     with ExitStack() as stack:
-        client = _active_client() if address is None else stack.enter_context(_connect(address))
+        client = _active_client() if address is None else _connect(address)
+        if address is not None:
+            stack.callback(_close_quietly, client)
         # Scattered data dies with its workers. As a task's result, the scheduler can supply it again.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
@@ -118,7 +121,7 @@ def _on_cluster(
                 yield future.result()
                 future.release()
         except CancelledError as error:
-            raise InputError(f"the Dask scheduler went away or cancelled the work ({error}).") from error
+            raise InputError("the Dask scheduler went away or cancelled the work.") from error
         finally:
             for future in [*futures, sent]:
                 future.release()
@@ -150,6 +153,16 @@ def _connect(address: str) -> Any:
             f"the Dask scheduler at {address} has no workers; waiting for one.", DataWarning, stacklevel=2
         )
     return client
+
+
+def _close_quietly(client: Any) -> None:
+    """A client that is trying to reach a lost scheduler logs a traceback when it is closed."""
+    level = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        client.close()
+    finally:
+        logging.disable(level)
 
 
 def _active_client() -> Any:
