@@ -1,0 +1,1 @@
+"""Readers of symbol files and of other programs' models."""

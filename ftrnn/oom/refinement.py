@@ -1,0 +1,101 @@
+"""Going past the spectral estimate: EM on a probabilistic automaton that starts from the spectral states."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.vq import kmeans2, vq
+
+from ftrnn.oom.alphabet import Alphabet
+from ftrnn.oom.corpus import Corpus
+from ftrnn.oom.expectation import Expectation
+from ftrnn.oom.filtering import Filter, Stabiliser
+from ftrnn.oom.model import SequenceModel, assemble
+from ftrnn.oom.system import SequentialSystem, Word
+
+_CLUSTERED_POSITIONS = 2**15
+_CLUSTERING_FUTURES = 96
+_SPREAD = 0.3
+_PRIOR_VISITS = 0.1
+_NEGLIGIBLE_STATE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Automaton:
+    """In state i, given its action, the letter z comes and the state becomes j with `moves[z, i, j]`."""
+
+    start: np.ndarray
+    moves: np.ndarray
+    occupancy: np.ndarray
+
+    def model(self, alphabet: Alphabet, stabiliser: Stabiliser | None) -> SequenceModel:
+        start = self.occupancy if alphabet.kind == "stationary" else self.start
+        process = SequentialSystem(alphabet.letters, np.ones(len(start)), self.moves.mT, start)
+        return assemble(alphabet, process, self.occupancy, stabiliser)
+
+
+def spectral_start(
+    model: SequenceModel, futures: tuple[Word, ...], corpus: Corpus, states: int, rng: np.random.Generator
+) -> Automaton:
+    """Cluster the model's states along the data by what they predict, and count the moves between clusters."""
+    codes, outcomes = corpus.codes[:_CLUSTERED_POSITIONS], corpus.alphabet.outcomes
+    trace = Filter(model.process, outcomes, model.typical_state, model.stabiliser).run(codes, states=True)
+    # Square roots make the distance Hellinger's, and clipping keeps a wild state from getting a cluster.
+    points = np.sqrt(np.clip(trace.states @ model.process.tests(futures[:_CLUSTERING_FUTURES]).T, 0, 1))
+    points += 1e-3 * rng.standard_normal(points.shape)  # so that spare clusters split a repeated state
+    at = np.flatnonzero(codes[:-1] != corpus.marker)
+    labels = vq(points, _cluster_centres(points[at], states, rng))[0]
+    counts = np.zeros((corpus.marker, states, states))
+    np.add.at(counts, (codes[at], labels[at], labels[at + 1]), 1)
+    firsts = np.bincount(labels[1:][codes[:-1] == corpus.marker], minlength=states)
+    # EM cannot revive a move of probability 0, so a share of each is spread over all destinations.
+    counts += _SPREAD * counts.sum(axis=2, keepdims=True) * rng.dirichlet(np.ones(states), counts.shape[:2])
+    return _maximise(counts, firsts + _SPREAD * firsts.mean(), outcomes, prior_visits=10)
+
+
+def expectation_maximisation(
+    automaton: Automaton, corpus: Corpus, shrink: float = 0.0
+) -> Iterator[Automaton]:
+    """An endless series of automata, one for each pass over the data.
+
+    Steps are lengthened while the likelihood rises (Salakhutdinov and Roweis's adaptive over-relaxation).
+    `shrink` takes about that much off each expected count, which prunes moves that only fit noise.
+    """
+    expect, outcomes = Expectation(corpus), corpus.alphabet.outcomes
+    plain, stride, best = automaton, 1.0, -np.inf
+    while True:
+        expected = expect(automaton.start, automaton.moves, _NEGLIGIBLE_STATE)
+        if stride > 1 and not expected.log_likelihood >= best:
+            automaton, stride = plain, 1.0
+        else:
+            counts = expected.moves**2 / (expected.moves + shrink) if shrink else expected.moves
+            plain, best = _maximise(counts, expected.firsts, outcomes, _PRIOR_VISITS), expected.log_likelihood
+            stride = min(1.3 * stride, 16.0)
+            moves = plain.moves * np.clip(plain.moves / automaton.moves, 0.5, 2) ** (stride - 1)
+            automaton = Automaton(plain.start, _normalised(moves, outcomes), plain.occupancy)
+        yield plain
+
+
+def _maximise(counts: np.ndarray, firsts: np.ndarray, outcomes: int, prior_visits: float) -> Automaton:
+    """Each state gets some extra visits, spent like an average one, so that nothing is ruled out."""
+    visits = counts.sum(axis=(0, 2)) + 1e-3
+    occupancy = visits / visits.sum()
+    letters = _normalised(counts.sum(axis=(1, 2), keepdims=True) + 0.1, outcomes)
+    moves = _normalised(counts + prior_visits * letters * occupancy, outcomes)
+    return Automaton((firsts + occupancy) / (firsts.sum() + 1), moves, occupancy)
+
+
+def _normalised(moves: np.ndarray, outcomes: int) -> np.ndarray:
+    by_action = moves.reshape(-1, outcomes, *moves.shape[1:])
+    return (by_action / by_action.sum(axis=(1, 3), keepdims=True)).reshape(moves.shape)
+
+
+def _cluster_centres(points: np.ndarray, clusters: int, rng: np.random.Generator) -> np.ndarray:
+    """k-means++. SciPy's own seeding takes time quadratic in the number of clusters."""
+    norms, distances, seeds = np.sum(points**2, axis=1), np.full(len(points), 1e9), []
+    for _ in range(clusters):
+        seeds.append(rng.choice(len(points), p=distances / distances.sum()))
+        distances = np.clip(norms - 2 * points @ points[seeds[-1]] + norms[seeds[-1]], 1e-12, distances)
+    with warnings.catch_warnings(action="ignore"):  # an empty cluster is just a spare state
+        return kmeans2(points, points[seeds], minit="matrix", check_finite=False)[0]

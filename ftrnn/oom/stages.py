@@ -1,0 +1,32 @@
+"""The stages of learning, to combine: counts, words, Hankel blocks, weights, subspace and solver."""
+
+from ftrnn.oom.corpus import Corpus
+from ftrnn.oom.estimators import estimate_hankel
+from ftrnn.oom.hankel import Hankel, Weights
+from ftrnn.oom.mlpca import ElementWeighted
+from ftrnn.oom.sharpening import SuffixPasts, sharpen, sharpen_by_suffixes
+from ftrnn.oom.spectral import (
+    Spectral,
+    Subspace,
+    error_controlling,
+    learning_equations,
+    least_squares,
+    total_least_squares,
+)
+
+__all__ = [
+    "Corpus",
+    "ElementWeighted",
+    "Hankel",
+    "Spectral",
+    "Subspace",
+    "SuffixPasts",
+    "Weights",
+    "error_controlling",
+    "estimate_hankel",
+    "learning_equations",
+    "least_squares",
+    "sharpen",
+    "sharpen_by_suffixes",
+    "total_least_squares",
+]
