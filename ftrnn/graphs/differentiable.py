@@ -17,14 +17,15 @@ Values = Sequence[np.ndarray]
 
 # Simplification only: fused and in-place operations belong to PyTensor's compiled backends.
 _SIMPLIFY = RewriteDatabaseQuery(
-    include=["merge", "useless", "canonicalize", "stabilize", "ShapeOpt"],
+    include=["merge", "useless", "canonicalize", "stabilize", "specialize", "ShapeOpt"],
     exclude=["local_greedy_distributor", "local_mul_canonizer", "local_add_canonizer", "scan"],
 )
 
 
 def simplified(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionGraph:
     graph = FunctionGraph(list(inputs), list(outputs), clone=True)
-    optdb.query(_SIMPLIFY).rewrite(graph)
+    if outputs:
+        optdb.query(_SIMPLIFY).rewrite(graph)
     return graph
 
 
@@ -84,8 +85,11 @@ class Differentiable:
         cotangents = [x.type() for x in self._outputs]
         # Copies keep an output that is also an input, or is listed twice, apart from its twin.
         outputs = [x.copy() for x in self._outputs]
-        pushed = pushforward(outputs, self._varying, tangents, disconnected_outputs="ignore")
-        pulled = pullback(outputs, self._varying, cotangents, disconnected_inputs="ignore")
+        if outputs and self._varying:
+            pushed = pushforward(outputs, self._varying, tangents, disconnected_outputs="ignore")
+            pulled = pullback(outputs, self._varying, cotangents, disconnected_inputs="ignore")
+        else:
+            pushed, pulled = [x.zeros_like() for x in outputs], [x.zeros_like() for x in self._varying]
         graph = simplified([*self._inputs, *tangents, *cotangents], [*outputs, *pushed, *pulled])
 
         inputs, tangents, cotangents = _sections(graph.inputs, len(self._inputs), len(tangents))

@@ -13,6 +13,7 @@ from pytensor.tensor.subtensor import Subtensor
 from ftrnn.graphs.cutting import shared_variables, unchanging
 from ftrnn.graphs.differentiable import Differentiable, Values
 from ftrnn.graphs.recurrence import Trace
+from ftrnn.graphs.stacked import Kernel
 
 
 def own_rows(trace: Trace) -> dict[SharedVariable, list[Variable]]:
@@ -40,11 +41,37 @@ def _sequence(steps: Sequence[np.ndarray]) -> np.ndarray:
     return np.array(steps).transpose(1, 2, 0, 3)
 
 
-class Loop:
-    """A traced step, cut in three: weights from parameters, the start, and the step given its weights.
+class Piece:
+    """The start or the step, cut in two: its weights from the parameters, and the rest given those.
 
-    Each case of the stack is a batch of windows of one system. The values of `varying` and `fixed`
-    are *local*: a variable in `own` is given as that system's row only.
+    `function` takes the state (none, for the start), the weights, the sizes and the data.
+    """
+
+    def __init__(
+        self,
+        graphs: Sequence[Variable],
+        state: Sequence[Variable],
+        data: Variable,
+        varying: Sequence[Variable],
+        fixed: Sequence[Variable],
+        precision: Any,
+    ) -> None:
+        found = unchanging(graphs, [*state, data])
+        weights = [x for x in found if x.type.dtype.startswith("float")]
+        sizes = [x for x in found if x not in weights]  # and indices: nothing is derived through them
+        self.expand = Differentiable(varying, fixed, weights, precision)
+        self.measure = Differentiable([], [*varying, *fixed], sizes, precision)
+        self.function = Differentiable([*state, *weights], [*sizes, data], graphs, precision)
+
+    def given(self, local: Values, system: np.ndarray) -> Values:
+        """The weights and the sizes."""
+        return [*self.expand.value(*local, system), *self.measure.value(*local, system)]
+
+
+class Loop:
+    """A traced step, ready to be looped. Each case of the stack is a batch of windows of one system.
+
+    The values of `varying` and `fixed` are *local*: a variable in `own` is given as its system's row only.
     """
 
     def __init__(
@@ -56,39 +83,24 @@ class Loop:
     ) -> None:
         readings = own_rows(trace)
         self.own = frozenset(readings)
-        local = {x: readings[x][0].type() if x in readings else x.type() for x in [*varying, *fixed]}
-        swaps = {reading: local[x] for x in local for reading in readings.get(x, [x])}
-        graphs = clone_replace(trace.graphs, swaps)
-        started, stepped = graphs[: len(trace.state)], graphs[len(trace.state) :]
-
-        found = unchanging(graphs, [trace.first, trace.row, *trace.state])
-        weights = [x for x in found if x.type.dtype.startswith("float")]
-        inputs = list(local.values())
         self.parts = len(trace.state)
-        self.expand = Differentiable(
-            inputs[: len(varying)], [*inputs[len(varying) :], trace.system], weights, precision
-        )
-        # Sizes and indices are no weights: nothing is differentiated through them.
-        sizes = [x for x in found if x not in weights]
-        self.measure = Differentiable([], [*inputs, trace.system], sizes, precision)
-        self.start = Differentiable(weights, [*sizes, trace.first], started, precision)
-        self.step = Differentiable([*trace.state, *weights], [*sizes, trace.row], stepped, precision)
+        local = {x: readings[x][0].type() if x in readings else x.type() for x in [*varying, *fixed]}
+        graphs = clone_replace(trace.graphs, {read: local[x] for x in local for read in readings.get(x, [x])})
+        inputs = [local[x] for x in varying], [*(local[x] for x in fixed), trace.system]
+        self.start = Piece(graphs[: self.parts], [], trace.first, *inputs, precision)
+        self.step = Piece(graphs[self.parts :], trace.state, trace.row, *inputs, precision)
 
-    def weights(self, local: Values, system: np.ndarray) -> Values:
-        """What `start.value` and `step.value` take between the state and the data."""
-        return [*self.expand.value(*local, system), *self.measure.value(*local, system)]
-
-    def run(self, weights: Values, state: Values, inputs: np.ndarray) -> tuple[Values, np.ndarray]:
-        """The last state and all outputs."""
-        step, outputs = self.step.value, []
+    def run(self, given: Values, state: Values, inputs: np.ndarray) -> tuple[Values, np.ndarray]:
+        """The last state and all outputs, from `step.given`."""
+        step, outputs = self.step.function.value, []
         for row in steps_first(inputs):
-            *state, output = step(*state, *weights, row)
+            *state, output = step(*state, *given, row)
             outputs.append(output)
         return state, _sequence(outputs)
 
     def outputs(self, local: Values, system: np.ndarray, first: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        weights = self.weights(local, system)
-        return self.run(weights, self.start.value(*weights, first), inputs)[1]
+        state = self.start.function.value(*self.start.given(local, system), first)
+        return self.run(self.step.given(local, system), state, inputs)[1]
 
 
 class LinearisedLoop:
@@ -97,16 +109,15 @@ class LinearisedLoop:
     def __init__(
         self, loop: Loop, local: Values, system: np.ndarray, first: np.ndarray, inputs: np.ndarray
     ) -> None:
-        self._loop, self._first, self._inputs = loop, first, inputs
-        self._weights, self._expanded = loop.expand.linearise(*local, system)
-        self._sizes = loop.measure.value(*local, system)
-        state, self._started = loop.start.linearise(*self._weights, *self._sizes, first)
+        self._parts, self._first, self._inputs = loop.parts, first, inputs
+        self._start, self._step = (_Expanded(piece, local, system) for piece in (loop.start, loop.step))
+        state, self._started = loop.start.function.linearise(*self._start.given, first)
         self._states: list[Values] = []
         self._saved: list[Values] = []
         outputs = []
         for row in steps_first(inputs):
             self._states.append(state)
-            (*state, output), saved = loop.step.linearise(*state, *self._weights, *self._sizes, row)
+            (*state, output), saved = loop.step.function.linearise(*state, *self._step.given, row)
             self._saved.append(saved)
             outputs.append(output)
         self.outputs = _sequence(outputs)
@@ -114,9 +125,8 @@ class LinearisedLoop:
 
     def push(self, tangents: Values) -> tuple[np.ndarray, Values]:
         """The change of the outputs, and of the hidden units at each step."""
-        push = self._loop.step.push
-        weights = self._loop.expand.push(*self._expanded, *tangents)
-        state: Values = self._loop.start.push(*self._started, *weights)
+        state: Values = self._start.function.push(*self._started, *self._start.push(tangents))
+        push, weights = self._step.function.push, self._step.push(tangents)
         outputs, hidden = [], []
         for saved in self._saved:
             *state, output = push(*saved, *state, *weights)
@@ -126,10 +136,10 @@ class LinearisedLoop:
 
     def pull(self, outputs: np.ndarray, hidden: Values | None = None) -> Values:
         """The cotangent of each local parameter, summed over the windows of each case."""
-        state, _, weights = self._backwards(outputs, hidden, with_weights=True)
-        totals = [np.add.reduce(terms) for terms in zip(*weights, strict=True)]
-        from_start = self._loop.start.pull(*self._started, *state)
-        return self._loop.expand.pull(*self._expanded, *map(np.add, totals, from_start))
+        state, _, weights = self._backwards(self._step.function.pull, outputs, hidden)
+        from_steps = self._step.pull([np.add.reduce(terms) for terms in zip(*weights, strict=True)])
+        from_start = self._start.pull(self._start.function.pull(*self._started, *state))
+        return list(map(np.add, from_steps, from_start))
 
     def pull_each(self, outputs: np.ndarray, hidden: Values | None = None) -> Values:
         """As `pull`, but with every window a case of its own.
@@ -137,45 +147,61 @@ class LinearisedLoop:
         Given each step's state and cotangent, the steps of one window are independent rows. So the
         step's own pullback, on a batch made of those rows, sums over time within the window.
         """
-        loop = self._loop
         cases, *_, windows = outputs.shape
-        state, after, _ = self._backwards(outputs, hidden, with_weights=False)
+        state, after, _ = self._backwards(self._step.function.pull_first(self._parts), outputs, hidden)
 
-        def repeated(values: Values) -> Values:
-            return [x if len(x) == 1 else x.repeat(windows, 0) for x in values]
-
-        def by_window(steps: Sequence[np.ndarray]) -> np.ndarray:
+        def by_window(steps: Any) -> np.ndarray:
             rows = np.broadcast_to(steps, (len(steps), cases, *steps[0].shape[1:])).transpose(1, 3, 2, 0)
             return np.ascontiguousarray(rows).reshape(cases * windows, *rows.shape[2:])
 
         def parts(states: list[Values]) -> Values:
             return [by_window(np.broadcast_arrays(*part)) for part in zip(*states, strict=True)]
 
-        weights = repeated([*self._weights, *self._sizes])
-        _, saved = loop.step.linearise(*parts(self._states), *weights, by_window(steps_first(self._inputs)))
-        from_steps = loop.step.pull(*saved, *parts(after), by_window(steps_first(outputs)))[loop.parts :]
-        _, saved = loop.start.linearise(*weights, by_window([self._first]))
-        from_start = loop.start.pull(*saved, *parts([state]))
-        return loop.expand.pull(*repeated(self._expanded), *map(np.add, from_steps, from_start))
+        cotangents = [*parts(after), by_window(steps_first(outputs))]
+        rows = by_window(steps_first(self._inputs))
+        from_steps = self._step.pull_each(parts(self._states), rows, cotangents, windows)
+        from_start = self._start.pull_each([], by_window([self._first]), parts([state]), windows)
+        return list(map(np.add, from_steps, from_start))
+
+    def hidden_shapes(self) -> list[tuple[int, ...]]:
+        return [self._shapes[0]] * len(self._saved)
 
     def _backwards(
-        self, outputs: np.ndarray, hidden: Values | None, with_weights: bool
+        self, pull: Kernel, outputs: np.ndarray, hidden: Values | None
     ) -> tuple[Values, list[Values], list[Values]]:
-        """Cotangents: of the first state, and either of the state after each step or of the weights."""
-        parts = self._loop.parts
-        pull = self._loop.step.pull if with_weights else self._loop.step.pull_first(parts)
+        """Cotangents of the first state; then for each step, of its weights or else of the state after it."""
         state: Values = [np.zeros(shape, outputs.dtype) for shape in self._shapes]
         after, weights = [], []
         for time, output in reversed(list(enumerate(steps_first(outputs)))):
             if hidden is not None:
                 state = [state[0] + hidden[time], *state[1:]]
             pulled = pull(*self._saved[time], *state, output)
-            if with_weights:
-                weights.append(pulled[parts:])
+            if len(pulled) > self._parts:
+                weights.append(pulled[self._parts :])
             else:
                 after.append(state)
-            state = pulled[:parts]
+            state = pulled[: self._parts]
         return state, after[::-1], weights
 
-    def hidden_shapes(self) -> list[tuple[int, ...]]:
-        return [self._shapes[0]] * len(self._saved)
+
+class _Expanded:
+    """A piece with its weights formed, outside the time loop."""
+
+    def __init__(self, piece: Piece, local: Values, system: np.ndarray) -> None:
+        self.function, self._expand = piece.function, piece.expand
+        weights, self._saved = piece.expand.linearise(*local, system)
+        self.given = [*weights, *piece.measure.value(*local, system)]
+
+    def push(self, tangents: Values) -> Values:
+        return self._expand.push(*self._saved, *tangents)
+
+    def pull(self, weights: Values) -> Values:
+        return self._expand.pull(*self._saved, *weights)
+
+    def pull_each(self, state: Values, data: np.ndarray, cotangents: Values, windows: int) -> Values:
+        def repeated(values: Values) -> Values:
+            return [x if len(x) == 1 else x.repeat(windows, 0) for x in values]
+
+        _, saved = self.function.linearise(*state, *repeated(self.given), data)
+        weights = self.function.pull(*saved, *cotangents)[len(state) :]
+        return self._expand.pull(*repeated(self._saved), *weights)

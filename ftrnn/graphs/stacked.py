@@ -8,7 +8,8 @@ axis has length 1 where all cases agree. The others are reversed so that the exa
 lie next to each other in memory, which keeps vector instructions full however few the units.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce, singledispatch
 from typing import Any
 
@@ -38,6 +39,15 @@ def single(value: Any, precision: Any) -> np.ndarray:
     """One value, stacked as the same for all cases."""
     array = np.asarray(value)
     return np.ascontiguousarray(array.T[None], precision if array.dtype.kind == "f" else None)
+
+
+@contextmanager
+def stepping() -> Iterator[None]:
+    """NumPy's settings for running programs: divergence is left to the caller to find in the results."""
+    with np.errstate(all="ignore"):
+        # With a buffer longer than a row, NumPy copies a broadcast bias into it, at twice the cost.
+        np.setbufsize(512)
+        yield
 
 
 def program(inputs: Sequence[Variable], outputs: Sequence[Variable], precision: Any) -> Kernel:

@@ -62,7 +62,8 @@ class Examples:
         for start, count, quota, end, room in zip(
             self._starts, self._counts, quotas, ends, cases * width, strict=True
         ):
-            picks = np.arange(count) if quota == count else rng.choice(count, min(quota, count), replace=False)
+            # Evenly spaced from a random start: unbiased, and sliding windows then cover their rows evenly.
+            picks = (np.arange(quota) * count + rng.integers(count)) // quota
             chosen[end - room : end] = self._order[start + np.resize(picks, room)]
             shares[end - room : end - room + quota] = count / quota / len(self)
         chosen, shares = chosen.reshape(-1, width), shares.reshape(-1, width)

@@ -13,7 +13,9 @@ from ftrnn.optimize.objective import Objective
 from ftrnn.optimize.passes import Linearised
 
 
-def streamed_gradient(objective: Objective, vector: np.ndarray, tiles: Iterable[Tile]) -> tuple[float, np.ndarray]:
+def streamed_gradient(
+    objective: Objective, vector: np.ndarray, tiles: Iterable[Tile]
+) -> tuple[float, np.ndarray]:
     """The mean loss and its gradient, with one tile's forward pass in memory at a time."""
     loss, gradient = 0.0, np.zeros(objective.space.size)
     for tile in tiles:
@@ -48,7 +50,9 @@ class Linearisation:
         product = np.zeros(self._space.size)
         for tile, model, _, saved in self._parts:
             outputs, hidden = model.push(self._tangents(vector, tile))
-            self._add(product, model.pull(self._curved(saved, outputs), _held(hidden, tile, structural)), tile)
+            self._add(
+                product, model.pull(self._curved(saved, outputs), _held(hidden, tile, structural)), tile
+            )
         return product
 
     def hessian(self, vector: np.ndarray, structural: float = 0.0) -> np.ndarray:
@@ -67,8 +71,14 @@ class Linearisation:
     def _second_order(self) -> list[Values]:
         function, constants = self._objective.derived.whole_gradient
         precision = self._objective.precision
-        given = [*self._objective.whole(self._vector, precision), *(single(x.get_value(), precision) for x in constants)]
-        return [function.linearise(*given, *tile.data, tile.shares.astype(precision))[1] for tile, *_ in self._parts]
+        given = [
+            *self._objective.whole(self._vector, precision),
+            *(single(x.get_value(), precision) for x in constants),
+        ]
+        return [
+            function.linearise(*given, *tile.data, tile.shares.astype(precision))[1]
+            for tile, *_ in self._parts
+        ]
 
     def bend(self, step: np.ndarray) -> np.ndarray:
         """J' H (f(x + step) - f(x) - J step): the gradient that the outputs' curving along `step` adds."""
@@ -88,7 +98,9 @@ class Linearisation:
             self._space.add_rows(total, rows**2, systems)
         return total
 
-    def sketch(self, rng: np.random.Generator, structural: float = 0.0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def sketch(
+        self, rng: np.random.Generator, structural: float = 0.0
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Local rows R, with their systems, such that the mean of R'R is the Gauss-Newton matrix."""
         for tile, model, _, saved in self._parts:
             probe = self._root_of_curvature(saved, _signs(model.outputs.shape, rng, model.outputs.dtype))
@@ -104,7 +116,9 @@ class Linearisation:
         diagonal = self._curved(saved, np.ones_like(signs))
         if signs.ndim == 2 or np.allclose(self._curved(saved, signs), diagonal * signs, rtol=1e-4, atol=0):
             return np.sqrt(np.maximum(diagonal, 0)) * signs
-        units = np.eye(signs.shape[1], dtype=signs.dtype).reshape(-1, 1, signs.shape[1], *[1] * (signs.ndim - 2))
+        units = np.eye(signs.shape[1], dtype=signs.dtype).reshape(
+            -1, 1, signs.shape[1], *[1] * (signs.ndim - 2)
+        )
         blocks = np.stack([stack(self._curved(saved, unit * np.ones_like(signs))) for unit in units], -1)
         values, vectors = np.linalg.eigh(np.nan_to_num(blocks))
         return stack((vectors @ (np.sqrt(np.maximum(values, 0)) * stack(signs))[..., None])[..., 0])

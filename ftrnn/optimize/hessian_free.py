@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from pytensor.compile import SharedVariable
 
+from ftrnn.graphs.stacked import stepping
 from ftrnn.optimize.batches import Column
 from ftrnn.optimize.objective import Objective
 from ftrnn.optimize.problem import Problem
@@ -14,10 +15,9 @@ from ftrnn.optimize.result import Result, Stop, Update
 from ftrnn.optimize.settings import Settings
 from ftrnn.optimize.update import State, Updater
 
-import os
 MAX_DAMPING = 1e12
 # Batches grow after this many updates without a better validation score.
-_STALL = int(os.environ.get("STALL", 3))
+_STALL = 3
 
 
 class HessianFree:
@@ -67,7 +67,7 @@ class HessianFree:
         stop: Stop | None = None
         grown_at = 0
         try:
-            with np.errstate(all="ignore"):
+            with stepping():
                 best = (score(state.parameters), 0, state.parameters)
                 while stop is None:
                     state = updater.update(state)

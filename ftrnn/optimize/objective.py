@@ -1,6 +1,6 @@
 """A problem as numbers: the loss and the penalty of a flat parameter vector."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,9 +8,8 @@ from pytensor.compile import SharedVariable
 
 from ftrnn.errors import InputError
 from ftrnn.graphs.differentiable import Values
-from ftrnn.graphs.stacked import single, stack
+from ftrnn.graphs.stacked import single
 from ftrnn.optimize.batches import Column, Examples, Tile
-from ftrnn.optimize.passes import Linearised
 from ftrnn.optimize.problem import Problem
 from ftrnn.optimize.space import ParameterSpace
 
@@ -30,7 +29,9 @@ class Objective:
     def examples(self, columns: Sequence[Column]) -> Examples:
         if len(columns) != len(self._inputs):
             raise InputError(f"the problem has {len(self._inputs)} inputs, the data {len(columns)} arrays.")
-        columns = [np.asarray(x) if isinstance(x, list | tuple) or hasattr(x, "__array__") else x for x in columns]
+        columns = [
+            np.asarray(x) if isinstance(x, list | tuple) or hasattr(x, "__array__") else x for x in columns
+        ]
         lengths = [len(column) for column in columns]
         if len(set(lengths)) > 1 or lengths[0] == 0:
             raise InputError(f"the data arrays need the same, positive number of examples, not {lengths}.")
@@ -39,7 +40,11 @@ class Objective:
                 raise InputError(f"the input {variable} has {variable.ndim} axes, its data {axes}.")
         system = self.derived.system
         every = np.arange(lengths[0])
-        systems = np.full(len(every), system) if isinstance(system, int) else columns[self._inputs.index(system)][every]
+        systems = (
+            np.full(len(every), system)
+            if isinstance(system, int)
+            else columns[self._inputs.index(system)][every]
+        )
         known = min((len(x.get_value(borrow=True)) for x in self.derived.model.own), default=np.inf)
         if systems.dtype.kind not in "iu" or systems.min() < 0 or systems.max() >= known:
             raise InputError(f"system indices must be integers from 0 to {known - 1}.")
@@ -77,12 +82,14 @@ class Penalty:
         self.gradient = self._pack(slopes)
 
     def value(self, vector: np.ndarray) -> float:
-        return float(self._objective.derived.penalty.value(*self._objective.whole(vector), *self._given)[0][0])
+        return float(
+            self._objective.derived.penalty.value(*self._objective.whole(vector), *self._given)[0][0]
+        )
 
     def product(self, vector: np.ndarray) -> np.ndarray:
-        return self._pack(self._objective.derived.penalty_slope.push(*self._saved, *self._objective.whole(vector)))
+        return self._pack(
+            self._objective.derived.penalty_slope.push(*self._saved, *self._objective.whole(vector))
+        )
 
     def _pack(self, values: Values) -> np.ndarray:
         return self._objective.space.pack([x[0].T for x in values])
-
-

@@ -132,5 +132,7 @@ class KroneckerSketch:
         result = rows.copy()
         for (columns, shape), (left, right) in zip(self._matrices, self._bases, strict=True):
             each = rows[:, columns].reshape(-1, *shape)
-            result[:, columns] = (left @ each @ right.T if back else left.T @ each @ right).reshape(len(rows), -1)
+            result[:, columns] = (left @ each @ right.T if back else left.T @ each @ right).reshape(
+                len(rows), -1
+            )
         return result

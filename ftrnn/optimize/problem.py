@@ -43,7 +43,9 @@ class Problem:
         if self.penalty.ndim:
             raise ValueError("the penalty must be a scalar.")
         if not self.inputs or any(x.ndim == 0 for x in self.inputs):
-            raise ValueError("a problem needs inputs with one example a row; use a shared variable for scalars.")
+            raise ValueError(
+                "a problem needs inputs with one example a row; use a shared variable for scalars."
+            )
         self._derived: dict[tuple, Derived] = {}
 
     def _derive(self, parameters: Sequence[SharedVariable], precision: Any) -> "Derived":
@@ -78,7 +80,9 @@ class Derived:
         losses = self._losses(outputs)
         _check_inputs([losses, problem.penalty], [*problem.inputs, outputs])
         if not set(shared_variables([losses])).isdisjoint(parameters):
-            raise ValueError("the loss reads a trained parameter; move that term into the model or the penalty.")
+            raise ValueError(
+                "the loss reads a trained parameter; move that term into the model or the penalty."
+            )
         if unused := set(parameters) - set(shared_variables([*graphs, problem.penalty])):
             raise ValueError(f"the problem does not depend on {', '.join(sorted(map(str, unused)))}.")
         self.loss_constants = self._constants([losses])

@@ -21,7 +21,7 @@ class Settings:
     patience: int = 30
     curvature: Literal["gauss-newton", "hessian"] = "gauss-newton"
     preconditioner: Literal["sketch", "diagonal", "none"] = "sketch"
-    cg_steps: int = 3
+    cg_steps: int = 2
     cg_min_progress: float = 5e-4
     warm_start: float = 0.0
     backtracking: bool = False

@@ -18,7 +18,9 @@ class ParameterSpace:
         whole = [parameter.get_value(borrow=True).shape for parameter in parameters]
         counts = {shape[0] for shape, is_own in zip(whole, self.is_own, strict=True) if is_own}
         if len(counts) > 1:
-            raise ValueError(f"the per-system parameters disagree on the number of systems: {sorted(counts)}.")
+            raise ValueError(
+                f"the per-system parameters disagree on the number of systems: {sorted(counts)}."
+            )
         self.systems = counts.pop() if counts else 0
         # Axes are reversed, as in stacked values, so that slices of the vector need no copy.
         self.shapes = [shape[is_own:][::-1] for shape, is_own in zip(whole, self.is_own, strict=True)]
@@ -51,7 +53,9 @@ class ParameterSpace:
     def local(self, vector: np.ndarray, systems: np.ndarray, precision: Any) -> Values:
         """Stacked values for cases that belong to `systems`."""
         shared, own = self.split(vector)
-        return self._views(shared.astype(precision), (own[systems] if self.systems else own).astype(precision))
+        return self._views(
+            shared.astype(precision), (own[systems] if self.systems else own).astype(precision)
+        )
 
     def rows(self, local: Values, cases: int) -> np.ndarray:
         """Stacked local values as one row a case: (cases, S + Q)."""

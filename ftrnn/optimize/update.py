@@ -13,13 +13,10 @@ from ftrnn.optimize.preconditioners import Sketch, diagonal_inverse, sketch_for
 from ftrnn.optimize.settings import Settings
 from ftrnn.optimize.steps import backtrack, levenberg_marquardt, line_search
 
-import os
 MIN_DAMPING = 1e-12
-# The sketch is a running mean: each update draws this share of the rows it rests on.
-_SKETCH_RENEWAL = float(os.environ.get("REN", 0.25))
-_ROWS = float(os.environ.get("ROWS", 1))
-_EVERY = int(os.environ.get("EVERY", 1))
-_GEO = int(os.environ.get("GEO", 2))
+# The sketch is a running mean: each update draws a share of the rows it wants, and gives them this weight.
+_SKETCH_RENEWAL = 0.35
+_SKETCH_DRAW = 0.5
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,6 @@ class Updater:
         self._objective, self._training, self._settings, self._rng = objective, training, settings, rng
         self._sketch: Sketch | None = None
         self._scale = 1.0
-        self._count = 0
 
     @property
     def batch(self) -> int:
@@ -113,27 +109,29 @@ class Updater:
         if self._settings.preconditioner == "none":
             return lambda vector: vector
         # One random probe gives the diagonal of a diagonal matrix exactly, and penalties mostly are.
-        diagonal = state.damping + np.abs(penalty.product(self._rng.choice([-1.0, 1.0], len(state.parameters))))
+        diagonal = state.damping + np.abs(
+            penalty.product(self._rng.choice([-1.0, 1.0], len(state.parameters)))
+        )
         if self._settings.preconditioner == "diagonal":
             return diagonal_inverse(model.squared_gradients(), diagonal)
-        self._count += 1
-        if self._sketch is not None and self._count % _EVERY:
-            return self._last
         renewal = 1.0 if self._sketch is None else _SKETCH_RENEWAL
         self._sketch = self._sketch or sketch_for(self._objective.space)
-        tiles = self._training.draw(int(self._sketch.rows_wanted * _ROWS), self._rng, repeat=True)
+        tiles = self._training.draw(int(self._sketch.rows_wanted * _SKETCH_DRAW), self._rng, repeat=True)
         probed = Linearisation(self._objective, state.parameters, tiles)
-        self._sketch.absorb(probed.sketch(self._rng, state.damping * self._settings.structural_damping), renewal)
+        self._sketch.absorb(
+            probed.sketch(self._rng, state.damping * self._settings.structural_damping), renewal
+        )
         try:
-            self._last = self._sketch.inverse(diagonal)
-            return self._last
+            return self._sketch.inverse(diagonal)
         except np.linalg.LinAlgError as error:
             raise FloatingPointError from error
 
 
-def _accelerated(step: np.ndarray, model: Linearisation, curvature: Operator, precondition: Operator) -> np.ndarray:
+def _accelerated(
+    step: np.ndarray, model: Linearisation, curvature: Operator, precondition: Operator
+) -> np.ndarray:
     """Bend the step to follow the outputs' curving (geodesic acceleration; Transtrum and Sethna, 2012)."""
-    solution = conjugate_gradient(curvature, -model.bend(step), precondition, _GEO)
+    solution = conjugate_gradient(curvature, -model.bend(step), precondition, 1)
     correction = solution.iterates[-1].point
     small = solution.finite and np.linalg.norm(correction) <= 0.75 * np.linalg.norm(step)
     return step + correction if small else step

@@ -1,0 +1,97 @@
+"""What a recurrent network is made of, as plain data."""
+
+import math
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+from ftrnn.errors import InputError
+from ftrnn.nn.activations import activation
+from ftrnn.nn.weights import Factored, PerSystem, Shared, WeightKind
+
+_KINDS: dict[str, type[WeightKind]] = {"shared": Shared, "per-system": PerSystem, "factored": Factored}
+_WEIGHTS = ("transition", "drive", "bias", "readout", "offset", "start", "direct")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    """The defaults are the thesis's plain RNN:
+
+        h[t] = activation(h[t-1] transition + x[t] drive + bias)
+        y[t] = output_activation(h[t] readout + offset)
+
+    A simulator's first h comes from its first state through the matrix `start`. A soft sensor's is
+    zero or, with `learned_start`, comes from its first inputs. The rest goes beyond the thesis.
+    """
+
+    transition: WeightKind = Shared()
+    drive: WeightKind = Shared()
+    bias: WeightKind = Shared()
+    readout: WeightKind = Shared()
+    offset: WeightKind = Shared()
+    start: WeightKind = Shared()
+    activation: str = "tanh"
+    output_activation: str = "identity"
+    radius: float = 1.1  # the transition's initial spectral radius
+    learned_start: bool = False
+    direct: WeightKind | None = None  # a linear path from x[t] to y[t]
+    gains: bool = False  # each system scales every input and every output of the units
+    memory: float = (
+        0.0  # if positive, units are leaky, with time constants that start at up to this many steps
+    )
+    increments: bool = (
+        False  # a simulator feeds its state back as part of x[t], and y[t] is the state's change
+    )
+
+    def __post_init__(self) -> None:
+        for name in _WEIGHTS:
+            kind = getattr(self, name)
+            if not isinstance(kind, WeightKind) and (name, kind) != ("direct", None):
+                raise InputError(f"{name} must be Shared(), PerSystem() or Factored(), not {kind!r}.")
+        for name in (self.activation, self.output_activation):
+            activation(name)
+        for name in ("radius", "memory"):
+            if not 0 <= getattr(self, name) < math.inf:
+                raise InputError(f"{name} must be zero or positive, not {getattr(self, name)}.")
+
+    @classmethod
+    def named(cls, name: str, *, simulator: bool) -> "Architecture":
+        """ "default", "pooled" (the default with nothing per system), or one of the thesis's models."""
+        variants = _variants(simulator)
+        if name.lower() not in variants:
+            raise InputError(f'there is no architecture "{name}". Choose from: {", ".join(variants)}.')
+        return variants[name.lower()]
+
+    def to_json(self) -> dict[str, Any]:
+        names = {kind: name for name, kind in _KINDS.items()}
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {
+            name: {"kind": names[type(value)], **asdict(value)} if isinstance(value, WeightKind) else value
+            for name, value in values.items()
+        }
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> "Architecture":
+        def weight(kind: str, **settings: Any) -> WeightKind:
+            return _KINDS[kind](**settings)
+
+        return cls(**{name: weight(**x) if isinstance(x, dict) else x for name, x in document.items()})
+
+
+def _variants(simulator: bool) -> dict[str, Architecture]:
+    plain = Architecture()
+    varied = ("transition", "drive") if simulator else ("transition",)
+    if simulator:
+        pooled = Architecture(direct=Shared(), radius=0.1, increments=True)
+    else:
+        pooled = Architecture(direct=Shared(), radius=0.5, memory=8.0, learned_start=True)
+    return {
+        "default": replace(pooled, bias=PerSystem(), offset=PerSystem(), gains=True),
+        "pooled": pooled,
+        "rnn": plain,
+        "naive": plain,
+        "rnn+id": replace(plain, bias=PerSystem()),
+        "tensor": replace(plain, **dict.fromkeys(varied, PerSystem())),  # type: ignore[arg-type]
+        "ftrnn": replace(plain, **dict.fromkeys(varied, Factored())),  # type: ignore[arg-type]
+        # Without a saturating unit, a radius above 1 would diverge from the start.
+        "linear": replace(plain, activation="identity", radius=0.5),
+    }
