@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from ftrnn.errors import DataWarning, InputError
-from ftrnn.oom.corpus import Corpus
-from ftrnn.oom.learner import HELD_OUT_SHARE, MOST_HELD_OUT, SequenceLearner
+from ftrnn.oom.corpus import MOST_HELD_OUT
+from ftrnn.oom.learner import SequenceLearner
 from ftrnn.oom.limits import TooLargeError
-from ftrnn.oom.ngram import ngram_losses
+from ftrnn.oom.ngram import best_ngram
 from ftrnn.oom.search import Progress
 from ftrnn.oom.settings import METHODS, Method, corpus_for
 
-_LONGEST_CONTEXT = 11
 _LEAST_TESTED = 20
 
 
@@ -41,9 +40,9 @@ def compare(
     settings apply to every method, and its `max_seconds` is shared among them.
     """
     learner = learner or SequenceLearner()
-    deadline, rng = time.monotonic() + (learner.max_seconds or np.inf), np.random.default_rng(learner.seed)
+    deadline = time.monotonic() + (learner.max_seconds or np.inf)
     corpus = corpus_for(learner, data)
-    training, test = corpus.split(HELD_OUT_SHARE, 2 * MOST_HELD_OUT, rng)
+    training, test = corpus.split(learner.seed, most=2 * MOST_HELD_OUT)
     if test.size < _LEAST_TESTED:
         raise InputError(
             f"{corpus.size:,} symbols are too few to compare on: a test needs {_LEAST_TESTED} of them."
@@ -51,7 +50,9 @@ def compare(
     if methods is None:
         methods = [None, *_applicable(learner)]
     learners = [replace(learner, method=method) for method in methods]
-    contenders = [_ngram(training, test, rng)]
+    began = time.monotonic()
+    order, bits = best_ngram(training, test, learner.seed)
+    contenders = [Contender("Kneser-Ney n-gram", f"order {order}", bits, None, time.monotonic() - began)]
     for number, each in enumerate(learners):
         name, began = each.method or "default", time.monotonic()
         if progress:
@@ -82,11 +83,3 @@ def _applicable(learner: SequenceLearner) -> Iterator[Method]:
         except InputError:
             continue
         yield method
-
-
-def _ngram(training: Corpus, test: Corpus, rng: np.random.Generator) -> Contender:
-    began = time.monotonic()
-    fitted, held_out = training.split(HELD_OUT_SHARE, MOST_HELD_OUT, rng)
-    length = int(np.argmin(ngram_losses(fitted, held_out, _LONGEST_CONTEXT))) if held_out.size else 0
-    bits = ngram_losses(training, test, length)[-1]
-    return Contender("Kneser-Ney n-gram", f"order {length + 1}", bits, None, time.monotonic() - began)

@@ -11,6 +11,9 @@ import numpy as np
 from ftrnn.errors import InputError
 from ftrnn.oom.alphabet import Alphabet, Kind, Symbol, in_order, listed
 
+HELD_OUT_SHARE = 0.15
+MOST_HELD_OUT = 2**15
+
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
@@ -89,11 +92,11 @@ class Corpus:
     def size(self) -> int:
         return len(self.codes) - len(self.bounds)
 
-    def split(self, share: float, most: int, rng: np.random.Generator) -> tuple["Corpus", "Corpus"]:
+    def split(self, seed: int = 0, share: float = HELD_OUT_SHARE, most: int = MOST_HELD_OUT) -> tuple["Corpus", "Corpus"]:
         """Hold out about `share` of the letters: whole sequences if there are many, else the end of each."""
         wanted, lengths = min(share * self.size, most), self.lengths
         if self.alphabet.kind == "language" or lengths.mean() <= max(wanted / 5, 1 / share):
-            order = rng.permutation(len(lengths))
+            order = np.random.default_rng(seed).permutation(len(lengths))
             chosen = order[lengths[order].cumsum() <= wanted]
             held = np.repeat(np.isin(np.arange(len(lengths)), chosen), lengths + 1)
             return self._keeping(np.append(~held, True)), self._keeping(np.append(held, True))

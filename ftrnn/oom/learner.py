@@ -15,8 +15,6 @@ from ftrnn.oom.report import Report
 from ftrnn.oom.search import Candidate, OutOfTimeError, Progress, Search
 from ftrnn.oom.settings import Settings, corpus_for, refines
 
-HELD_OUT_SHARE = 0.15
-MOST_HELD_OUT = 2**15
 _LEAST_HELD_OUT = 8
 _SETBACK_SAMPLE = 2**12
 
@@ -87,7 +85,7 @@ class SequenceLearner(Settings):
             return self, corpus, held_out
         if self.dimension is not None and self.method not in ("es", "suffix-es") and not refines(self):
             return self, corpus, None
-        training, held_out = corpus.split(HELD_OUT_SHARE, MOST_HELD_OUT, np.random.default_rng(self.seed))
+        training, held_out = corpus.split(self.seed)
         if held_out.size >= _LEAST_HELD_OUT:
             return self, training, held_out
         if self.method in ("es", "suffix-es") or self.refine or self.method == "hmm":

@@ -4,6 +4,15 @@ import numpy as np
 
 from ftrnn.oom.corpus import Corpus
 
+_LONGEST_CONTEXT = 11
+
+
+def best_ngram(training: Corpus, test: Corpus, seed: int = 0) -> tuple[int, float]:
+    """The order that does best on a held-out part of `training`, and its bits per symbol on `test`."""
+    fitted, held_out = training.split(seed)
+    length = int(np.argmin(ngram_losses(fitted, held_out, _LONGEST_CONTEXT))) if held_out.size else 0
+    return length + 1, ngram_losses(training, test, length)[-1]
+
 
 def ngram_losses(training: Corpus, test: Corpus, longest: int) -> list[float]:
     """Bits per test symbol for contexts of 0 to `longest` letters, each with the current action if any."""

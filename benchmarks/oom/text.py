@@ -1,0 +1,58 @@
+"""The whole Bible: single fits, the command with its defaults, and the n-gram that beats them."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks.oom.harness import RESULTS, Bible, Row, isolated, run, timed
+from benchmarks.oom.slides import LEARNERS
+from ftrnn.cli import main
+from ftrnn.oom import SequenceModel
+from ftrnn.oom.ngram import best_ngram
+from ftrnn.oom.stages import Corpus
+
+
+def one_fit(folder: Path, name: str, dimension: int) -> Row:
+    bible, learner = Bible.read(folder), replace(LEARNERS[name], dimension=dimension)
+    replace(learner, dimension=5).fit(bible.validation)  # loads the compiled code
+    return _row(f"{name}, words of length 2", *timed(learner.fit, bible.training), bible)
+
+
+def default_command(folder: Path) -> Row:
+    bible = Bible.read(folder)
+    with tempfile.TemporaryDirectory() as scratch:
+        text, model = Path(scratch, "bible.txt"), Path(scratch, "bible.model")
+        text.write_text(bible.training)
+
+        def fit() -> None:
+            with suppress(SystemExit):
+                main(["oom", "fit", str(text), "-o", str(model), "--plot", str(RESULTS / "oom-fit.png")])
+
+        _, seconds = timed(fit)
+        return _row("ftrnn oom fit", SequenceModel.load(model), seconds, bible)
+
+
+def ngram(folder: Path) -> Row:
+    bible = Bible.read(folder)
+    training = Corpus.of(bible.training)
+    (order, bits), seconds = timed(best_ngram, training, Corpus.over(training.alphabet, bible.test))
+    return {"fit": f"Kneser-Ney, order {order}", "test bits": bits, "seconds": seconds}
+
+
+def _row(name: str, model: SequenceModel, seconds: float, bible: Bible) -> Row:
+    score = model.score(bible.test)
+    figures = {"test bits": score.bits_per_symbol, "setback rate": score.setback_rate, "seconds": seconds}
+    return {"fit": name, "dimension": model.dimension, **figures}
+
+
+def experiment(folder: Path) -> Iterator[Row]:
+    yield isolated(one_fit, folder, "spectral", 360)
+    yield isolated(one_fit, folder, "weighted", 260)
+    yield isolated(default_command, folder)
+    yield isolated(ngram, folder)
+
+
+if __name__ == "__main__":
+    run("text", experiment)
