@@ -86,12 +86,15 @@ def fit(
     began = time.monotonic()
     from threadpoolctl import threadpool_limits
 
-    from ftrnn.cli.oom_files import check_outputs, read_training_files
-    from ftrnn.storage import replacing
+    from ftrnn.cli.oom_files import read_training_files
+    from ftrnn.cli.oom_output import check_outputs
 
     check_outputs(files, output, plot)
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"cannot draw {plot}: end its name in .png, .svg or .pdf.")
+    if plot:
+        from ftrnn.oom.plots import plot_fit
+        from ftrnn.plots import check_figure_path, save_figure
+
+        check_figure_path(plot)
     data = read_training_files(files, file_format, kind, (event_column, case_column, action_column), encoding)
     data = data.declaring(symbol or [], action or [])
     options = {"method": method, "solver": solver, "refine": refine, "rounds": rounds, "seed": seed}
@@ -102,10 +105,7 @@ def fit(
     for name, value in model.describe():
         show(f"{name:<14}{value}")
     if plot:
-        from ftrnn.oom.plots import plot_fit
-
-        with replacing(plot) as scratch:
-            plot_fit(model).savefig(scratch, dpi=120)
+        save_figure(plot_fit(model), plot)
 
 
 @app.command()
@@ -120,11 +120,11 @@ def predict(
     encoding: Encoding = "utf-8",
 ) -> None:
     """Write the distribution of each symbol given those before it; for a language, each string's probability."""
-    from ftrnn.cli.oom_files import check_outputs, read_for_model
-    from ftrnn.cli.oom_output import write_predictions
+    from ftrnn.cli.oom_files import read_for_model
+    from ftrnn.cli.oom_output import check_tables, write_predictions
     from ftrnn.oom import SequenceModel
 
-    check_outputs([model_path, file], output)
+    check_tables([model_path, file], output)
     model = SequenceModel.load(model_path)
     data = read_for_model(model, file, file_format, (event_column, case_column, action_column), encoding)
     write_predictions(model, data, output)
@@ -148,11 +148,11 @@ def score(
     encoding: Encoding = "utf-8",
 ) -> None:
     """Print the loss in bits per symbol, and the setback rate."""
-    from ftrnn.cli.oom_files import check_outputs, read_for_model
-    from ftrnn.cli.oom_output import write_sequence_scores, write_symbol_scores
+    from ftrnn.cli.oom_files import read_for_model
+    from ftrnn.cli.oom_output import check_tables, write_sequence_scores, write_symbol_scores
     from ftrnn.oom import SequenceModel
 
-    check_outputs([model_path, file], per_sequence, per_symbol)
+    check_tables([model_path, file], per_sequence, per_symbol)
     model = SequenceModel.load(model_path)
     data = read_for_model(model, file, file_format, (event_column, case_column, action_column), encoding)
     result = model.score(data.corpus())

@@ -16,7 +16,6 @@ from ftrnn.oom.corpus import Corpus
 from ftrnn.oom.formats.text import read_lines, read_text
 from ftrnn.oom.limits import require_choice
 from ftrnn.oom.report import Layout
-from ftrnn.storage import check_writable
 
 Columns = tuple[str | None, str | None, str | None]  # event, case and action, where the user named them
 
@@ -64,16 +63,6 @@ class SymbolFiles:
         )
 
 
-def check_outputs(inputs: Sequence[Path], *outputs: Path | None) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace another file in use."""
-    taken = {path.resolve() for path in inputs}
-    for path in filter(None, outputs):
-        check_writable(path)
-        if path.resolve() in taken:
-            raise InputError(f"{path} is already named in this command. Give the output another name.")
-        taken.add(path.resolve())
-
-
 def read_training_files(
     paths: Sequence[Path], file_format: str | None, kind: str | None, columns: Columns, encoding: str
 ) -> SymbolFiles:
@@ -101,6 +90,9 @@ def read_for_model(
     if layout.format == "csv" and layout.case_column is None and layout != model.layout:
         layout = _with_usual_case_column(path, layout, encoding)
     data = _read(path, layout, alphabet.kind, encoding)
+    if layout.format == "text" and "\n" not in alphabet.symbols:
+        # Editors end a file with a line break, which this model has no symbol for.
+        data = replace(data, sequences=[text.rstrip("\n") for text in data.sequences])
     actions, symbols = ({str(x): x for x in known} for known in (alphabet.actions, alphabet.symbols))
 
     def matched(letter: Any) -> Any:

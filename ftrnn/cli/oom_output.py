@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,28 @@ import pandas as pd
 
 from ftrnn.cli.console import plain
 from ftrnn.cli.oom_files import SymbolFiles, usual_layout
-from ftrnn.data.tables import write_table
+from ftrnn.data.tables import check_table_path, write_table
 from ftrnn.errors import InputError
 from ftrnn.oom import SequenceModel
 from ftrnn.oom.limits import MAX_SAMPLE, require_count
 from ftrnn.oom.model import Score
+from ftrnn.storage import check_writable
+
+
+def check_outputs(inputs: Sequence[Path], *outputs: Path | None) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace another file in use."""
+    taken = {path.resolve() for path in inputs}
+    for path in filter(None, outputs):
+        check_writable(path)
+        if path.resolve() in taken:
+            raise InputError(f"{path} is already named in this command. Give the output another name.")
+        taken.add(path.resolve())
+
+
+def check_tables(inputs: Sequence[Path], *tables: Path | None) -> None:
+    check_outputs(inputs, *tables)
+    for path in filter(None, tables):
+        check_table_path(path)
 
 
 def write_predictions(model: SequenceModel, data: SymbolFiles, path: Path) -> None:

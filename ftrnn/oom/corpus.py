@@ -59,6 +59,12 @@ class Corpus:
         return data
 
     @classmethod
+    def single(cls, alphabet: Alphabet, sequence: Iterable[Any]) -> "Corpus":
+        """Encode what is known to be one sequence."""
+        letters = _as_sequence(sequence)
+        return cls.encode([_as_steps(letters) if alphabet.actions else letters], alphabet)
+
+    @classmethod
     def encode(cls, sequences: Sequence[Sequence[Any]], alphabet: Alphabet) -> "Corpus":
         lengths = np.array([len(sequence) for sequence in sequences], dtype=np.int64)
         try:

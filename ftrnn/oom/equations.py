@@ -94,6 +94,8 @@ def weighted_coordinates(
     products = (basis[:, :, None] * basis[:, None, :]).reshape((rows, d * d))
     precisions = pt.dot(weights.T, products).reshape((weights.shape[1], d, d))
     diagonals = pt.dot(weights.T, basis**2)
-    jitter = (1e-14 * diagonals + 1e-300)[:, :, None] * pt.eye(d)
-    solved = pt.linalg.solve(precisions + jitter, pt.dot((weights * targets).T, basis), b_ndim=1)
+    # Scaled to a unit diagonal, each system is as well conditioned as its weights allow.
+    scales = (diagonals + 1e-200) ** -0.5
+    scaled = precisions * scales[:, :, None] * scales[:, None, :] + 1e-13 * pt.eye(d)
+    solved = scales * pt.linalg.solve(scaled, scales * pt.dot((weights * targets).T, basis), b_ndim=1)
     return [solved.T, diagonals.T]

@@ -11,7 +11,8 @@ from ftrnn.oom.limits import require_count
 from ftrnn.oom.system import SequentialSystem
 
 _SMALLEST_DENOMINATOR = 1e-8
-_CHUNK = 2**13
+_CHUNK = 2**15
+_REMEMBERED_NUMBERS = 2**23
 MAX_REPLAY = 64
 
 
@@ -195,6 +196,12 @@ def _run(
     probabilities, setbacks, distributions, states = out
     marker = len(operators)
     raw, proper, scratch = np.empty(marker, state.dtype), np.empty(marker), np.empty_like(state)
+    # A replayed state depends on its few symbols alone, so a trie remembers it; -1 marks an impossible word.
+    # When the trie is full, it starts again.
+    room = min(len(probabilities) * replay, _REMEMBERED_NUMBERS // (len(state) + marker)) + replay + 1
+    replayed, children, nodes = np.empty((room, len(state)), state.dtype), np.empty((room, marker), np.int32), 1
+    _assign(replayed[0], typical)
+    children[0] = 0
     _multiply(readout, state, raw)
     _make_proper(raw, outcomes, floor, proper)
     for step in range(len(probabilities)):
@@ -216,20 +223,31 @@ def _run(
         if len(distributions):
             _assign(distributions[step], proper[group:])
 
-        # The first attempt continues from the current state; each later one replays one symbol fewer.
-        replayed = 1
-        while True:
-            possible = True
-            for z in codes[t + 1 - replayed : t + 1]:
-                possible = possible and _advance(operators[z], readout[z], smallest, state, scratch)
-            if possible:
-                _multiply(readout, state, raw)
-                if _make_proper(raw, outcomes, floor, proper) <= tolerance or not replayed:
+        if _advance(operators[codes[t]], readout[codes[t]], smallest, state, scratch):
+            _multiply(readout, state, raw)
+            if _make_proper(raw, outcomes, floor, proper) <= tolerance:
+                continue
+
+        setbacks[step], longest = True, 0
+        while longest < min(replay, t + 1) and codes[t - longest] != marker:
+            longest += 1
+        for length in range(longest, -1, -1):
+            if nodes + length > len(replayed):
+                nodes = 1
+                children[0] = 0
+            node = 0
+            for z in codes[t + 1 - length : t + 1]:
+                if not children[node, z]:
+                    _assign(replayed[nodes], replayed[node])
+                    children[nodes] = 0
+                    possible = _advance(operators[z], readout[z], smallest, replayed[nodes], scratch)
+                    children[node, z] = nodes if possible else -1
+                    nodes += possible
+                node = children[node, z]
+                if node < 0:
                     break
-            if setbacks[step]:
-                replayed -= 1
-            else:
-                setbacks[step], replayed = True, 0
-                while replayed < min(replay, t + 1) and codes[t - replayed] != marker:
-                    replayed += 1
-            _assign(state, typical)
+            if node >= 0:
+                _assign(state, replayed[node])
+                _multiply(readout, state, raw)
+                if _make_proper(raw, outcomes, floor, proper) <= tolerance:
+                    break

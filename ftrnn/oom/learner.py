@@ -9,6 +9,7 @@ import numpy as np
 
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.oom.corpus import Corpus
+from ftrnn.oom.limits import require_operator_room
 from ftrnn.oom.model import SequenceModel
 from ftrnn.oom.policy import Policy, known_propensities
 from ftrnn.oom.report import Report
@@ -39,6 +40,8 @@ class SequenceLearner(Settings):
         """
         deadline = time.monotonic() + (self.max_seconds or np.inf)
         corpus = corpus_for(self, data)
+        if self.dimension is not None and not isinstance(self.dimension, str):
+            require_operator_room(corpus.alphabet.size, self.dimension)
         if policy is not None:
             if self.kind != "controlled":
                 raise InputError("a policy belongs to the kind 'controlled'.")

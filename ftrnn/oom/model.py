@@ -94,6 +94,13 @@ class SequenceModel:
         if kind == "language":
             tau = np.concatenate([system.tau, [np.outer(system.omega, system.sigma)]])
             system = SequentialSystem(alphabet.letters, system.prefixes().sigma, tau, system.omega)
+        elif stabiliser is None:
+            state, sums = system.omega, system.tau.reshape(-1, alphabet.outcomes, *system.tau.shape[1:]).sum(1)
+            if not np.allclose(system.sigma @ sums @ state, system.sigma @ state, rtol=1e-3):
+                raise InputError(
+                    "this system is not a process: the values of the first letter do not sum to 1. "
+                    'Use the kind "language", or give a stabiliser.'
+                )
         return cls(alphabet, system, system.stationary_state(), stabiliser)
 
     @property
@@ -142,14 +149,16 @@ class SequenceModel:
 
         `ahead` is a number of steps or, for a controlled model, the planned actions.
         """
-        if self.alphabet.kind == "language" or isinstance(ahead, int | np.integer) == bool(
-            self.alphabet.actions
-        ):
+        kind = self.alphabet.kind
+        if kind == "language" or isinstance(ahead, int | np.integer) == (kind == "controlled"):
             raise InputError(
                 "forecast takes planned actions if controlled, and a number of steps for a process."
             )
-        plan: Sequence[Symbol | None] = [None] * ahead if isinstance(ahead, int | np.integer) else ahead
+        steps = ahead if isinstance(ahead, int | np.integer) else len(ahead)
+        require_count("the number of steps", steps, 0, MAX_SAMPLE)
         state, outcomes = self.stream(history).state, self.alphabet.outcomes
+        require_room(steps * outcomes, "the forecast", "Look fewer steps ahead.")
+        plan: Sequence[Symbol | None] = [None] * steps if isinstance(ahead, int | np.integer) else ahead
         marginal = self.process.tau.reshape(-1, outcomes, self.dimension, self.dimension).sum(axis=1)
         rows = np.empty((len(plan), outcomes))
         for row, first in zip(rows, map(self.alphabet.first_code, plan), strict=True):
@@ -161,7 +170,7 @@ class SequenceModel:
 
     def probability(self, word: Iterable[Any]) -> float:
         """Of a whole string of a language; for a process, that it begins with this word."""
-        return float(2.0 ** self.score(Corpus.encode([list(word)], self.alphabet)).log2_probabilities[0])
+        return float(2.0 ** self.score(Corpus.single(self.alphabet, word)).log2_probabilities[0])
 
     def prefix_probability(self, word: Iterable[Any]) -> float:
         """That a string or a process begins with this word."""
@@ -272,8 +281,8 @@ class SequenceModel:
         return Filter(self.process, self.alphabet.outcomes, self.typical_state, self.stabiliser)
 
     def _encode_one(self, sequence: Iterable[Any]) -> np.ndarray:
-        letters = [tuple(letter) if isinstance(letter, list) else letter for letter in sequence]
-        return Corpus.encode([letters], self.alphabet).codes[1 : len(letters) + 1]
+        """Without the markers, or the end of a string."""
+        return Corpus.single(self.alphabet, sequence).codes[1 : -1 - (self.alphabet.kind == "language")]
 
     def _require_kind(self, method: str, *kinds: Kind) -> None:
         if self.alphabet.kind not in kinds:

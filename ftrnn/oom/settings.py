@@ -9,7 +9,7 @@ from ftrnn.errors import InputError
 from ftrnn.oom.alphabet import KINDS, Kind, Symbol
 from ftrnn.oom.corpus import Corpus
 from ftrnn.oom.filtering import Stabiliser
-from ftrnn.oom.limits import MAX_WORDS, require_choice, require_count, require_operator_room
+from ftrnn.oom.limits import MAX_WORDS, require_choice, require_count
 from ftrnn.oom.mlpca import ElementWeighted
 from ftrnn.oom.spectral import SOLVERS, Solver, Spectral
 from ftrnn.oom.words import FrequentWords, Words, WordsOfLength
@@ -55,6 +55,8 @@ class Settings:
             raise InputError(
                 f"words must be FrequentWords(count) or WordsOfLength(length), not {self.words!r}."
             )
+        if not isinstance(self.stabiliser, Stabiliser | None):
+            raise InputError(f"stabiliser must be a Stabiliser, not {self.stabiliser!r}.")
         if self.max_seconds is not None and not self.max_seconds > 0:
             raise InputError(f"max_seconds must be positive, not {self.max_seconds}.")
         if self.kind == "controlled" and self.method in ("suffix-es", "hmm"):
@@ -117,7 +119,6 @@ def dimension_grid(settings: Settings, letters: int, rank: int) -> list[int]:
     if isinstance(settings.dimension, str):
         raise TypeError("the threshold needs no grid")
     if settings.dimension is not None:
-        require_operator_room(letters, min(settings.dimension, rank))
         return [min(settings.dimension, rank)]
     most = min(rank, math.isqrt(2**24 // letters), {"mlpca": 48, "hmm": 48}.get(settings.method or "", 512))
     return sorted({min(dimension, most) for dimension in _DIMENSIONS})

@@ -153,10 +153,10 @@ def test_an_unseen_symbol_is_an_error_unless_declared(oom, files):
     assert 3 < json.loads(oom("score model new.txt --json").out)["bits_per_symbol"] < 10
 
 
-def test_a_final_line_break_that_training_lacked_is_explained(oom, files):
-    (files / "new.txt").write_text("abc\n")
+def test_a_final_line_break_that_training_lacked_is_ignored(oom, files):
+    (files / "new.txt").write_text(TEXT + "\n")
     oom("fit text.txt --dimension 3 -o model")
-    assert "line break" in oom("score model new.txt", code=2).err
+    assert oom("score model new.txt").out == oom("score model text.txt").out
 
 
 def test_samples_have_the_asked_shape_and_follow_the_seed(oom):
