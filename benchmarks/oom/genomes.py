@@ -26,12 +26,24 @@ def experiment(folder: Path) -> Iterator[Row]:
         training = Corpus.of(bases[:cut])
         test = Corpus.over(training.alphabet, bases[cut:])
         (order, bits), seconds = timed(best_ngram, training, test)
-        yield {"genome": name, "model": "Markov chain", "size": order - 1, "test bits": bits, "seconds": seconds}
+        yield {
+            "genome": name,
+            "model": "Markov chain",
+            "size": order - 1,
+            "test bits": bits,
+            "seconds": seconds,
+        }
         for method in (None, "weighted", "hmm"):
             model, seconds = timed(SequenceLearner(method=method).fit, training)
             bits = model.score(test).bits_per_symbol
             label = method or "default"
-            yield {"genome": name, "model": label, "size": model.dimension, "test bits": bits, "seconds": seconds}
+            yield {
+                "genome": name,
+                "model": label,
+                "size": model.dimension,
+                "test bits": bits,
+                "seconds": seconds,
+            }
 
 
 if __name__ == "__main__":

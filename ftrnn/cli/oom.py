@@ -119,7 +119,7 @@ def predict(
     action_column: ActionColumn = None,
     encoding: Encoding = "utf-8",
 ) -> None:
-    """Write the distribution of each symbol given those before it; for a language, each string's probability."""
+    """Write each symbol's distribution given those before it; for a language, each string's probability."""
     from ftrnn.cli.oom_files import read_for_model
     from ftrnn.cli.oom_output import check_tables, write_predictions
     from ftrnn.oom import SequenceModel

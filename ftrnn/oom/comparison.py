@@ -13,7 +13,7 @@ from ftrnn.oom.corpus import MOST_HELD_OUT
 from ftrnn.oom.learner import SequenceLearner
 from ftrnn.oom.limits import TooLargeError
 from ftrnn.oom.ngram import best_ngram
-from ftrnn.oom.search import Progress
+from ftrnn.oom.search.contest import Progress
 from ftrnn.oom.settings import METHODS, Method, corpus_for
 
 _LEAST_TESTED = 20

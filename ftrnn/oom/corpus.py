@@ -98,7 +98,9 @@ class Corpus:
     def size(self) -> int:
         return len(self.codes) - len(self.bounds)
 
-    def split(self, seed: int = 0, share: float = HELD_OUT_SHARE, most: int = MOST_HELD_OUT) -> tuple["Corpus", "Corpus"]:
+    def split(
+        self, seed: int = 0, share: float = HELD_OUT_SHARE, most: int = MOST_HELD_OUT
+    ) -> tuple["Corpus", "Corpus"]:
         """Hold out about `share` of the letters: whole sequences if there are many, else the end of each."""
         wanted, lengths = min(share * self.size, most), self.lengths
         if self.alphabet.kind == "language" or lengths.mean() <= max(wanted / 5, 1 / share):

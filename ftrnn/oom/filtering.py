@@ -199,7 +199,11 @@ def _run(
     # A replayed state depends on its few symbols alone, so a trie remembers it; -1 marks an impossible word.
     # When the trie is full, it starts again.
     room = min(len(probabilities) * replay, _REMEMBERED_NUMBERS // (len(state) + marker)) + replay + 1
-    replayed, children, nodes = np.empty((room, len(state)), state.dtype), np.empty((room, marker), np.int32), 1
+    replayed, children, nodes = (
+        np.empty((room, len(state)), state.dtype),
+        np.empty((room, marker), np.int32),
+        1,
+    )
     _assign(replayed[0], typical)
     children[0] = 0
     _multiply(readout, state, raw)

@@ -77,7 +77,7 @@ class HiddenMarkovModel:
         return joint / joint.sum(axis=1, keepdims=True)
 
     def predict(self, sequence: Iterable[Symbol], steps: int = 1) -> np.ndarray:
-        """The distribution of the state `steps` after the last symbol. Times `emissions`, that of its symbol."""
+        """The state's distribution `steps` after the last symbol. Times `emissions`, that of its symbol."""
         require_count("steps", steps, 1, 2**62)
         filtered = self.filter(sequence)
         following = filtered[-1] @ self.transitions if len(filtered) else self.start

@@ -13,7 +13,8 @@ from ftrnn.oom.limits import require_operator_room
 from ftrnn.oom.model import SequenceModel
 from ftrnn.oom.policy import Policy, known_propensities
 from ftrnn.oom.report import Report
-from ftrnn.oom.search import Candidate, OutOfTimeError, Progress, Search
+from ftrnn.oom.search import search
+from ftrnn.oom.search.contest import Candidate, Contest, OutOfTimeError, Progress
 from ftrnn.oom.settings import Settings, corpus_for, refines
 
 _LEAST_HELD_OUT = 8
@@ -51,22 +52,22 @@ class SequenceLearner(Settings):
         judged = held_out or Corpus(
             corpus.alphabet, np.append(corpus.codes[:_SETBACK_SAMPLE], np.int32(corpus.marker))
         )
-        search = Search(settings, training, judged, deadline, progress or (lambda fraction, note: None))
+        contest = Contest(settings, training, judged, deadline, progress or (lambda fraction, note: None))
         final, cut_short = None, False
         try:
-            search.run()
+            search(contest)
             if training.size < 0.98 * corpus.size:
-                search.tick("learning from all the data")
-                final = _learn_again(search.leader, corpus, judged)
+                contest.tick("learning from all the data")
+                final = _learn_again(contest.leader, corpus, judged)
         except (OutOfTimeError, KeyboardInterrupt):
-            if search.best is None:
+            if contest.best is None:
                 raise
             cut_short = True
             warnings.warn("the fit was cut short; this is its best model so far.", DataWarning, stacklevel=2)
-        best = search.leader
+        best = contest.leader
         model, learnt_from = (best.model, training) if final is None else (final, corpus)
-        if self.dimension not in (None, "threshold") and search.trials[0].dimension != self.dimension:
-            message = f"the dimension was lowered from {self.dimension} to {search.trials[0].dimension}"
+        if self.dimension not in (None, "threshold") and contest.trials[0].dimension != self.dimension:
+            message = f"the dimension was lowered from {self.dimension} to {contest.trials[0].dimension}"
             warnings.warn(f"{message}, the rank of the data's Hankel matrix.", DataWarning, stacklevel=2)
         report = Report(
             method=best.trial.method,
@@ -74,8 +75,8 @@ class SequenceLearner(Settings):
             training_symbols=learnt_from.size,
             held_out_bits=None if held_out is None else best.trial.bits,
             setback_rate=best.trial.setback_rate,
-            singular_values=tuple(best.singular_values.tolist()),
-            trials=() if held_out is None else tuple(search.trials),
+            singular_values=best.singular_values,
+            trials=() if held_out is None else tuple(contest.trials),
             cut_short=cut_short,
         )
         return replace(model, report=report)

@@ -95,7 +95,10 @@ class SequenceModel:
             tau = np.concatenate([system.tau, [np.outer(system.omega, system.sigma)]])
             system = SequentialSystem(alphabet.letters, system.prefixes().sigma, tau, system.omega)
         elif stabiliser is None:
-            state, sums = system.omega, system.tau.reshape(-1, alphabet.outcomes, *system.tau.shape[1:]).sum(1)
+            state, sums = (
+                system.omega,
+                system.tau.reshape(-1, alphabet.outcomes, *system.tau.shape[1:]).sum(1),
+            )
             if not np.allclose(system.sigma @ sums @ state, system.sigma @ state, rtol=1e-3):
                 raise InputError(
                     "this system is not a process: the values of the first letter do not sum to 1. "

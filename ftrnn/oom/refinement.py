@@ -38,7 +38,7 @@ class Automaton:
 def spectral_start(
     model: SequenceModel, futures: tuple[Word, ...], corpus: Corpus, states: int, rng: np.random.Generator
 ) -> Automaton:
-    """Cluster the model's states along the data by what they predict, and count the moves between clusters."""
+    """Cluster the model's states along the data by what they predict, and count moves between clusters."""
     codes, outcomes = corpus.codes[:_CLUSTERED_POSITIONS], corpus.alphabet.outcomes
     trace = Filter(model.process, outcomes, model.typical_state, model.stabiliser).run(codes, states=True)
     # Square roots make the distance Hellinger's, and clipping keeps a wild state from getting a cluster.

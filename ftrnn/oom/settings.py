@@ -98,7 +98,7 @@ def learners(settings: Settings) -> dict[str, Learner]:
 
 
 def word_choices(settings: Settings, corpus: Corpus) -> list[Words]:
-    """Small sets first. The noise in a Hankel matrix outgrows its signal at about the root of the data's size."""
+    """Small sets first. Noise outgrows the signal at about as many words as the root of the data's size."""
     if settings.words is not None:
         return [settings.words]
     supported = int(min(2 * math.sqrt(corpus.size), 2**22 / corpus.alphabet.size))

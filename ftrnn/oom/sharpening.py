@@ -30,7 +30,7 @@ def sharpen(hankel: Hankel, system: SequentialSystem) -> SequentialSystem:
 
 @dataclass(frozen=True)
 class SuffixPasts:
-    """The pasts X for `sharpen_by_suffixes`: nodes of the reversed data's suffix tree, within these bounds."""
+    """The pasts X for `sharpen_by_suffixes`: nodes of the reversed data's suffix tree, within bounds."""
 
     min_length: int = 0
     max_length: int = 8
@@ -89,7 +89,7 @@ def sharpen_by_suffixes(
         "Lower the dimension (--dimension), or raise min_count.",
     )
 
-    # Single precision halves the memory traffic that bounds this loop; its error is far below the counts' noise.
+    # Single precision halves the memory traffic that bounds this loop; the counts' noise dwarfs its error.
     reverse = SequentialSystem(process.alphabet, model.typical_state, process.tau.mT, process.sigma)
     backwards = Filter(reverse, corpus.alphabet.outcomes, process.sigma, model.stabiliser, np.float32)
     block, firsts = np.zeros((len(visits), model.dimension)), np.zeros((1, model.dimension))

@@ -131,7 +131,7 @@ class SequentialSystem:
         return state / (self.sigma @ state)
 
     def prefixes(self) -> "SequentialSystem":
-        """For a language: the system whose value on x is the total of f over the strings that begin with x."""
+        """For a language: the system whose value on x is the total of f over strings that begin with x."""
         total = self.tau.sum(axis=0)
         if self.dimension and abs(np.linalg.eigvals(total)).max() >= 1 - 1e-12:
             raise InputError("this system is not a language: its values have no finite sum over all strings.")

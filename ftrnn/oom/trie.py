@@ -41,7 +41,7 @@ class Trie:
         return longest
 
     def ancestry(self) -> sparse.csr_array:
-        """[a, b] is 1 if node a is a beginning of node b. It turns counts of longest nodes into word counts."""
+        """[a, b] is 1 if node a begins node b. It turns counts of longest nodes into word counts."""
         pairs = [
             (self.numbers[word[:length]], number)
             for number, word in enumerate(self.nodes)

@@ -104,7 +104,9 @@ def _most_frequent(
     level: list[Codes] = [()]
     word_at = np.zeros(len(starts), dtype=np.int32)
     for length in range(longest):
-        require_room(len(level) * width, "counting the words", "Use fewer words (--words, --word-length).")
+        require_room(
+            4 * len(level) * width, "counting the words", "Use fewer words (--words, --word-length)."
+        )
         keys = word_at * np.int32(width) + corpus.codes[starts + length]
         counts = np.bincount(keys, minlength=len(level) * width).reshape(len(level), width)
         if length:

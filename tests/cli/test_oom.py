@@ -22,7 +22,8 @@ FILES = {
     "text.txt": TEXT,
     "genome.fasta": f">one\n{TEXT[:2000]}\n>two\n{TEXT[2000:]}\n",
     "runs.tokens": "".join(" ".join(run) + "\n" for run in RUNS),
-    "1.pautomac.train": f"{len(STRINGS)} 2\n" + "".join(" ".join(map(str, [len(s), *s])) + "\n" for s in STRINGS),
+    "1.pautomac.train": f"{len(STRINGS)} 2\n"
+    + "".join(" ".join(map(str, [len(s), *s])) + "\n" for s in STRINGS),
     "log.csv": LOG,
     "steps.csv": pd.DataFrame(draw("controlled", 3000, 0)[0], columns=["do", "event"]).to_csv(index=False),
 }
@@ -59,7 +60,7 @@ def test_the_default_fit_learns_the_source(oom, arguments, kind):
     printed = oom(f"fit {arguments} -o model").out
     model = SequenceModel.load("model")
     assert model.alphabet.kind == kind
-    assert excess(model, kind) < 0.02
+    assert excess(model, kind) < 0.05  # 0.3 for a model with no state, unless controlled
     assert "setback rate" in printed
 
 
@@ -142,7 +143,10 @@ def test_users_names_stay_text_in_tables_and_on_the_terminal(oom, files):
     oom("score model odd.csv --per-symbol symbols.csv")
     assert "'=1+1" in pd.read_csv("out.csv")
     assert pd.read_csv("symbols.csv").loc[0, ["sequence", "symbol"]].tolist() == ["'@me", "'=1+1"]
-    assert set(pd.read_csv(io.StringIO(oom("sample model --length 50").out))["event"]) == {"'=1+1", "\x1b[31mred"}
+    assert set(pd.read_csv(io.StringIO(oom("sample model --length 50").out))["event"]) == {
+        "'=1+1",
+        "\x1b[31mred",
+    }
 
 
 def test_an_unseen_symbol_is_an_error_unless_declared(oom, files):

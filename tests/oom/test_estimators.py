@@ -22,7 +22,9 @@ def windows(texts, length):
 
 def spelt(corpus, words):
     """The marker, which stands before a sequence, is "^"."""
-    return ["".join([*(x or "$" for x in corpus.alphabet.letters), "^"][code] for code in word) for word in words]
+    return [
+        "".join([*(x or "$" for x in corpus.alphabet.letters), "^"][code] for code in word) for word in words
+    ]
 
 
 def assert_blocks(hankel, pasts, futures, f, atol=1e-12):
@@ -102,7 +104,7 @@ def test_the_estimated_policy_is_close_to_the_true_one(reactive_corpus):
 
 
 def test_a_policy_that_rules_out_the_data_is_refused(reactive_corpus):
-    with pytest.raises(InputError, match="probability 0.0 to the action 'open'"):
+    with pytest.raises(InputError, match=r"probability 0\.0 to the action 'open'"):
         known_propensities(reactive_corpus, lambda history: {"listen": 1.0})
 
 

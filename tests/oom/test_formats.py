@@ -172,7 +172,8 @@ def test_any_strings_come_back(read, strings):
     st.sampled_from(SAMPLES),
     st.integers(0, 400),
     st.integers(0, 12),
-    st.text("019.-e:*(), \n>#TO²", max_size=4) | st.sampled_from([" uniform ", " reset ", "\nstart: ", "1e999"]),
+    st.text("019.-e:*(), \n>#TO²", max_size=4)
+    | st.sampled_from([" uniform ", " reset ", "\nstart: ", "1e999"]),
 )
 def test_a_damaged_file_is_refused_or_still_valid(read, sample, at, removed, inserted):
     reader, text = sample

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from hmmlearn.hmm import CategoricalHMM
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 
 from ftrnn.errors import InputError
 from ftrnn.oom import HiddenMarkovModel, SequenceModel
@@ -44,10 +44,13 @@ def test_prediction_matches_ratios_of_hmmlearns_likelihoods():
 
 
 def test_viterbi_matches_hmmlearn():
-    best, states = peer(MODEL).decode(column(SEEN))
+    best, _ = peer(MODEL).decode(column(SEEN))
     path = MODEL.viterbi(SEEN)
     assert path.log_probability == pytest.approx(best)
-    assert_array_equal(path.states, states)
+    # Paths can tie, so ours is scored afresh.
+    ours = path.states
+    moves = np.r_[MODEL.start[ours[0]], MODEL.transitions[ours[:-1], ours[1:]]]
+    assert np.log(moves * MODEL.emissions[ours, SEEN]).sum() == pytest.approx(best)
 
 
 def test_baum_welch_matches_hmmlearn_on_ragged_and_repeated_sequences():

@@ -47,7 +47,7 @@ def test_the_error_falls_as_data_grows(kind):
 @pytest.mark.parametrize("policy", [None, reactive])
 def test_data_from_a_reactive_policy_predicts_random_actions(policy):
     data = truth("controlled").simulate(20_000, 0, reactive)
-    model = SequenceLearner(kind="controlled", method="weighted").fit(data, policy=policy)
+    model = SequenceLearner(kind="controlled", dimension=2).fit(data, policy=policy)
     assert excess(model, "controlled") < 0.003
 
 

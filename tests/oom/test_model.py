@@ -1,5 +1,6 @@
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -124,7 +125,7 @@ def test_simulation_follows_the_plan_or_the_policy():
     model = truth("controlled")
     assert [action for action, _ in model.simulate(["open", "listen"], 0)] == ["open", "listen"]
     steps = model.simulate(5000, 0, reactive)
-    after_left = [now[0] for before, now in zip(steps, steps[1:], strict=False) if before[1] == "hear-left"]
+    after_left = [now[0] for before, now in pairwise(steps) if before[1] == "hear-left"]
     assert after_left.count("listen") / len(after_left) == pytest.approx(0.9, abs=0.02)
     heard = Counter(observation for _, observation in model.simulate(["listen"] * 3000, 0))
     assert max(heard.values()) / 3000 == pytest.approx(0.85, abs=0.02)

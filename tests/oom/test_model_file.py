@@ -63,7 +63,9 @@ def test_a_tampered_file_is_refused_or_gives_a_working_model(tmp_path_factory, k
     else:
         name = data.draw(st.sampled_from(sorted(arrays)))
         array = arrays[name]
-        arrays[name] = data.draw(st.sampled_from([array[1:], array[None], 0 * array, 1e300 * array, array * np.nan]))
+        arrays[name] = data.draw(
+            st.sampled_from([array[1:], array[None], 0 * array, 1e300 * array, array * np.nan])
+        )
     path = tmp_path_factory.getbasetemp() / "tampered.model"
     storage.write(path, storage.Stored("oom", description, arrays))
     try:

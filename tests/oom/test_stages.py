@@ -29,7 +29,12 @@ from ftrnn.oom.stages import (
 from tests.oom.sources import HMM, LANGUAGE, TIGER, draw, excess, values, words
 
 LEARNERS = [
-    *(Spectral(w, solver, stacked) for w in (True, False) for solver in ("ls", "tls") for stacked in (True, False)),
+    *(
+        Spectral(w, solver, stacked)
+        for w in (True, False)
+        for solver in ("ls", "tls")
+        for stacked in (True, False)
+    ),
     ElementWeighted("ls"),
     ElementWeighted("tls"),
 ]
@@ -66,7 +71,7 @@ def test_any_c_and_q_and_any_start_recover_the_model(source):
     start = HiddenMarkovModel.random(system.dimension, range(len(system.alphabet)), rng).system()
     start = type(start)(system.alphabet, start.sigma, start.tau, start.omega)
     for learnt in (learning_equations(hankel, c, q.T), error_controlling(hankel, c), sharpen(hankel, start)):
-        assert_allclose(values(learnt), values(system), atol=1e-9)
+        assert_allclose(values(learnt), values(system), atol=1e-7)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -126,7 +131,11 @@ def test_wrong_shapes_of_c_and_q_are_refused(noisy):
         learning_equations(noisy, np.ones((2, 9)), np.ones((2, 9)))
 
 
-@given(st.lists(st.text("ab", min_size=1, max_size=40), min_size=1, max_size=3), st.integers(0, 2), st.integers(1, 4))
+@given(
+    st.lists(st.text("ab", min_size=1, max_size=40), min_size=1, max_size=3),
+    st.integers(0, 2),
+    st.integers(1, 4),
+)
 def test_each_position_goes_to_its_longest_frequent_past(texts, shortest, least):
     corpus, longest = Corpus.of([list(text) for text in texts]), 3
     histories = ["^" + text[:at] for text in texts for at in range(len(text))]

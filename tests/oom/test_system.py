@@ -17,7 +17,7 @@ systems = st.builds(random_system, seeds, st.integers(1, 5), st.sampled_from([("
 
 
 def padded(system, seed):
-    """The same function with one part that no word reaches and one that sigma never sees, in a mixed basis."""
+    """The same function, mixed with one part that no word reaches and one that sigma never sees."""
     extra = random_system(seed, 2, system.alphabet)
     large = SequentialSystem(
         system.alphabet,
