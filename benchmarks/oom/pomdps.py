@@ -42,10 +42,6 @@ def experiment(folder: Path) -> Iterator[Row]:
             known = policy if chooser.endswith("known") else None
             model, seconds = timed(learner.fit, training[:length], policy=known)
             row[f"excess millibits, {length:,}"] = 1e3 * (model.score(test).bits_per_symbol - least)
-        assert model.report is not None
-        row["spectral stage's held-out millibits behind"] = 1e3 * (
-            min(t.bits for t in model.report.trials if "," not in t.method) - model.report.held_out_bits
-        )
         yield {**row, "dimension": model.dimension, "seconds": seconds}
 
 

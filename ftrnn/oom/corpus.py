@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ftrnn.oom.alphabet import Alphabet, Kind, Symbol, in_order, listed
 
 HELD_OUT_SHARE = 0.15
 MOST_HELD_OUT = 2**15
+_PIECE = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +112,21 @@ class Corpus:
         cuts = self.bounds[1:] - (lengths * wanted / self.size).astype(int)
         held = np.append(np.arange(len(self.codes) - 1) >= np.repeat(cuts, lengths + 1), False)
         return self._keeping(~held), self._keeping(held | (self.codes == self.marker))
+
+    def batches(self, count: int, rng: np.random.Generator) -> list["Corpus"]:
+        """Random parts of about equal size. Long sequences are first cut into pieces."""
+        cuts = [
+            cut
+            for first, last in pairwise(self.bounds.tolist())
+            for cut in range(first + 1 + _PIECE, last, _PIECE)
+        ]
+        codes = np.insert(self.codes, cuts, self.marker)
+        pieces = np.split(codes[:-1], np.flatnonzero(codes == self.marker)[1:-1])
+        filled = [piece for piece in pieces if len(piece) > 1]
+        return [
+            Corpus(self.alphabet, np.concatenate([*(filled[number] for number in part), codes[-1:]]))
+            for part in np.array_split(rng.permutation(len(filled)), count)
+        ]
 
     def _keeping(self, mask: np.ndarray) -> "Corpus":
         propensities = None if self.propensities is None else self.propensities[mask]

@@ -1,11 +1,12 @@
 """Going past the spectral estimate: EM on a probabilistic automaton that starts from the spectral states."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.cluster.vq import kmeans2, vq
+from scipy.linalg import block_diag
 
 from ftrnn.oom.alphabet import Alphabet
 from ftrnn.oom.corpus import Corpus
@@ -18,7 +19,8 @@ _CLUSTERED_POSITIONS = 2**15
 _CLUSTERING_FUTURES = 96
 _SPREAD = 0.3
 _PRIOR_VISITS = 0.1
-_NEGLIGIBLE_STATE = 1e-6
+_NEGLIGIBLE_STATE = 1e-5
+_BATCH, _RATE, _MOST_STEPS = 2000, 0.7, 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +77,41 @@ def expectation_maximisation(
             moves = plain.moves * np.clip(plain.moves / automaton.moves, 0.5, 2) ** (stride - 1)
             automaton = Automaton(plain.start, _normalised(moves, outcomes), plain.occupancy)
         yield plain
+
+
+def stepwise(
+    automaton: Automaton, corpus: Corpus, passes: int, rng: np.random.Generator
+) -> Iterator[Automaton]:
+    """EM that steps after each small batch (Liang and Klein), with the automaton after each pass.
+
+    It crosses plateaus far sooner than whole passes do, and its noise shakes off poor optima. In the last
+    quarter the steps shrink, until they average over all the data. Little data gets no pass at all.
+    """
+    # A batch's E-step should outweigh the M-step, whose cost grows with the alphabet.
+    count = corpus.size // max(_BATCH, 200 * corpus.marker, 2**16 // len(automaton.start) ** 2)
+    if count < 4:
+        return
+    batches = [Expectation(batch) for batch in corpus.batches(count, rng)]
+    passes = min(passes, max(_MOST_STEPS // count, 4))
+    rates = np.full(passes * count, _RATE)
+    rates[-len(rates) // 4 :] = np.geomspace(_RATE, 1 / count, -(-len(rates) // 4))
+    rates[0], moves, firsts = 1, np.zeros_like(automaton.moves), np.zeros_like(automaton.start)
+    for pass_rates in rates.reshape(passes, count):
+        for expect, rate in zip(batches, pass_rates, strict=True):
+            expected = expect(automaton.start, automaton.moves, _NEGLIGIBLE_STATE)
+            moves += rate * (count * expected.moves - moves)
+            firsts += rate * (count * expected.firsts - firsts)
+            automaton = _maximise(moves, firsts, corpus.alphabet.outcomes, _PRIOR_VISITS)
+        yield automaton
+
+
+def mixture(parts: Sequence[Automaton]) -> Automaton:
+    """Each sequence comes from one of the parts, picked at random."""
+    return Automaton(
+        np.concatenate([part.start for part in parts]) / len(parts),
+        np.array([block_diag(*blocks) for blocks in zip(*(part.moves for part in parts), strict=True)]),
+        np.concatenate([part.occupancy for part in parts]) / len(parts),
+    )
 
 
 def _maximise(counts: np.ndarray, firsts: np.ndarray, outcomes: int, prior_visits: float) -> Automaton:

@@ -15,7 +15,7 @@ from sklearn.base import clone
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.oom import FrequentWords, SequenceLearner, SequenceModel, WordsOfLength, compare
 from ftrnn.oom.ngram import ngram_losses
-from ftrnn.oom.refinement import expectation_maximisation, spectral_start
+from ftrnn.oom.refinement import Automaton, expectation_maximisation, mixture, spectral_start, stepwise
 from ftrnn.oom.settings import METHODS
 from ftrnn.oom.stages import Corpus
 from tests.oom.sources import KINDS, draw, excess, reactive, truth, words
@@ -61,13 +61,42 @@ def test_em_never_lowers_the_likelihood_and_passes_its_spectral_start():
     assert losses[-1] < spectral.score(corpus).bits_per_symbol
 
 
+def test_stepwise_em_gets_further_than_as_many_whole_passes():
+    corpus, rng = Corpus.of(draw("stationary", 40_000, 0)), np.random.default_rng(0)
+    moves = rng.dirichlet(np.full(18, 20), 6).reshape(6, 3, 6).transpose(1, 0, 2)
+    start = Automaton(np.full(6, 1 / 6), moves, np.full(6, 1 / 6))
+    *_, stepped = stepwise(start, corpus, 8, rng)
+    *_, whole = islice(expectation_maximisation(start, corpus), 8)
+    fast, slow = (excess(each.model(corpus.alphabet, None), "stationary") for each in (stepped, whole))
+    assert fast < 0.01 < slow
+
+
+def test_a_mixture_averages_its_parts_probabilities():
+    rng, alphabet = np.random.default_rng(0), truth("language").alphabet
+    parts = [
+        Automaton(start, rng.dirichlet(np.ones(3 * d), d).reshape(d, 3, d).transpose(1, 0, 2), start)
+        for d, start in ((1, np.ones(1)), (2, np.array([0.3, 0.7])))
+    ]
+    mixed, *each = (part.model(alphabet, None).probability("abb") for part in (mixture(parts), *parts))
+    assert mixed == pytest.approx(np.mean(each))
+
+
+def test_batches_hold_every_symbol_once():
+    corpus = Corpus.of([*draw("runs", 2000, 0), *draw("stationary", 3000, 0)], "runs")
+    batches = corpus.batches(4, np.random.default_rng(0))
+    counts = sum(np.bincount(batch.codes[batch.positions]) for batch in batches)
+    assert_array_equal(counts, np.bincount(corpus.codes[corpus.positions]))
+    assert max(batch.lengths.max() for batch in batches) == 500
+
+
 @pytest.mark.parametrize("settings", [{"refine": True}, {"method": "es"}, {"method": "suffix-es"}])
 def test_a_later_stage_is_kept_only_if_held_out_data_improves(settings):
     held_out = draw("stationary", 2000, 1)
     model = SequenceLearner(dimension=3, **settings).fit(draw("stationary", 2000, 0), validation=held_out)
     tried = [trial.bits for trial in model.report.trials]
     assert len(tried) > 1
-    assert model.score(held_out).bits_per_symbol == pytest.approx(min(tried), abs=3e-5)
+    assert model.score(held_out).bits_per_symbol == model.report.held_out_bits <= tried[0]
+    assert max(tried) > model.report.held_out_bits
 
 
 def test_one_seed_gives_one_model_and_the_data_is_unchanged():

@@ -51,13 +51,13 @@ class Contest:
     def __init__(
         self, settings: Settings, training: Corpus, judged: Corpus, deadline: float, progress: Progress
     ) -> None:
-        self.settings, self.training = settings, training
+        self.settings, self.training, self.judged = settings, training, judged
         self.rng = np.random.default_rng(settings.seed)
         self.stabiliser = first_stabiliser(settings, training.alphabet.outcomes)
         self.trials: list[Trial] = []
         self.best: Candidate | None = None
         self.fraction_done = 0.0
-        self._judged, self._deadline, self._progress = judged, deadline, progress
+        self._deadline, self._progress = deadline, progress
         self._tuned: SequenceModel | None = None
 
     @property
@@ -80,7 +80,7 @@ class Contest:
             raise OutOfTimeError
 
     def judge(self, model: SequenceModel, method: str, words: str) -> Trial:
-        score = model.score(self._judged)
+        score = model.score(self.judged)
         return Trial(method, words, model.dimension, score.bits_per_symbol, score.setback_rate)
 
     def offer(self, candidate: Candidate) -> bool:
