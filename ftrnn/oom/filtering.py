@@ -79,10 +79,12 @@ class Filter:
         distributions: bool = False,
         states: bool = False,
         draws: np.ndarray | None = None,
+        end: int = -1,
     ) -> Trace:
         """Advance `state` in place over a stretch of the codes; earlier codes serve for replays.
 
         With `draws`, one uniform number a position, each code is overwritten by a sample with its action.
+        A sample of the letter `end` becomes a marker, so that the next string starts afresh.
         """
         stretch = range(len(codes)) if stretch is None else stretch
         trace = Trace(
@@ -93,7 +95,7 @@ class Filter:
         )
         _run(
             (self._operators, self.readout, self.start, self.typical),
-            (self.outcomes, *self._rules),
+            (self.outcomes, end, *self._rules),
             codes,
             stretch.start,
             self.start.copy() if state is None else state,
@@ -192,7 +194,7 @@ def _run(
     out: tuple,
 ) -> None:
     operators, readout, start, typical = system
-    outcomes, floor, tolerance, smallest, replay = rules
+    outcomes, end, floor, tolerance, smallest, replay = rules
     probabilities, setbacks, distributions, states = out
     marker = len(operators)
     raw, proper, scratch = np.empty(marker, state.dtype), np.empty(marker), np.empty_like(state)
@@ -212,17 +214,17 @@ def _run(
         t = first + step
         if len(states):
             _assign(states[step], state)
-        if codes[t] == marker:
-            _assign(state, start)
-            _multiply(readout, state, raw)
-            _make_proper(raw, outcomes, floor, proper)
-            continue
         group = codes[t] - codes[t] % outcomes
         if len(draws):
             left = draws[step]
             for z in range(group, group + outcomes):
                 if proper[z] > 0 and left >= 0:
-                    codes[t], left = z, left - proper[z]
+                    codes[t], left = marker if z == end else z, left - proper[z]
+        if codes[t] == marker:
+            _assign(state, start)
+            _multiply(readout, state, raw)
+            _make_proper(raw, outcomes, floor, proper)
+            continue
         probabilities[step] = proper[codes[t]]
         if len(distributions):
             _assign(distributions[step], proper[group:])

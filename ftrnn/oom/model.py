@@ -190,17 +190,18 @@ class SequenceModel:
         """Whole strings of a language."""
         self._require_kind("sample_strings", "language")
         require_count("count", count, 0, MAX_SAMPLE)
-        rng, end = np.random.default_rng(seed), self.alphabet.size - 1
+        rng, marker = np.random.default_rng(seed), self.alphabet.size
         codes, state, drawn = np.zeros(0, dtype=np.int32), self._filter.start.copy(), 0
-        while np.sum(codes == end) < count:
+        while np.sum(codes == marker) < count:
             if drawn >= MAX_SAMPLE:
                 raise InputError(
                     f"{count:,} strings take over {MAX_SAMPLE:,} symbols. Ask for fewer (--count)."
                 )
             codes = np.pad(codes, (0, drawn + 1024))
-            self._filter.run(codes, state, range(drawn, len(codes)), draws=rng.random(len(codes) - drawn))
+            draws = rng.random(len(codes) - drawn)
+            self._filter.run(codes, state, range(drawn, len(codes)), draws=draws, end=marker - 1)
             drawn = len(codes)
-        ends = np.r_[-1, np.flatnonzero(codes == end)[:count]]
+        ends = np.r_[-1, np.flatnonzero(codes == marker)[:count]]
         return [[self.alphabet.symbols[c] for c in codes[a + 1 : b].tolist()] for a, b in pairwise(ends)]
 
     def simulate(

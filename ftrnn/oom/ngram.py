@@ -1,6 +1,7 @@
 """The baseline to beat: an interpolated Kneser-Ney n-gram."""
 
 import numpy as np
+import pandas as pd
 
 from ftrnn.oom.corpus import Corpus
 
@@ -32,7 +33,7 @@ def ngram_losses(training: Corpus, test: Corpus, longest: int) -> list[float]:
         earlier = np.where(from_start, marker, codes.take(at - length - 1, mode="clip"))
         longer = _numbered(gram, earlier)
         # As a lower order, a gram counts once for each letter that it follows.
-        continuations = np.bincount(_mapping(longer, gram)[np.unique(longer[learnt])], minlength=len(counts))
+        continuations = np.bincount(_mapping(longer[learnt], gram[learnt]), minlength=len(counts))
         continuations[gram[from_start]] = counts[gram[from_start]]
         lower = _interpolated(continuations, context_of, gram[tested], lower)
         context, gram, from_start = _numbered(context, earlier), longer, earlier == marker
@@ -40,7 +41,8 @@ def ngram_losses(training: Corpus, test: Corpus, longest: int) -> list[float]:
 
 
 def _numbered(ids: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    return np.unique(ids * (int(codes.max()) + 1) + codes, return_inverse=True)[1]
+    """In order of first appearance, so those of the training data come first, with no gaps."""
+    return pd.factorize(ids * (int(codes.max()) + 1) + codes)[0]
 
 
 def _mapping(keys: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter, ScalarFormatter
+from matplotlib.ticker import NullFormatter
 
 from ftrnn.errors import InputError
 from ftrnn.oom.model import SequenceModel
@@ -23,7 +23,7 @@ def plot_fit(model: SequenceModel) -> Figure:
     figure = Figure(figsize=(5.5 * len(panels), 4.2), layout="constrained")
     for draw, axes in zip(panels, figure.subplots(1, len(panels), squeeze=False)[0], strict=True):
         axes.set_xscale("log")
-        axes.xaxis.set_major_formatter(ScalarFormatter())
+        axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter(NullFormatter())
         axes.axvline(
             model.dimension, color="0.4", linestyle=":", label=f"chosen dimension, {model.dimension}"

@@ -114,11 +114,13 @@ def test_samples_of_a_process_have_its_word_frequencies():
     assert_allclose([times / 1e5 for times in counts.values()], list(map(stationary, counts)), atol=0.01)
 
 
-def test_sampled_strings_have_their_probabilities():
-    counts = Counter(map(tuple, truth("language").sample_strings(40_000, 0)))
+@pytest.mark.parametrize("stabiliser", [None, Stabiliser(floor=0.2, tolerance=0.1)])
+def test_sampled_strings_have_their_probabilities_even_with_setbacks(stabiliser):
+    model = replace(truth("language"), stabiliser=stabiliser)
+    counts = Counter(map(tuple, model.sample_strings(40_000, 0)))
     assert counts.total() == 40_000
     some = words("ab", 3)
-    assert_allclose([counts[word] / 40_000 for word in some], list(map(LANGUAGE, some)), atol=0.006)
+    assert_allclose([counts[word] / 40_000 for word in some], list(map(model.probability, some)), atol=0.006)
 
 
 def test_simulation_follows_the_plan_or_the_policy():
