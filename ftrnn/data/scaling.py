@@ -12,7 +12,7 @@ class Scaling:
 
     @classmethod
     def of(cls, values: np.ndarray, rows: np.ndarray) -> "Scaling":
-        """From the flagged `rows` of `values` only. NaN is passed over, and a constant column is only centred."""
+        """From the flagged `rows` only. NaN is passed over, and a constant column stays at zero."""
         mean, spread = np.zeros(values.shape[1]), np.ones(values.shape[1])
         for at, column in enumerate(values.T):
             known = column[rows & ~np.isnan(column)]

@@ -87,12 +87,12 @@ def grid_of(table: pd.DataFrame, time_column: str, period: float | None, resampl
     else:
         advances = _advances(times, own_period, period, source)
         usual_advance = 1
-        if repeats := np.count_nonzero(advances == 0):
+        if repeats := int((advances == 0).sum()):
             notes.append(f"averaged the rows at {counted(repeats, 'repeated stamp')}")
 
     longest_bridge = LONGEST_BRIDGE * usual_advance
     long = advances > longest_bridge + 1
-    if short := np.count_nonzero((advances > usual_advance) & ~long):
+    if short := int(((advances > usual_advance) & ~long).sum()):
         notes.append(f"held the inputs across {counted(short, 'short hole')}")
     if long.any():
         first = table.index[rows[np.argmax(long) + 1]]

@@ -135,7 +135,7 @@ def _simulator_spans(record: Record, rows: np.ndarray, framing: Framing, tiled: 
 
 
 def _hops(positions: np.ndarray, reach: np.ndarray) -> np.ndarray:
-    """Indices into ascending `positions`: the first, then each next one at or after the last one's `reach`."""
+    """Indices into ascending `positions`: the first, then each next one that the last does not `reach`."""
     following, hops = np.searchsorted(positions, reach), [0]
     while hops[-1] < len(positions):
         hops.append(int(following[hops[-1]]))

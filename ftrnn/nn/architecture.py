@@ -35,12 +35,8 @@ class Architecture:
     learned_start: bool = False
     direct: WeightKind | None = None  # a linear path from x[t] to y[t]
     gains: bool = False  # each system scales every input and every output of the units
-    memory: float = (
-        0.0  # if positive, units are leaky, with time constants that start at up to this many steps
-    )
-    increments: bool = (
-        False  # a simulator feeds its state back as part of x[t], and y[t] is the state's change
-    )
+    memory: float = 0.0  # if positive, units are leaky, with first time constants of up to this many steps
+    increments: bool = False  # a simulator feeds its state back in x[t], and y[t] is the state's change
 
     def __post_init__(self) -> None:
         for name in _WEIGHTS:
@@ -55,7 +51,7 @@ class Architecture:
 
     @classmethod
     def named(cls, name: str, *, simulator: bool) -> "Architecture":
-        """ "default", "pooled" (the default with nothing per system), or one of the thesis's models."""
+        """One of "default", "pooled" (the default with nothing per system) and the thesis's models."""
         variants = _variants(simulator)
         if name.lower() not in variants:
             raise InputError(f'there is no architecture "{name}". Choose from: {", ".join(variants)}.')
@@ -71,7 +67,7 @@ class Architecture:
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Architecture":
-        def weight(kind: str, **settings: Any) -> WeightKind:
+        def weight(kind: str, **settings: Any) -> Any:
             return _KINDS[kind](**settings)
 
         return cls(**{name: weight(**x) if isinstance(x, dict) else x for name, x in document.items()})

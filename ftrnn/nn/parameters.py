@@ -1,10 +1,12 @@
 """Parameters are shared variables, tagged as common to the fleet or as one row per system."""
 
+from typing import TypeAlias
+
 import numpy as np
 import pytensor
 from pytensor.tensor.sharedvar import TensorSharedVariable
 
-Parameter = TensorSharedVariable
+Parameter: TypeAlias = TensorSharedVariable
 
 
 def parameter(value: np.ndarray, name: str, *, per_system: bool = False) -> Parameter:

@@ -111,7 +111,7 @@ class Sensor(_Network):
 
 
 class Simulator(_Network):
-    """States from a first state and actions (thesis eq. 4.1). `changes` replace fields of the `architecture`."""
+    """States from a first state and actions (thesis eq. 4.1). `changes` are as for `Sensor`."""
 
     def __init__(
         self,
@@ -131,7 +131,7 @@ class Simulator(_Network):
     def __call__(
         self, first_state: TensorVariable, actions: TensorVariable, system: TensorVariable | int = 0
     ) -> Recurrence:
-        """`first_state` is (windows, states), `actions` (windows, steps, actions); output t follows action t."""
+        """From (windows, states) and (windows, steps, actions). Output t is the state after action t."""
         return Recurrence(self.step, self.start, actions, first=first_state, system=system)
 
     def start(self, first: TensorVariable, system: TensorVariable) -> State:

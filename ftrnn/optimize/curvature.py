@@ -46,7 +46,7 @@ class Linearisation:
         return loss, gradient
 
     def gauss_newton(self, vector: np.ndarray, structural: float = 0.0) -> np.ndarray:
-        """(J' H J + structural * J_h' J_h) v, with H the loss's Hessian in the outputs, h the hidden units."""
+        """(J' H J + structural * J_h' J_h) v: H is the loss's Hessian in the outputs, h the hidden units."""
         product = np.zeros(self._space.size)
         for tile, model, _, saved in self._parts:
             outputs, hidden = model.push(self._tangents(vector, tile))

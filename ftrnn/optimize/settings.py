@@ -71,7 +71,9 @@ class Settings:
         counts = ("max_updates", "patience", "cg_steps", "max_batch")
         for name in (*counts, "gradient_batch", "curvature_batch", "validation_batch"):
             value = getattr(self, name)
-            if (value is not None or name in counts) and not (isinstance(value, Integral) and value >= 1):
+            if (value is not None or name in counts) and not (
+                isinstance(value, Integral) and int(value) >= 1
+            ):
                 raise InputError(f"{name} must be a whole number of at least 1, not {value!r}.")
         ranges = {
             "cg_min_progress": (0 <= self.cg_min_progress < 1, "from 0 to below 1"),
