@@ -66,9 +66,13 @@ class Windows:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def columns(self) -> list[_Column]:
-        """First rows, inputs, targets and mask, standardised."""
-        return [_Column(len(self), gather) for gather in (self.first, self.inputs, self.targets, self.mask)]
+    def columns(self, weights: np.ndarray | None = None) -> list[_Column]:
+        """First rows, inputs and targets, standardised; and the mask, times each system's weight."""
+
+        def mask(windows: np.ndarray) -> np.ndarray:
+            return self.mask(windows) * (1 if weights is None else weights[self.systems[windows], None, None])
+
+        return [_Column(len(self), gather) for gather in (self.first, self.inputs, self.targets, mask)]
 
     def first(self, windows: np.ndarray) -> np.ndarray:
         """A simulator's first state, or a soft sensor's first inputs."""

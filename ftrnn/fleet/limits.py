@@ -1,0 +1,11 @@
+"""Sizes that are refused, well above real use."""
+
+MIN_LABELS = 20
+MAX_SYSTEMS = 100_000
+MAX_COLUMNS = 2000
+MAX_HIDDEN = 1024
+MAX_MEMBERS = 1000
+MAX_WINDOW = 20_000  # steps, for the warm-up too
+MAX_PARAMETERS = 50_000_000  # of one member
+MAX_OWN_PARAMETERS = 5000  # of one system, to adapt it
+MAX_VALUE = 1e100  # squares of larger values overflow their sums
