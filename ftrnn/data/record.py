@@ -43,5 +43,12 @@ class Record:
         """How many of the flagged rows each system has."""
         return np.bincount(self.systems[rows], minlength=self.episode_systems[-1] + 1)
 
+    def of_system(self, system: int) -> "Record":
+        """A view of one system's episodes."""
+        first, end = np.searchsorted(self.episode_systems, [system, system + 1])
+        rows = slice(self.bounds[first], self.bounds[end])
+        bounds = self.bounds[first : end + 1] - rows.start
+        return Record(self.inputs[rows], self.targets[rows], bounds, np.zeros(end - first, int))
+
     def episode_of(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.bounds, rows, "right") - 1

@@ -1,0 +1,1 @@
+"""Estimators on tables. Their public names are in the package `ftrnn` itself."""

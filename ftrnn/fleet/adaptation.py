@@ -1,5 +1,6 @@
 """Fit one system's own parameters by Levenberg-Marquardt, under the fleet's prior or none."""
 
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,6 +28,7 @@ class Adapted:
     held_out: np.ndarray  # the error of each label in `linear` when its block is left out
     linear: Linear
     inflation: float  # of the squared error, that the sources met with as few labels
+    cut_short: bool
 
 
 def adapt(
@@ -36,6 +38,7 @@ def adapt(
     noise: float,
     shrink: bool,
     rng: np.random.Generator,
+    deadline: float,
 ) -> Adapted:
     """`table` is `prior.summarise`'s, and `noise` the sources' mean squared error."""
     spread = Spread.of(sources)
@@ -44,14 +47,14 @@ def adapt(
     if not np.isfinite(linear.jacobian).all() or not np.isfinite(linear.errors).all():
         raise FloatingPointError
     if not shrink:
-        linear = _minimise(system, linear, spread.centre, precision)
+        linear = _minimise(system, linear, spread.centre, precision, deadline)
     else:
         expected = None if table is None else prior.expected_errors(table, linear.rows)
         tried = []
         while len(tried) < _RECHOICES and (choice := choose(linear, spread, expected, noise)) not in tried:
             tried.append(choice)
             precision = spread.precision(SPHERES[choice[0]], PULLS[choice[1]])
-            linear = _minimise(system, linear, spread.centre, precision)
+            linear = _minimise(system, linear, spread.centre, precision, deadline)
         inflation = 1.0 if expected is None else float(expected.min()) ** 2
     held_out = _held_out(linear, spread.centre, precision)
     # A unit prior keeps the directions that nothing determines within the range of trained weights.
@@ -59,7 +62,7 @@ def adapt(
     certainty = (whole.gram + precision) / max(noise, np.mean(linear.errors**2), 1e-12)
     factor = np.linalg.cholesky(_floored(certainty) + np.eye(len(certainty)))
     deviations = solve_triangular(factor.T, rng.standard_normal((len(factor), DRAWS))).T
-    return Adapted(linear.at, deviations, held_out, linear, inflation)
+    return Adapted(linear.at, deviations, held_out, linear, inflation, time.time() > deadline)
 
 
 def choose(linear: Linear, spread: Spread, expected: np.ndarray | None, noise: float) -> tuple[int, int]:
@@ -67,12 +70,15 @@ def choose(linear: Linear, spread: Spread, expected: np.ndarray | None, noise: f
     own = prior.held_out_errors(linear, spread)
     if expected is None:  # the strongest sphere that is nearly the best
         return 0, int(np.flatnonzero(own[0] <= 1.05 * own[0].min())[-1])
+    own = own[: len(expected)]
     allowed = own <= max(_UNLIKE_SOURCES * noise, _AVOIDABLE * own.min())
     sphere, pull = np.unravel_index(np.where(allowed, expected, np.inf).argmin(), own.shape)
     return int(sphere), int(pull)
 
 
-def _minimise(system: Sensitivity, linear: Linear, centre: np.ndarray, precision: np.ndarray) -> Linear:
+def _minimise(
+    system: Sensitivity, linear: Linear, centre: np.ndarray, precision: np.ndarray, deadline: float
+) -> Linear:
     def cost(own: np.ndarray, squares: float) -> float:
         return squares + float((own - centre) @ precision @ (own - centre))
 
@@ -90,7 +96,7 @@ def _minimise(system: Sensitivity, linear: Linear, centre: np.ndarray, precision
         damping = levenberg_marquardt(damping, reduction / promised, 10.0)
         if reduction > 0:
             linear = system.linear(linear.at + step)
-            if reduction < _TOLERANCE * before:
+            if reduction < _TOLERANCE * before or time.time() > deadline:
                 break
     return linear
 

@@ -33,14 +33,14 @@ def horizon_bins(ahead: np.ndarray) -> np.ndarray:
     return np.minimum(np.searchsorted(HORIZONS, ahead), len(HORIZONS) - 1)
 
 
-def free_run(network: Network, weights: Weights, data: Dataset, fold: int) -> FreeRun:
+def free_run(network: Network, weights: Weights, data: Dataset, fold: int, steps: int = _STEPS) -> FreeRun:
     rows = data.rows(fold, held_out=True)
     # A simulator also restarts often, since its first steps after each start are few.
     frames = [(16, 0), (int(HORIZONS[-1]), 0)] if data.simulator else [_SENSOR_RUN]
     parts = []
     for length, warmup in frames:
         windows = data.windows(rows, length, warmup, tiled=True)
-        chosen = _evenly(windows, _STEPS // len(frames) // windows.steps)
+        chosen = _evenly(windows, steps // len(frames) // windows.steps)
         for part in np.array_split(chosen, 1 + len(chosen) * len(weights) // _CASES):
             parts.append(_run(network, weights, windows, part, data.simulator))
     predicted, *rest = zip(*parts, strict=True)

@@ -62,6 +62,7 @@ class Piece:
         self.expand = Differentiable(varying, fixed, weights, precision)
         self.measure = Differentiable([], [*varying, *fixed], sizes, precision)
         self.function = Differentiable([*state, *weights], [*sizes, data], graphs, precision)
+        self.by_state_and_data = Differentiable([*state, data], [*weights, *sizes], graphs, precision)
 
     def given(self, local: Values, system: np.ndarray) -> Values:
         """The weights and the sizes."""

@@ -1,0 +1,102 @@
+"""Choose the window, the penalty and the size by short pilot fits, scored in free run on one fold."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ftrnn.fleet.options import Options
+from ftrnn.fleet.training import Recipe, Task, Trained
+from ftrnn.fleet.workshop import Workshop
+
+SEARCH_SHARE, TRAINING_SHARE = 0.4, 0.85  # of a time budget, from its start
+
+_GAIN = 0.97  # a costlier candidate must lower the error to this share
+_EXPECTED_PILOTS = 8
+
+
+@dataclass(frozen=True)
+class Habits:
+    """Where the search starts, and its ladders. Simulators fit far more closely, so need weaker penalties."""
+
+    frames: Sequence[tuple[int, int]]  # window and warm-up
+    l2: float
+    l2_step: float
+    pull: float
+    pilot_updates: int
+    updates: int
+
+
+SENSOR = Habits([(16, 8), (48, 24), (144, 72), (432, 216)], 1e-4, 10, 10.0, 60, 120)
+SIMULATOR = Habits([(10, 0), (30, 0), (90, 0)], 1e-7, 100, 0.1, 80, 300)
+
+
+@dataclass(frozen=True)
+class Pilot:
+    recipe: Recipe
+    trained: Trained
+
+    @property
+    def badness(self) -> tuple[bool, float]:
+        return self.trained.diverged, self.trained.score
+
+
+def habits_of(simulator: bool) -> Habits:
+    return SIMULATOR if simulator else SENSOR
+
+
+def first_recipe(options: Options, simulator: bool) -> Recipe:
+    habits = habits_of(simulator)
+    l2, pull = _given(options.l2, habits.l2), _given(options.pull, habits.pull)
+    window, warmup = _frames(options, simulator)[0]
+    return Recipe(int(options.hidden or 16), window, warmup, l2, min(pull, habits.pull), pull)
+
+
+def search(workshop: Workshop, options: Options) -> Pilot:
+    data, habits = workshop.data, habits_of(workshop.data.simulator)
+    updates = min(habits.pilot_updates, options.updates or habits.updates)
+    optimizer = options.optimizer and replace(
+        options.optimizer, max_updates=min(updates, options.optimizer.max_updates)
+    )
+    finished = 1
+
+    def task(recipe: Recipe) -> Task:
+        return Task(recipe, 0, (options.seed, 0), updates, optimizer)
+
+    def done() -> None:
+        nonlocal finished
+        finished += 1
+        workshop.resources.report(SEARCH_SHARE * min(finished / _EXPECTED_PILOTS, 1), "choosing settings")
+
+    def best_of(best: Pilot, recipes: Sequence[Recipe]) -> Pilot:
+        results = workshop.run([task(recipe) for recipe in recipes], SEARCH_SHARE, done)
+        for recipe, trained in zip(recipes, results, strict=True):
+            if trained and Pilot(recipe, trained).badness < (best.badness[0], _GAIN * best.badness[1]):
+                best = Pilot(recipe, trained)
+        return best
+
+    start = first_recipe(options, data.simulator)
+    best = Pilot(start, workshop.first(task(start), TRAINING_SHARE))
+    longest = np.diff(data.record.bounds).max()
+    frames = [(window, warmup) for window, warmup in _frames(options, data.simulator)[1:] if window < longest]
+    ladder = [replace(start, window=window, warmup=warmup) for window, warmup in frames]
+    best = best_of(best, ladder[:2])
+    if len(ladder) > 2 and best.recipe != start:
+        best = best_of(best, ladder[2:])
+    if options.l2 is None:
+        penalties = (start.l2 * habits.l2_step, start.l2 / habits.l2_step)
+        best = best_of(best, [replace(best.recipe, l2=l2) for l2 in penalties])
+    if options.hidden is None:
+        best = best_of(best, [replace(best.recipe, hidden=hidden) for hidden in (8, 24)])
+    return best
+
+
+def _frames(options: Options, simulator: bool) -> list[tuple[int, int]]:
+    frames = habits_of(simulator).frames
+    if options.window is not None:
+        frames = [(options.window, 0 if simulator else max(options.window // 2, frames[0][1]))]
+    return [(int(window), int(_given(options.warmup, warmup))) for window, warmup in frames]
+
+
+def _given(value: float | None, default: float) -> float:
+    return float(default if value is None else value)
