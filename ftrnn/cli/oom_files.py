@@ -1,5 +1,6 @@
 """From the files named on the command line to sequences."""
 
+import unicodedata
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -78,6 +79,8 @@ def read_training_files(
         layout = _with_usual_case_column(paths[0], layout, encoding)
     parts = [_read(path, layout, cast(Kind, kind), encoding) for path in paths]
     sequences = [sequence for part in parts for sequence in part.sequences]
+    if layout.format in ("csv", "tokens"):
+        _warn_of_look_alikes(set(chain.from_iterable(sequences)))
     return SymbolFiles(layout, parts[0].kind, sequences, max((part.symbols for part in parts), key=len))
 
 
@@ -121,6 +124,18 @@ def usual_layout(model: SequenceModel) -> Layout:
     return Layout("text" if characters else "tokens")
 
 
+def _warn_of_look_alikes(letters: set[Any]) -> None:
+    """Symbols are never merged, since case can carry meaning; but two such spellings are usually a slip."""
+    for names in zip(*(x if isinstance(x, tuple) else (x,) for x in letters), strict=True):
+        first: dict[str, str] = {}
+        for name in sorted(set(names)):
+            other = first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip(".") or name, name)
+            if other != name:
+                message = f"{other!r} and {name!r} look alike, and count as different symbols."
+                warnings.warn(f"{message} If they are one, spell them the same.", DataWarning, stacklevel=2)
+                break
+
+
 def _format_by_name(path: Path) -> str:
     name = path.name.lower().removesuffix(".gz")
     return "pautomac" if ".pautomac" in name else _SUFFIXES.get(Path(name).suffix, "text")
@@ -162,6 +177,9 @@ def _read(path: Path, layout: Layout, kind: Kind, encoding: str) -> SymbolFiles:
     else:
         reader = {"text": read_lines, "tokens": read_tokens, "fasta": read_fasta}[layout.format]
         data = SymbolFiles(layout, kind, reader(path, encoding))
+        if kind == "language" and data.sequences and not data.sequences[-1]:
+            message = f"{path} ends with an empty line, which counts as the empty string."
+            warnings.warn(message, DataWarning, stacklevel=2)
     if not any(data.sequences) and not (kind == "language" and data.sequences):
         raise InputError(f"{path} holds no symbols.")
     return data

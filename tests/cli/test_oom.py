@@ -136,6 +136,19 @@ def test_events_that_look_like_numbers_or_gaps_stay_text(oom, files):
     assert SequenceModel.load("model").alphabet.symbols == ("007", "7", "7.0", "NA")
 
 
+@pytest.mark.parametrize("slip", ["CAFÉ", "cafe\u0301", "café."])
+def test_symbols_that_look_alike_stay_apart_with_a_warning(oom, files, slip):
+    (files / "slip.tokens").write_text(f"café tea {slip}\n" * 9, "utf-8")
+    assert "look alike" in oom("fit slip.tokens --dimension 1 -o model").err
+    assert len(SequenceModel.load("model").alphabet.symbols) == 3
+    assert "warning" not in oom("fit runs.tokens --dimension 1 -o model").err
+
+
+def test_a_stray_last_line_in_a_language_is_pointed_out(oom, files):
+    (files / "strings.tokens").write_text("a b\n" * 9 + "\n")
+    assert "the empty string" in oom("fit strings.tokens --kind language --dimension 1 -o model").err
+
+
 def test_users_names_stay_text_in_tables_and_on_the_terminal(oom, files):
     (files / "odd.csv").write_text("case,event\n" + "@me,=1+1\n@me,\x1b[31mred\n" * 30)
     assert "\x1b" not in oom("fit odd.csv --dimension 1 -o model").out
