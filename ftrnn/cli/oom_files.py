@@ -175,8 +175,8 @@ def _read(path: Path, layout: Layout, kind: Kind, encoding: str) -> SymbolFiles:
     elif layout.format == "text" and kind == "stationary":
         data = SymbolFiles(layout, kind, [read_text(path, encoding)])
     else:
-        reader = {"text": read_lines, "tokens": read_tokens, "fasta": read_fasta}[layout.format]
-        data = SymbolFiles(layout, kind, reader(path, encoding))
+        readers: dict[str, Any] = {"text": read_lines, "tokens": read_tokens, "fasta": read_fasta}
+        data = SymbolFiles(layout, kind, readers[layout.format](path, encoding))
         if kind == "language" and data.sequences and not data.sequences[-1]:
             message = f"{path} ends with an empty line, which counts as the empty string."
             warnings.warn(message, DataWarning, stacklevel=2)

@@ -91,7 +91,8 @@ def _conditionals(corpus: Corpus, pasts: _Pasts, words: list[Codes]) -> Hankel:
     trials = np.zeros((len(pasts.trie.nodes), len(tried) + 1))
     occurrences = np.zeros(len(trie.nodes))
     propensities = estimated_propensities(corpus) if corpus.propensities is None else corpus.propensities
-    starts, nodes, weights = at, np.zeros(len(at), dtype=np.int32), np.ones(len(at))
+    starts, nodes = at, np.zeros(len(at), dtype=np.int32)
+    weights: np.ndarray = np.ones(len(at))
     for depth in range(trie.depths[-1]):
         codes, past = corpus.codes[starts + depth], pasts.longest[starts].astype(np.int64)
         weights = weights / propensities[starts + depth]

@@ -103,12 +103,10 @@ def sharpen_by_suffixes(
             _add_rows(totals, rows[stretch], states)
 
     g = equations.regression(block.T, visits**-0.5)
-    tau, bounds = (
-        np.empty_like(process.tau),
-        np.searchsorted(occurring, np.arange(corpus.marker + 1) * len(visits)),
-    )
-    for code, rows in enumerate(map(slice, bounds, bounds[1:])):
-        tau[code] = equations.operator(shifted[rows].T, g[occurring[rows] % len(visits)])
+    tau = np.empty_like(process.tau)
+    bounds = np.searchsorted(occurring, np.arange(corpus.marker + 1) * len(visits))
+    for code, own in enumerate(map(slice, bounds, bounds[1:])):
+        tau[code] = equations.operator(shifted[own].T, g[occurring[own] % len(visits)])
     typical = start = block.sum(axis=0) / len(at)
     if corpus.alphabet.kind != "stationary":
         start = (firsts[0] + typical) / (np.sum(is_first == 0) + 1)

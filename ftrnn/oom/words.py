@@ -108,12 +108,12 @@ def _most_frequent(
             4 * len(level) * width, "counting the words", "Use fewer words (--words, --word-length)."
         )
         keys = word_at * np.int32(width) + corpus.codes[starts + length]
-        counts = np.bincount(keys, minlength=len(level) * width).reshape(len(level), width)
+        table = np.bincount(keys, minlength=len(level) * width).reshape(len(level), width)
         if length:
-            counts[:, corpus.marker] = 0
+            table[:, corpus.marker] = 0
         if barred >= 0:
-            counts[:, barred] = 0
-        counts = counts.ravel()
+            table[:, barred] = 0
+        counts = table.ravel()
         kept = np.flatnonzero(counts)
         if count is None and len(kept) > MAX_WORDS:
             raise TooLargeError(

@@ -4,6 +4,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from pytensor.compile.mode import Mode
 
 from ftrnn.oom import graphs
 from tests.oom.sources import HMM, random_system
@@ -13,7 +14,7 @@ INPUTS = [pt.dvector("sigma"), pt.dtensor3("tau"), pt.dvector("omega"), pt.lvect
 
 def evaluator(graph):
     value = graph(*INPUTS)
-    function = pytensor.function(INPUTS, [value, *pt.grad(value, INPUTS[:3])], mode="FAST_COMPILE")
+    function = pytensor.function(INPUTS, [value, *pt.grad(value, INPUTS[:3])], mode=Mode("py", None))
     return lambda system, word: function(system.sigma, system.tau, system.omega, system.encode(word))
 
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ Progress = Callable[[float, str], None]
 
 # In bits per symbol. A later candidate is larger or slower, so a tie goes to the earlier one.
 _MARGIN = 2e-5
-_STABILISER_GRIDS = {
+_STABILISER_GRIDS: dict[str, tuple[Any, ...]] = {
     "floor": (1e-7, 1e-6, 3e-6, 1e-5, 3e-5, 1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 1e-2, 2e-2),
     "tolerance": (0.001, 0.003, 0.01, 0.02, 0.03, 0.05, 0.1, 0.3, 1.0),
     "replay": (0, 1, 2, 3, 5, 8, 12),
@@ -41,8 +42,8 @@ class Candidate:
     singular_values: tuple[float, ...] = ()
 
 
-def beats(trial: Trial, other: Trial | None) -> bool:
-    return other is None or trial.bits < other.bits - _MARGIN
+def beats(trial: Trial, other: Trial) -> bool:
+    return trial.bits < other.bits - _MARGIN
 
 
 class Contest:
@@ -84,7 +85,7 @@ class Contest:
         return Trial(method, words, model.dimension, score.bits_per_symbol, score.setback_rate)
 
     def offer(self, candidate: Candidate) -> bool:
-        better = beats(candidate.trial, self.best and self.best.trial)
+        better = self.best is None or beats(candidate.trial, self.best.trial)
         if better:
             self.best = candidate
         return better
