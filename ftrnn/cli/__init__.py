@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from ftrnn.cli import oom
+from ftrnn.cli import demo, learning, oom, using
 from ftrnn.cli.console import report
 from ftrnn.errors import DataWarning, InputError
 
@@ -17,6 +17,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+_LEARNING = (demo.demo, learning.fit, learning.adapt, learning.compare)
+for _command in (*_LEARNING, using.predict, using.score, using.similarity, using.info, using.export):
+    app.command()(_command)
 app.add_typer(oom.app, name="oom")
 
 

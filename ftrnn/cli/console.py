@@ -1,8 +1,10 @@
 """Printing: results to stdout, progress and warnings to stderr. Users' text is never markup."""
 
+import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 
 def plain(text: object) -> str:
@@ -24,6 +26,11 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for first, *rest in cells:
         print("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip())
+
+
+def records(table: Any) -> list[dict[str, Any]]:
+    """A table's rows for JSON, which has null in place of what is not finite."""
+    return json.loads(table.to_json(orient="records", double_precision=15))
 
 
 @contextmanager

@@ -97,6 +97,10 @@ def read_logs(
     return systems
 
 
+def is_named(argument: str) -> bool:
+    return _name_and_path(argument)[0] is not None
+
+
 def _name_and_path(argument: str) -> tuple[str | None, Path]:
     name, equals, path = argument.partition("=")
     if not equals or os.path.exists(argument):  # a path may hold "=" too: year=2015/log.csv

@@ -50,7 +50,7 @@ def adapt(
         linear = _minimise(system, linear, spread.centre, precision, deadline)
     else:
         expected = None if table is None else prior.expected_errors(table, linear.rows)
-        tried = []
+        tried: list[tuple[int, int]] = []
         while len(tried) < _RECHOICES and (choice := choose(linear, spread, expected, noise)) not in tried:
             tried.append(choice)
             precision = spread.precision(SPHERES[choice[0]], PULLS[choice[1]])

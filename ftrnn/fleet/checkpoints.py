@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ftrnn import storage
-from ftrnn.errors import InputError, ModelFileError
+from ftrnn.errors import ModelFileError
 from ftrnn.fleet.dataset import Dataset
 from ftrnn.fleet.network import Blueprint, Weights
 from ftrnn.fleet.training import Task, Trained
@@ -21,10 +21,6 @@ _KIND = "checkpoint"
 class Checkpoints:
     def __init__(self, folder: storage.StrPath, blueprint: Blueprint, data: Dataset) -> None:
         self._folder = Path(folder)
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(f"cannot keep checkpoints in {folder}: {error.strerror}.") from error
         design, record = blueprint.architecture, data.record
         cell = (
             design.to_json() if isinstance(design, Architecture) else getattr(design, "__qualname__", design)
@@ -53,6 +49,7 @@ class Checkpoints:
         stored = storage.Stored(
             _KIND, {**facts, "per_system": trained.weights.is_own}, {**arrays, "history": trained.history}
         )
+        self._folder.mkdir(parents=True, exist_ok=True)
         storage.write(self._path(task), stored)
 
     def _path(self, task: Task) -> Path:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,8 +17,8 @@ from ftrnn.data.windows import Framing, Windows
 from ftrnn.errors import InputError
 from ftrnn.fleet.limits import MAX_SYSTEMS, MAX_VALUE, MIN_LABELS
 
-Log = pd.DataFrame | Sequence[pd.DataFrame]
-Logs = Log | Mapping[str, Log]
+Log: TypeAlias = pd.DataFrame | Sequence[pd.DataFrame]
+Logs: TypeAlias = Log | Mapping[str, Log]
 Named = dict[str, list[pd.DataFrame]]
 
 _MIN_BLOCK = 200  # labelled rows

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 
 from ftrnn import storage
 from ftrnn.data.episodes import Layout
-from ftrnn.data.timing import parse_period
+from ftrnn.data.timing import RATE_TOLERANCE, parse_period
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet import fitting, persistence, prediction, reports, transfer
 from ftrnn.fleet.dataset import Dataset, Log, Logs, named, record_of, with_period
@@ -165,6 +165,21 @@ class FleetModel(Options):
         self.chosen_ = reports.chosen(model)
         self.history_ = reports.history(model)
         self.cut_short_ = model.cut_short
+
+    def _timed(self, time_column: str | None, resample: str | None) -> Self:
+        """Read logs by another time column, or resample them to the model's period."""
+        layout = self._fitted.layout
+        if layout.period is None and time_column is not None and resample is None:
+            raise InputError("the model was fitted without time stamps. Give its period with --resample.")
+        period = layout.period if resample is None else parse_period(resample)
+        if period and layout.period and abs(period / layout.period - 1) > RATE_TOLERANCE:
+            raise InputError(
+                f"the model steps every {layout.period:g}, so it cannot run on steps of {period:g}."
+            )
+        timing = {"time_column": time_column or layout.time_column, "period": layout.period or period}
+        layout = replace(layout, **timing, resample=layout.resample or resample is not None)  # type: ignore[arg-type]
+        self._model = replace(self._model, layout=layout)
+        return self
 
     def _layout(self) -> Layout:
         check(self)

@@ -1,4 +1,4 @@
-"""From a fleet's data to a model: choose the settings, train the members, then learn the prior and the bands."""
+"""From a fleet's data to a model: choose settings, train members, then learn the prior and the bands."""
 
 import time
 import warnings
@@ -129,7 +129,7 @@ def _sound(members: list[Member]) -> list[Member]:
         )
     elif len(stable) < len(members):
         warnings.warn(
-            f"left out {len(members) - len(stable)} of {len(members)} members, which diverge in a long free run.",
+            f"left out {len(members) - len(stable)} of {len(members)} members: they diverge in free run.",
             DataWarning,
             stacklevel=2,
         )

@@ -1,8 +1,10 @@
 """Run a model on a log: the members' mean, and the spread that its bands are made from."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,11 +16,13 @@ from ftrnn.fleet.calibration import LEVELS
 from ftrnn.fleet.freerun import DIVERGED, horizon_bins
 from ftrnn.fleet.model import Model
 from ftrnn.fleet.options import check_count
+from ftrnn.graphs.compiled import compiled_run
+from ftrnn.graphs.differentiable import Values
 from ftrnn.graphs.stacked import stack, stepping
 
 _CHUNK = 20_000  # steps of all windows, whose members' outputs are held at once
 # Beyond this many steps of one stream, compiling the loop over time pays.
-_COMPILED_FROM = 30_000
+_COMPILED_FROM = 100_000
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,8 @@ class Prediction:
     mean: np.ndarray
     spread: np.ndarray | None
     measured: np.ndarray
-    scored: np.ndarray  # not warm-up, and not copied from the log
+    starting: np.ndarray  # flags warm-up rows, or those copied from the log
+    scored: np.ndarray  # flags the other rows that have a prediction
 
     def half_width(self, model: Model, interval: float) -> np.ndarray:
         return self.spread * np.interp(interval, LEVELS, model.calibration.quantiles)  # type: ignore[operator]
@@ -41,20 +46,24 @@ def check_interval(interval: float) -> None:
         )
 
 
-def predict(
-    model: Model, table: pd.DataFrame, system: str, horizon: int | None, bands: bool, need_targets: bool
-) -> Prediction:
-    simulator = model.blueprint.simulator
+def check_horizon(horizon: int | None, simulator: bool) -> None:
     if horizon is not None:
         if not simulator:
             raise InputError("a horizon is for simulators; a soft sensor never reads its outputs.")
         check_count("horizon", horizon, 1, 10**12)
+
+
+def predict(
+    model: Model, table: pd.DataFrame, system: str, horizon: int | None, bands: bool, need_targets: bool
+) -> Prediction:
+    simulator = model.blueprint.simulator
+    check_horizon(horizon, simulator)
     episodes = episodes_of(table, model.layout, system, need_targets=need_targets or simulator)
     source = table.attrs.get("source", system)
     _warn_of_ranges(model, episodes, system, source)
     mean, measured = np.full((2, len(table), model.blueprint.outputs), np.nan)
     variance = np.full_like(mean, np.nan) if bands else None
-    scored, diverged = np.zeros(len(table), bool), np.zeros(len(table), bool)
+    starting, scored, diverged = np.zeros((3, len(table)), bool)
     for episode in episodes:
         if simulator:
             _check_restarts(episode, horizon, table, source)
@@ -64,6 +73,7 @@ def predict(
             variance[episode.rows] = run[1][episode.steps]
         measured[episode.rows] = episode.targets[episode.steps]
         scored[episode.rows] = episode.steps >= (1 if simulator else model.recipe.warmup)
+        starting[episode.rows] = ~scored[episode.rows]
         diverged[episode.rows] = ~(np.abs(mean[episode.rows]) < DIVERGED).all(1)
     if diverged.any():
         warnings.warn(
@@ -75,15 +85,15 @@ def predict(
     scaling = model.scalings[1]
     mean = scaling.undo(mean)
     if simulator:
-        mean[~scored] = measured[~scored]
+        mean[starting] = measured[starting]
     return Prediction(
-        mean, None if variance is None else np.sqrt(variance) * scaling.spread, measured, scored
+        mean, None if variance is None else np.sqrt(variance) * scaling.spread, measured, starting, scored
     )
 
 
-def _sense(model: Model, episode: Episode, system: str, _: None | int, bands: bool) -> np.ndarray:
+def _sense(model: Model, episode: Episode, system: str, _: int | None, bands: bool) -> np.ndarray:
     inputs = model.scalings[0].apply(episode.inputs)[None]
-    run = _moments(model, system, inputs[:, 0], inputs, bands)[:, 0]
+    run = moments(model, system, inputs[:, 0], inputs, bands)[:, 0]
     if bands:
         run[1] += model.systems[system].error_ratio * model.calibration.unexplained[0]
     return run
@@ -95,7 +105,7 @@ def _simulate(model: Model, episode: Episode, system: str, horizon: int | None, 
     starts = np.arange(0, max(moves, 1), length)
     first = model.scalings[1].apply(episode.targets[starts])
     inputs = model.scalings[0].apply(episode.inputs[np.minimum(starts[:, None] + np.arange(length), moves)])
-    run = _moments(model, system, first, inputs, bands)
+    run = moments(model, system, first, inputs, bands)
     if bands:
         unexplained = model.calibration.unexplained[horizon_bins(np.arange(length) + 1)]
         run[1] += model.systems[system].error_ratio * unexplained
@@ -103,19 +113,19 @@ def _simulate(model: Model, episode: Episode, system: str, horizon: int | None, 
     return np.concatenate([copied, run.reshape(len(run), -1, first.shape[1])[:, :moves]], 1)
 
 
-def _moments(model: Model, system: str, first: np.ndarray, inputs: np.ndarray, bands: bool) -> np.ndarray:
+def moments(model: Model, system: str, first: np.ndarray, inputs: np.ndarray, bands: bool) -> np.ndarray:
     """(1 or 2, windows, steps, outputs): the mean and, for bands, the variance over members and posterior."""
     own, deviations = model.own_of(system), model.systems[system].deviations
-    moments = np.zeros((1 + bands, *inputs.shape[:2], model.blueprint.outputs))
+    result = np.zeros((1 + bands, *inputs.shape[:2], model.blueprint.outputs))
     draws = _chunks(model, own + deviations, first, inputs) if bands and deviations.any() else None
     with stepping():
         for place, outputs in _chunks(model, own, first, inputs):
-            moments[0][place] = outputs.mean((0, 1))
+            result[0][place] = outputs.mean((0, 1))
             if bands:
-                moments[1][place] = outputs.var((0, 1))
+                result[1][place] = outputs.var((0, 1))
             if draws is not None:
-                moments[1][place] += np.square(next(draws)[1] - outputs).mean((0, 1))
-    return moments
+                result[1][place] += np.square(next(draws)[1] - outputs).mean((0, 1))
+    return result
 
 
 def _chunks(
@@ -126,13 +136,17 @@ def _chunks(
     loop, local, system = network.loop, model.weights.local(own), np.zeros(1, np.int64)
     starting, stepping_given = loop.start.given(local, system), loop.step.given(local, system)
     width = min(windows, 1024)
-    run = loop.run_compiled if width <= 2 and steps >= _COMPILED_FROM else loop.run
+    run: Callable[[Values, np.ndarray], tuple[Values, np.ndarray]] = partial(loop.run, stepping_given)
     for window in range(0, windows, width):
         across = slice(window, window + width)
         state = loop.start.function.value(*starting, stack(first[None, across]))
+        if windows <= 2 and steps >= _COMPILED_FROM:
+            widths = [*(part.shape[1] for part in state), inputs.shape[2]]
+            with suppress(InputError):  # a cell with other operations stays in NumPy
+                run = compiled_run(loop.step, stepping_given, widths, own.shape[0] * own.shape[1])
         for step in range(0, steps, _CHUNK // width):
             along = slice(step, step + _CHUNK // width)
-            state, outputs = run(stepping_given, state, stack(inputs[None, across, along]))
+            state, outputs = run(state, stack(inputs[None, across, along]))
             yield (across, along), stack(outputs).reshape(*own.shape[:2], *outputs.shape[:0:-1])
 
 

@@ -63,7 +63,7 @@ def rehearse(linear: Linear, others: np.ndarray, rng: np.random.Generator) -> np
     labels = label[-1] + 1
     table = np.full((len(COUNTS), len(STRETCHES), len(SPHERES), len(PULLS)), np.nan)
     for at in np.ndindex(*table.shape[:2]):
-        count, stretch = COUNTS[at[0]], STRETCHES[at[1]]
+        count, stretch = int(COUNTS[at[0]]), int(STRETCHES[at[1]])
         if 2 * count <= labels:
             ratios = []
             for chosen in _placements(labels, count, stretch, rng):

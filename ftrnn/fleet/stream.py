@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from ftrnn.fleet.model import Model
 from ftrnn.graphs.differentiable import Values
 from ftrnn.graphs.stacked import stepping
 
-Row = Mapping[str, float] | pd.Series | Sequence[float] | np.ndarray
+Row: TypeAlias = Mapping[str, float] | pd.Series | Sequence[float] | np.ndarray
 
 
 @dataclass(frozen=True)
@@ -88,11 +89,11 @@ class Stream:
     def _started(self, first: np.ndarray) -> Values:
         return self._state or self._loop.start.function.value(*self._starting, first)
 
-    def _stacked(self, row: Row, side: int) -> np.ndarray:
+    def _stacked(self, row: Any, side: int) -> np.ndarray:
         names = (self._model.layout.inputs, self._model.layout.targets)[side]
         try:
             by_name = isinstance(row, Mapping | pd.Series)
-            values = np.array([row[name] for name in names] if by_name else row, float)  # type: ignore[call-overload]
+            values = np.array([row[name] for name in names] if by_name else row, float)
         except KeyError as error:
             raise InputError(f"the row has no {error}. Needed: {', '.join(names)}.") from None
         except (TypeError, ValueError) as error:

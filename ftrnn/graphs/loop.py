@@ -59,6 +59,7 @@ class Piece:
         found = unchanging(graphs, [*state, data])
         weights = [x for x in found if x.type.dtype.startswith("float")]
         sizes = [x for x in found if x not in weights]  # and indices: nothing is derived through them
+        self.graphs, self.arguments, self.weights = graphs, [*state, data], [*weights, *sizes]
         self.expand = Differentiable(varying, fixed, weights, precision)
         self.measure = Differentiable([], [*varying, *fixed], sizes, precision)
         self.function = Differentiable([*state, *weights], [*sizes, data], graphs, precision)
