@@ -6,7 +6,7 @@ import numpy as np
 
 from ftrnn.data.windows import Windows
 from ftrnn.fleet.network import Network, Weights
-from ftrnn.graphs.loop import LinearisedLoop
+from ftrnn.graphs.linearised import linearise
 from ftrnn.graphs.stacked import stack, stepping
 
 _MAX_STEPS = 60_000  # a longer log is sampled by evenly spaced windows
@@ -74,7 +74,7 @@ class Sensitivity:
     def linear(self, own: np.ndarray) -> Linear:
         """Forward mode: each direction of the parameters is a case of the stack."""
         with stepping():
-            run = LinearisedLoop(self._loop, *self._arguments(own))
+            run = linearise(self._loop, *self._arguments(own))
             columns = []
             for units in np.array_split(np.eye(len(own)), -(-len(own) // self._directions)):
                 pushed, _ = run.push([np.ascontiguousarray(stack(x)) for x in self._member.split(units)])

@@ -8,7 +8,8 @@ from pytensor.compile import SharedVariable
 from pytensor.tensor import TensorVariable
 
 from ftrnn.graphs.differentiable import Differentiable, Values
-from ftrnn.graphs.loop import LinearisedLoop, Loop
+from ftrnn.graphs.linearised import linearise
+from ftrnn.graphs.loop import Loop
 from ftrnn.graphs.recurrence import Recurrence
 from ftrnn.optimize.batches import Tile
 
@@ -48,7 +49,7 @@ class RecurrentPass:
         return self._loop.outputs(local, tile.systems, *self._arrange(*tile.data))
 
     def linearise(self, local: Values, tile: Tile) -> Linearised:
-        return LinearisedLoop(self._loop, local, tile.systems, *self._arrange(*tile.data))
+        return linearise(self._loop, local, tile.systems, *self._arrange(*tile.data))
 
 
 class GraphPass:
