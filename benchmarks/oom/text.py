@@ -20,6 +20,12 @@ def one_fit(folder: Path, name: str, dimension: int) -> Row:
     return _row(f"{name}, words of length 2", *timed(learner.fit, bible.training), bible)
 
 
+def tuned_stabiliser(folder: Path) -> Row:
+    bible, learner = Bible.read(folder), replace(LEARNERS["spectral"], stabiliser=None)
+    model, seconds = timed(learner.fit, bible.learnable, validation=bible.validation)
+    return _row("spectral, words of length 2, stabiliser chosen too", model, seconds, bible)
+
+
 def default_command(folder: Path) -> Row:
     bible = Bible.read(folder)
     with tempfile.TemporaryDirectory() as scratch:
@@ -50,6 +56,7 @@ def _row(name: str, model: SequenceModel, seconds: float, bible: Bible) -> Row:
 def experiment(folder: Path) -> Iterator[Row]:
     yield isolated(one_fit, folder, "spectral", 360)
     yield isolated(one_fit, folder, "weighted", 260)
+    yield isolated(tuned_stabiliser, folder)
     yield isolated(default_command, folder)
     yield isolated(ngram, folder)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ftrnn.errors import InputError
 from ftrnn.oom import equations
@@ -54,14 +55,15 @@ class SuffixPasts:
         for length in range(1, self.max_length + 1):
             earlier = corpus.codes[at - length]
             keys = context * (corpus.marker + 1) + earlier
-            _, context, counts = np.unique(keys, return_inverse=True, return_counts=True)
+            context = pd.factorize(keys)[0]
+            counts = np.bincount(context)
             frequent = counts[context] >= self.min_count
             if length >= self.min_length:
                 ids[at[frequent]] = used + context[frequent]
                 used += len(counts)
             longer = frequent & (earlier != corpus.marker)
             at, context = at[longer], context[longer]
-        ids[ids >= 0] = np.unique(ids[ids >= 0], return_inverse=True)[1]
+        ids[ids >= 0] = pd.factorize(ids[ids >= 0])[0]
         return ids
 
 
