@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from pytensor.compile import optdb
-from pytensor.gradient import pullback, pushforward
+from pytensor.gradient import pullback
 from pytensor.graph import FunctionGraph, Variable, clone_replace
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 
@@ -86,8 +86,10 @@ class Differentiable:
         # Copies keep an output that is also an input, or is listed twice, apart from its twin.
         outputs = [x.copy() for x in self._outputs]
         if outputs and self._varying:
-            pushed = pushforward(outputs, self._varying, tangents, disconnected_outputs="ignore")
             pulled = pullback(outputs, self._varying, cotangents, disconnected_inputs="ignore")
+            # The R-operator as the pullback of the pullback. PyTensor's `pushforward` does the same, but
+            # loses a tangent where two inputs have one gradient, as in a + b; copies keep them apart.
+            pushed = pullback([x.copy() for x in pulled], cotangents, tangents, disconnected_inputs="ignore")
         else:
             pushed, pulled = [x.zeros_like() for x in outputs], [x.zeros_like() for x in self._varying]
         graph = simplified([*self._inputs, *tangents, *cotangents], [*outputs, *pushed, *pulled])

@@ -1,0 +1,119 @@
+"""Every derivative of the fast path against dense finite differences of the whole `scan` graph."""
+
+from functools import cache
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+import pytest
+
+from ftrnn import nn
+from ftrnn.graphs import linearised
+from ftrnn.optimize import Problem
+from ftrnn.optimize.curvature import Linearisation
+from ftrnn.optimize.objective import Objective
+from ftrnn.optimize.preconditioners import DenseSketch
+from tests.cells import Gated
+
+NETS = {
+    "ftrnn": lambda: nn.Simulator(2, 2, 2, 2, nn.Architecture.named("ftrnn", simulator=True)),
+    "simulator": lambda: nn.Simulator(2, 2, 2, 2, nn.Architecture.named("default", simulator=True)),
+    "sensor": lambda: nn.Sensor(2, 2, 2, 2, nn.Architecture.named("default", simulator=False)),
+    "gated": lambda: Gated(2, 2, 2, 2, np.random.default_rng(0)),
+}
+EXAMPLES = 5
+
+
+class Case:
+    def __init__(self, name, whole_graph=False):
+        rng, net = np.random.default_rng(1), NETS[name]()
+        first, inputs, target, mask, system = symbols = [pt.matrix(), *pt.tensor3s(3), pt.lvector()]
+        run = nn.Recurrence(net.step, net.start, inputs, first=first, system=system)
+        self.data = [rng.standard_normal((EXAMPLES, 2)), *rng.standard_normal((2, EXAMPLES, 3, 2))]
+        self.data += [rng.integers(0, 3, (EXAMPLES, 3, 2)) / 2, np.array([1, 0, 1, 1, 0])]
+        model, hidden = (run.outputs, run.hidden) if whole_graph else (run, None)
+        problem = Problem(symbols, model, nn.squared_error(target, mask), hidden=hidden)
+        self.objective = Objective(problem, net.parameters, np.float64)
+        self.at, self.vector = 0.5 * rng.standard_normal((2, self.objective.space.size))
+        self._scan = pytensor.function(
+            symbols, [run.outputs, run.hidden], "FAST_COMPILE", on_unused_input="ignore"
+        )
+        self._parameters = net.parameters
+        steps = 1e-6 * np.eye(len(self.at))
+        moved = [zip(self.scanned(self.at + h), self.scanned(self.at - h), strict=True) for h in steps]
+        slopes = [[(up - down) / 2e-6 for up, down in pair] for pair in moved]
+        self.jacobian, self.hidden_jacobian = (np.array(x).T for x in zip(*slopes, strict=True))
+        self.weights = self.data[3].ravel() / EXAMPLES
+        self.errors = self.scanned(self.at)[0] - self.data[2].ravel()
+
+    def scanned(self, vector):
+        for parameter, value in zip(self._parameters, self.objective.space.unpack(vector), strict=True):
+            parameter.set_value(value.copy())
+        return [x.ravel() for x in self._scan(*self.data)]
+
+    def linearised(self, at=None):
+        tiles = self.objective.examples(self.data).draw(None, np.random.default_rng(0))
+        return Linearisation(self.objective, self.at if at is None else at, tiles)
+
+    def matrix(self, structural):
+        held = self.hidden_jacobian.T @ self.hidden_jacobian / EXAMPLES
+        return self.jacobian.T * self.weights @ self.jacobian + structural * held
+
+
+built = cache(Case)
+
+
+@pytest.fixture(params=[(name, narrow) for name in NETS for narrow in (0, 400)], ids=str)
+def case(request, monkeypatch):
+    monkeypatch.setattr(linearised, "NARROW", request.param[1])
+    return built(request.param[0])
+
+
+def test_loss_and_gradient(case):
+    loss, gradient = case.linearised().gradient()
+    assert loss == pytest.approx(0.5 * case.weights @ case.errors**2)
+    np.testing.assert_allclose(gradient, (case.weights * case.errors) @ case.jacobian, atol=1e-7)
+
+
+@pytest.mark.parametrize("structural", [0, 0.3])
+def test_gauss_newton_product(case, structural):
+    product = case.linearised().gauss_newton(case.vector, structural)
+    np.testing.assert_allclose(product, case.matrix(structural) @ case.vector, atol=1e-7)
+
+
+def test_squared_gradients_of_each_example(case):
+    each = ((EXAMPLES * case.weights * case.errors)[:, None] * case.jacobian).reshape(EXAMPLES, 6, -1).sum(1)
+    np.testing.assert_allclose(case.linearised().squared_gradients(), (each**2).mean(0), atol=1e-7)
+
+
+def test_the_bend_is_the_gradient_of_what_the_tangent_misses(case):
+    step = 0.1 * case.vector
+    missed = case.scanned(case.at + step)[0] - case.scanned(case.at)[0] - case.jacobian @ step
+    np.testing.assert_allclose(
+        case.linearised().bend(step), (case.weights * missed) @ case.jacobian, atol=1e-7
+    )
+
+
+def test_the_mean_sketch_inverts_the_damped_matrix(case):
+    model, rng, sketch = case.linearised(), np.random.default_rng(0), DenseSketch(case.objective.space)
+    for draw in range(400):
+        sketch.absorb(model.sketch(rng, 0.3), 1 / (draw + 1))
+    damping = np.full(len(case.at), 0.3)
+    solved = sketch.inverse(damping)(case.matrix(0.3) @ case.vector + damping * case.vector)
+    assert np.linalg.norm(solved - case.vector) < 0.1 * np.linalg.norm(case.vector)
+
+
+def test_the_exact_hessian_product_is_the_change_of_the_gradient():
+    case = built("ftrnn")
+    up, down = (case.linearised(case.at + h * case.vector).gradient()[1] for h in (1e-6, -1e-6))
+    held = (case.matrix(0.3) - case.matrix(0)) @ case.vector
+    np.testing.assert_allclose(
+        case.linearised().hessian(case.vector, 0.3), (up - down) / 2e-6 + held, atol=1e-6
+    )
+
+
+def test_a_scan_given_as_any_graph_has_the_same_product():
+    case = built("ftrnn", whole_graph=True)
+    np.testing.assert_allclose(
+        case.linearised().gauss_newton(case.vector, 0.3), case.matrix(0.3) @ case.vector, atol=1e-7
+    )
