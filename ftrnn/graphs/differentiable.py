@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pytensor.compile import optdb
 from pytensor.gradient import pullback
-from pytensor.graph import FunctionGraph, Variable, clone_replace
+from pytensor.graph import FunctionGraph, Variable, clone_replace, graph_replace
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 
 from ftrnn.graphs.cutting import unchanging
@@ -90,6 +90,8 @@ class Differentiable:
             # The R-operator as the pullback of the pullback. PyTensor's `pushforward` does the same, but
             # loses a tangent where two inputs have one gradient, as in a + b; copies keep them apart.
             pushed = pullback([x.copy() for x in pulled], cotangents, tangents, disconnected_inputs="ignore")
+            shapes_only = {u: x.zeros_like() for u, x in zip(cotangents, outputs, strict=True)}
+            pushed = graph_replace(pushed, shapes_only, strict=False)
         else:
             pushed, pulled = [x.zeros_like() for x in outputs], [x.zeros_like() for x in self._varying]
         graph = simplified([*self._inputs, *tangents, *cotangents], [*outputs, *pushed, *pulled])
