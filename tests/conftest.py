@@ -1,10 +1,13 @@
+import copy
 from dataclasses import dataclass
 
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+from ftrnn import Simulator, SoftSensor
 from ftrnn.cli import main
+from tests.fleets import QUICK, heaters, springs
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
@@ -34,3 +37,21 @@ def ftrnn(capsys):
         return Outcome(exit_.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def _fitted():
+    return {
+        "sensor": SoftSensor(["power", "wind"], ["heat"], **QUICK).fit(heaters(), jobs=1),
+        "simulator": Simulator(["force"], ["x", "v"], **QUICK).fit(springs(), jobs=1),
+    }
+
+
+@pytest.fixture
+def sensor(_fitted):
+    return copy.deepcopy(_fitted["sensor"])
+
+
+@pytest.fixture
+def simulator(_fitted):
+    return copy.deepcopy(_fitted["simulator"])

@@ -1,0 +1,48 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import ftrnn
+
+BASE = {"errors", "storage"}
+ALLOWED = {
+    "errors": set(),
+    "storage": BASE,
+    "parallel": BASE,
+    "plots": BASE,
+    "graphs": BASE,
+    "data": BASE,
+    "nn": BASE | {"graphs"},
+    "optimize": BASE | {"graphs"},
+    "fleet": BASE | {"graphs", "nn", "optimize", "data", "parallel"},
+    "oom": BASE | {"data", "parallel", "plots"},
+    "loading": BASE | {"fleet", "oom"},
+}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_run_one_way():
+    root = Path(ftrnn.__file__).parent
+    for layer, allowed in ALLOWED.items():
+        names = [
+            name
+            for path in [*root.glob(f"{layer}.py"), *root.glob(f"{layer}/**/*.py")]
+            for name in imports(path)
+        ]
+        assert {name.split(".")[1] for name in names if name.startswith("ftrnn.")} <= allowed | {layer}, layer
+        assert layer not in ("nn", "optimize", "graphs") or not any(
+            name.startswith("pandas") for name in names
+        )
+
+
+def test_the_command_starts_without_the_numerical_libraries():
+    code = "import sys, ftrnn.cli; print(*{'numpy', 'pandas', 'pytensor'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
