@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.oom.harness import Row, run, timed
+from benchmarks.harness import Row, timed
+from benchmarks.oom.harness import run
 from ftrnn.oom import SequenceLearner, read_fasta
 from ftrnn.oom.ngram import best_ngram
 from ftrnn.oom.stages import Corpus

@@ -1,23 +1,15 @@
-"""What the sequence benchmarks share: their data, timing, and the writing of results."""
+"""What the sequence benchmarks share: their data, and the writing of results."""
 
 import argparse
 import gzip
-import multiprocessing
 import re
-import resource
-import sys
-import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
 
 import pandas as pd
 
-RESULTS = Path("results")
-Row = dict[str, Any]
-T = TypeVar("T")
+from benchmarks.harness import RESULTS, Row
 
 
 @dataclass(frozen=True)
@@ -36,22 +28,6 @@ class Bible:
         )
         training, test = text[: -(2**16)], text[-(2**16) :]
         return cls(training, training[: -(2**14)], training[-(2**14) :], test)
-
-
-def timed(work: Callable[..., T], *arguments: Any, **keywords: Any) -> tuple[T, float]:
-    began = time.perf_counter()
-    return work(*arguments, **keywords), time.perf_counter() - began
-
-
-def isolated(work: Callable[..., Row], *arguments: Any) -> Row:
-    """Do the work in a fresh process, and add that process's peak memory to its row."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_with_peak_memory, work, *arguments).result()
-
-
-def _with_peak_memory(work: Callable[..., Row], *arguments: Any) -> Row:
-    row, unit = work(*arguments), 1 if sys.platform == "darwin" else 1024
-    return {**row, "peak GB": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9}
 
 
 def run(name: str, experiment: Callable[[Path], Iterable[Row]]) -> pd.DataFrame:

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from hmmlearn.hmm import CategoricalHMM
 
-from benchmarks.oom.harness import Bible, Row, run, timed
+from benchmarks.harness import Row, timed
+from benchmarks.oom.harness import Bible, run
 from ftrnn.oom import SequenceLearner, WordsOfLength
 
 STATES = 20

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.oom.harness import Row, run, timed
+from benchmarks.harness import Row, timed
+from benchmarks.oom.harness import run
 from ftrnn.oom import SequenceLearner, SequenceModel, read_pautomac, read_pautomac_model
 
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.oom.harness import Bible, Row, run, timed
+from benchmarks.harness import Row, timed
+from benchmarks.oom.harness import Bible, run
 from ftrnn.oom import SequenceLearner, SequenceModel, Stabiliser, WordsOfLength
 
 

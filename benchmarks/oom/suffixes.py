@@ -7,7 +7,8 @@ from time import perf_counter
 
 import numpy as np
 
-from benchmarks.oom.harness import Bible, Row, isolated, run
+from benchmarks.harness import Row, isolated
+from benchmarks.oom.harness import Bible, run
 from ftrnn.oom import FrequentWords, SequenceLearner, WordsOfLength
 
 DIMENSION = 180

@@ -6,7 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.oom.harness import RESULTS, Bible, Row, isolated, run, timed
+from benchmarks.harness import RESULTS, Row, isolated, timed
+from benchmarks.oom.harness import Bible, run
 from benchmarks.oom.slides import LEARNERS
 from ftrnn.cli import main
 from ftrnn.oom import SequenceModel

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from itertools import product
 
-from benchmarks.oom.harness import Row, tabulate
+from benchmarks.harness import Row
+from benchmarks.oom.harness import tabulate
 from ftrnn.oom import HiddenMarkovModel, SequenceLearner, SequenceModel, WordsOfLength
 
 STATES, MODELS = 5, 20

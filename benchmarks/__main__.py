@@ -1,0 +1,22 @@
+"""`python -m benchmarks NAME ...` runs one benchmark."""
+
+import runpy
+import sys
+
+NAMES = {
+    "fleets": "real.fleets",
+    "command": "real.command",
+    "transfer": "real.simulated",
+    "race": "speed.race",
+    "single": "speed.single",
+    "product": "speed.product",
+    "scale": "speed.scale",
+    "latency": "speed.latency",
+    "cluster": "speed.cluster",
+    "paper": "paper.suite",
+}
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or sys.argv[1] not in NAMES:
+        sys.exit(f"usage: python -m benchmarks {{{','.join(NAMES)}}} [--help]")
+    runpy.run_module(f"benchmarks.{NAMES[sys.argv.pop(1)]}", run_name="__main__", alter_sys=True)

@@ -1,0 +1,63 @@
+"""What all benchmarks share: timing, peak memory, and results that are stored as they come."""
+
+import json
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pandas as pd
+
+RESULTS = Path("results")
+Row = dict[str, Any]
+T = TypeVar("T")
+
+
+def timed(work: Callable[..., T], *arguments: Any, **keywords: Any) -> tuple[T, float]:
+    began = time.perf_counter()
+    return work(*arguments, **keywords), time.perf_counter() - began
+
+
+def isolated(work: Callable[..., Row], *arguments: Any) -> Row:
+    """Do the work in a fresh process, and add that process's peak memory to its row."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_with_peak_memory, work, *arguments).result()
+
+
+def peak_gigabytes(who: int = resource.RUSAGE_SELF) -> float:
+    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+
+
+def _with_peak_memory(work: Callable[..., Row], *arguments: Any) -> Row:
+    return {**work(*arguments), "peak GB": peak_gigabytes()}
+
+
+class Journal:
+    """Rows by key, one line of JSON each, so that a killed run resumes. Delete the file to measure afresh."""
+
+    def __init__(self, name: str, folder: Path = RESULTS) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._path = folder / f"{name}.jsonl"
+        lines = self._path.read_text().splitlines() if self._path.exists() else []
+        self.rows: dict[str, Row] = dict(json.loads(line) for line in lines if line.endswith("}]"))
+
+    def put(self, key: str, row: Row) -> None:
+        self.rows[key] = row
+        with self._path.open("a") as file:
+            file.write("\n" + json.dumps([key, row]))
+
+    def measured(self, labels: Row, work: Callable[..., Row], *arguments: Any) -> Row:
+        key = json.dumps(labels)
+        if key not in self.rows:
+            self.put(key, work(*arguments))
+            brief = {name: value for name, value in self.rows[key].items() if not isinstance(value, list)}
+            print(labels, brief, file=sys.stderr)
+        return labels | self.rows[key]
+
+
+def show(table: pd.DataFrame) -> None:
+    print(table.to_string(na_rep="", float_format="{:.4g}".format), end="\n\n")

@@ -1,0 +1,87 @@
+"""Training problems that ftrnn and its peers share: data, architecture and start."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pytensor.tensor as pt
+
+from benchmarks.real import datasets
+from ftrnn import nn
+from ftrnn.data import CartPole, MountainCar, simulate
+from ftrnn.data.episodes import Layout
+from ftrnn.fleet.dataset import Dataset, Named, record_of
+from ftrnn.optimize import Problem
+from ftrnn.optimize.objective import Objective
+
+Values = dict[str, np.ndarray]
+
+# Systems, hidden units, and the thesis's limit on CG steps.
+SIMULATED = {
+    "cart-pole, 2 systems": ([CartPole(0.5), CartPole(1.0)], 10, 150),
+    "cart-pole, 5 systems": ([CartPole(length) for length in (0.5, 0.6, 0.7, 0.8, 0.9)], 20, 150),
+    "mountain car": ([MountainCar(0.001), MountainCar(0.003)], 5, 50),
+}
+NAMES = (*SIMULATED, "battery")
+
+
+@dataclass
+class Case:
+    """Data is first rows, inputs, targets, mask and systems, with as many windows of each system, in order."""
+
+    net: nn.Sensor | nn.Simulator
+    training: list[np.ndarray]
+    validation: list[np.ndarray]
+    thesis_cg_steps: int = 150
+
+    @cached_property
+    def problem(self) -> Problem:
+        first, inputs, targets, mask, system = symbols = [pt.matrix(), *pt.tensor3s(3), pt.lvector()]
+        run = nn.Recurrence(self.net.step, self.net.start, inputs, first=first, system=system)
+        return Problem(symbols, run, nn.squared_error(targets, mask))
+
+    @property
+    def values(self) -> Values:
+        return {parameter.name: parameter.get_value() for parameter in self.net.parameters}
+
+    def errors(self, snapshots: list[Values]) -> list[float]:
+        """The mean squared validation error, by one judge for all."""
+        objective = Objective(self.problem, self.net.parameters, np.float64)
+        tiles = list(objective.examples(self.validation).draw(None, np.random.default_rng(0)))
+        vectors = [objective.space.pack([x[p.name] for p in self.net.parameters]) for x in snapshots]
+        with np.errstate(all="ignore"):
+            losses = np.nan_to_num([objective.loss(vector, tiles) for vector in vectors], nan=np.inf)
+        return (2 * losses / self.validation[3].sum((1, 2)).mean()).tolist()
+
+
+def load(name: str, seed: int, data_folder: Path | None = None) -> Case:
+    rng = np.random.default_rng(seed)
+    if name == "battery":
+        real = datasets.load("battery-0C", data_folder)
+        data = _windows(real.sources, Layout(real.inputs, real.outputs), False, (144, 72), (4000, 250))
+        for part in data:
+            part[3] /= 144
+        return Case(
+            nn.Sensor(2, 1, 16, 4, nn.Architecture.named("default", simulator=False), rng, memory=36), *data
+        )
+    systems, hidden, cg_steps = SIMULATED[name]
+    logs = {str(at): simulate(system, 20_000, rng) for at, system in enumerate(systems)}
+    layout = Layout(systems[0].inputs, systems[0].states)
+    factors = {"transition": nn.Factored(hidden), "drive": nn.Factored(1)}
+    net = nn.Simulator(len(layout.targets), 1, hidden, len(systems), rng=rng, **factors)
+    return Case(net, *_windows(logs, layout, True, (10, 0), (10_000, 2500)), cg_steps)
+
+
+def _windows(
+    logs: Named, layout: Layout, simulator: bool, frame: tuple[int, int], counts: tuple[int, int]
+) -> list[list[np.ndarray]]:
+    data, parts = Dataset.of(record_of(logs, layout, simulator), simulator, np.ones(len(logs))), []
+    for held_out, count in zip((False, True), counts, strict=True):
+        windows = data.windows(data.rows(0, held_out), *frame)
+        each = [np.flatnonzero(windows.systems == system) for system in range(len(logs))]
+        chosen = np.concatenate([own[np.arange(count) * len(own) // count] for own in each])
+        parts.append(
+            [*(np.nan_to_num(column[chosen]) for column in windows.columns()), windows.systems[chosen]]
+        )
+    return parts
