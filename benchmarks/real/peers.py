@@ -105,7 +105,6 @@ PEERS: dict[str, Callable[[Case, int], list[np.ndarray]]] = {
     "GRU, target only": partial(recurrent, sharing="target only"),
     "GRU, pooled + one-hot, 3 seeds": partial(recurrent, sharing="one-hot", members=3),
     "GRU, fine-tuned": fine_tuned,
-    "GRU, 300 s": recurrent_within,
 }
 
 

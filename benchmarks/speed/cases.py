@@ -28,7 +28,7 @@ NAMES = (*SIMULATED, "battery")
 
 @dataclass
 class Case:
-    """Data is first rows, inputs, targets, mask and systems, with as many windows of each system, in order."""
+    """Data is first rows, inputs, targets, mask and systems, with equally many windows of each system."""
 
     net: nn.Sensor | nn.Simulator
     training: list[np.ndarray]

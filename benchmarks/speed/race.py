@@ -67,7 +67,7 @@ def race(name: str, method: str, seed: int, seconds: float, folder: Path | None,
 
 
 def summary(runs: pd.DataFrame, seconds: float) -> pd.DataFrame:
-    """Medians over seeds. "sooner" is the peers' time over ftrnn's to their error; 0 if it did not get there."""
+    """Medians. "sooner" is the peers' time over ftrnn's to their error; 0 if it never got there."""
     rows = []
     for (name, _), group in runs.groupby(["case", "seed"], sort=False):
         errors, ours = group.set_index("method")["error"], group[group.method == "ftrnn"].iloc[0]

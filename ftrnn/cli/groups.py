@@ -105,7 +105,7 @@ class Modelling:
     warmup: Annotated[int | None, Option(help=f"Unscored steps before them. {_CHOSEN}")] = None
     l2: Annotated[float | None, Option(help=f"Weight decay. {_CHOSEN}")] = None
     pull: Annotated[float | None, Option(help=f"The asymmetric penalty, in labelled rows. {_CHOSEN}")] = None
-    members: Annotated[int | None, Option(help="Networks to average. Default: 10 to fit, 3 to compare.")] = (
+    members: Annotated[int | None, Option(help="Networks to average. Default: 5 to fit, 3 to compare.")] = (
         None
     )
     restarts: Annotated[int, Option(help="Make each member the best of this many fits.")] = 1

@@ -37,7 +37,7 @@ def fit(
     """Learn a soft sensor or a simulator from the logs of one system or of a fleet."""
     groups.check_outputs([output, plot], logs)
     groups.check_plot(plot)
-    model = modelling.estimator(reading, running.seed, members=10)
+    model = modelling.estimator(reading, running.seed, members=5)
     from ftrnn.fleet.checkpoints import discard
 
     systems, weights = reading.read(logs, model), _weights(weight or [])
@@ -113,9 +113,7 @@ def compare(
     if as_json:
         print(json.dumps({**vars(result), "table": records(result.table)}, indent=1))
     else:
-        show(
-            f"{target}: trained on {result.training_labels:,} labels, tested on the last {result.test_labels:,}"
-        )
+        show(f"{target}: {result.training_labels:,} labels to train on, then {result.test_labels:,} to test")
         table = result.table.assign(shares=result.table["shares"].map({True: "yes", False: "no"}))
         show_table(list(table), table.itertuples(index=False))
         show(result.verdict)

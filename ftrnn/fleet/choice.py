@@ -11,7 +11,8 @@ from ftrnn.fleet.workshop import Workshop
 
 SEARCH_SHARE, TRAINING_SHARE = 0.4, 0.85  # of a time budget, from its start
 
-_GAIN = 0.97  # a costlier candidate must lower the error to this share
+# A candidate must lower the error to this share; a longer window, which costs far more, to a smaller one.
+_GAIN, _WINDOW_GAIN = 0.97, 0.9
 _EXPECTED_PILOTS = 8
 
 
@@ -27,7 +28,7 @@ class Habits:
     updates: int
 
 
-SENSOR = Habits([(16, 8), (48, 24), (144, 72), (432, 216)], 1e-4, 10, 10.0, 60, 120)
+SENSOR = Habits([(16, 8), (48, 24), (144, 72), (432, 216)], 5e-5, 6, 10.0, 50, 120)
 SIMULATOR = Habits([(10, 0), (30, 0), (90, 0)], 1e-7, 100, 0.1, 80, 300)
 
 
@@ -68,10 +69,10 @@ def search(workshop: Workshop, options: Options) -> Pilot:
         finished += 1
         workshop.resources.report(SEARCH_SHARE * min(finished / _EXPECTED_PILOTS, 1), "choosing settings")
 
-    def best_of(best: Pilot, recipes: Sequence[Recipe]) -> Pilot:
+    def best_of(best: Pilot, recipes: Sequence[Recipe], gain: float = _GAIN) -> Pilot:
         results = workshop.run([task(recipe) for recipe in recipes], SEARCH_SHARE, done)
         for recipe, trained in zip(recipes, results, strict=True):
-            if trained and Pilot(recipe, trained).badness < (best.badness[0], _GAIN * best.badness[1]):
+            if trained and Pilot(recipe, trained).badness < (best.badness[0], gain * best.badness[1]):
                 best = Pilot(recipe, trained)
         return best
 
@@ -80,9 +81,9 @@ def search(workshop: Workshop, options: Options) -> Pilot:
     longest = np.diff(data.record.bounds).max()
     frames = [(window, warmup) for window, warmup in _frames(options, data.simulator)[1:] if window < longest]
     ladder = [replace(start, window=window, warmup=warmup) for window, warmup in frames]
-    best = best_of(best, ladder[:2])
-    if len(ladder) > 2 and best.recipe != start:
-        best = best_of(best, ladder[2:])
+    best = best_of(best, ladder[:2], _WINDOW_GAIN)
+    if len(ladder) > 2 and best.recipe == ladder[1]:
+        best = best_of(best, ladder[2:], _WINDOW_GAIN)
     if options.l2 is None:
         penalties = (start.l2 * habits.l2_step, start.l2 / habits.l2_step)
         best = best_of(best, [replace(best.recipe, l2=l2) for l2 in penalties])

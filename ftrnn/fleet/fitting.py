@@ -21,6 +21,9 @@ from ftrnn.fleet.training import Recipe, Task, Trained
 from ftrnn.fleet.workshop import Workshop
 from ftrnn.optimize import Stop
 
+# Of a source's own parameters about the fleet's mean: tight, so that what can be shared is shared.
+_SOURCE_VARIANCE = 0.002
+
 
 @dataclass(frozen=True)
 class Member:
@@ -36,10 +39,13 @@ def fit(workshop: Workshop, layout: Layout, names: list[str], options: Options) 
 def choose_recipe(workshop: Workshop, options: Options) -> tuple[Recipe, Pilot]:
     pilot, data = choice.search(workshop, options), workshop.data
     recipe, weights = pilot.recipe, pilot.trained.weights
-    if options.pull is None and _has_targets(workshop, weights) and not (workshop.cut or pilot.badness[0]):
+    if options.pull is not None:
+        return recipe, pilot
+    noise = _noise([Member(0, pilot.trained)], workshop)
+    recipe = replace(recipe, source_pull=noise / _SOURCE_VARIANCE, target_pull=noise / _SOURCE_VARIANCE)
+    if _has_targets(workshop, weights) and not (workshop.cut or pilot.badness[0]):
         blueprint = workshop.blueprint.sized(recipe.hidden, recipe.warmup)
         try:
-            noise = _noise([Member(0, pilot.trained)], workshop)
             pull = transfer.cross_validated_pull(blueprint, recipe, weights, noise, data, workshop.resources)
             recipe = replace(recipe, target_pull=pull)
         except KeyboardInterrupt:

@@ -26,7 +26,7 @@ class Options:
     warmup: int | None = None
     l2: float | None = None
     pull: float | None = None
-    members: int = 10
+    members: int = 5
     restarts: int = 1
     updates: int | None = None
     optimizer: Settings | None = None

@@ -92,7 +92,7 @@ def _start(blueprint: Blueprint, systems: int, rng: np.random.Generator) -> Weig
 def _settings(recipe: Recipe, updates: int) -> Settings:
     batch = max(_MIN_BATCH, _BATCH_LABELS // recipe.window)
     most = _MAX_BATCH_GROWTH * batch
-    settings = Settings(max_updates=updates, patience=max(20, updates // 5), damping=_DAMPING)
+    settings = Settings(max_updates=updates, patience=max(20, updates // 6), damping=_DAMPING)
     return replace(settings, gradient_batch=batch, max_batch=most, validation_batch=2 * batch)
 
 
