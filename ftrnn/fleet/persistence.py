@@ -53,6 +53,8 @@ def from_stored(stored: Stored, cell: Cell | None) -> Model:
     check_count("hidden", recipe.hidden, 1, limits.MAX_HIDDEN)
     check_count("window", recipe.window, 1, limits.MAX_WINDOW)
     check_count("warmup", recipe.warmup, 0, limits.MAX_WINDOW)
+    if not all(isinstance(x, int | float) and x >= 0 for x in (*vars(recipe).values(), facts["noise"])):
+        raise ValueError("a setting is not a number")
     design = cell if facts["architecture"] is None else Architecture.from_json(facts["architecture"])
     if design is None:
         raise ModelFileError("this model has a cell of your own: open it with load(path, architecture=...).")

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.scalar as ps
+from pytensor.compile import Mode
 from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph import Apply, Constant, Op, Variable
 from pytensor.graph.op import HasInnerGraph
@@ -85,11 +86,14 @@ def _dtype(variable: Variable, precision: Any) -> np.dtype:
 
 def _case_by_case(node: Apply, precision: Any) -> Kernel:
     """Any other operation, by PyTensor's own implementation."""
-    if isinstance(node.op, HasInnerGraph):  # a `scan` is worth compiling
+    if isinstance(node.op, HasInnerGraph):  # a `scan` needs a linker; compiling its derivatives takes minutes
         free = [x if isinstance(x, Constant) else x.type() for x in node.inputs]
         given = [index for index, x in enumerate(free) if not isinstance(x, Constant)]
         compiled = pytensor.function(
-            [free[index] for index in given], node.op(*free, return_list=True), on_unused_input="ignore"
+            [free[index] for index in given],
+            node.op(*free, return_list=True),
+            Mode("py", "fast_compile"),
+            on_unused_input="ignore",
         )
 
         def perform(values: list[Any]) -> list[Any]:

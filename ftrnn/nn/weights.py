@@ -10,6 +10,8 @@ from ftrnn.errors import InputError
 from ftrnn.nn.initial import spectral_radius
 from ftrnn.nn.parameters import Parameter, is_per_system, parameter
 
+MAX_RANK = 2048
+
 
 @dataclass(frozen=True)
 class PlainWeight:
@@ -65,8 +67,8 @@ class Factored:
     rank: int | None = None
 
     def __post_init__(self) -> None:
-        if self.rank is not None and not (isinstance(self.rank, Integral) and self.rank >= 1):
-            raise InputError(f"the rank must be a whole number of at least 1, not {self.rank!r}.")
+        if self.rank is not None and not (isinstance(self.rank, Integral) and 1 <= self.rank <= MAX_RANK):
+            raise InputError(f"the rank must be a whole number from 1 to {MAX_RANK:,}, not {self.rank!r}.")
 
     def build(self, name: str, value: np.ndarray, systems: int, rng: np.random.Generator) -> Weight:
         """Every system starts at `value`; if the rank is too low for that, at a projection as strong."""

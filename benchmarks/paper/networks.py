@@ -1,0 +1,81 @@
+"""The thesis's networks, each derived once in a process and restarted for every fit."""
+
+import time
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+
+from ftrnn import nn
+from ftrnn.optimize import HessianFree, Problem, Settings
+
+Columns = list[np.ndarray]  # first rows, inputs, targets, weights and systems
+
+
+def architecture(model: str, simulator: bool, ranks: Sequence[int]) -> nn.Architecture:
+    if model == "FTRNN":
+        return nn.Architecture(**dict(zip(("transition", "drive"), map(nn.Factored, ranks), strict=False)))
+    return nn.Architecture.named(model, simulator=simulator)
+
+
+class Network:
+    def __init__(self, design: nn.Architecture, simulator: bool) -> None:
+        net = (nn.Simulator if simulator else nn.Sensor)(1, 1, 1, 2, design)
+        self.parameters = net.parameters
+        self.own = [x for x in net.parameters if nn.is_per_system(x)]
+        self._strength = pytensor.shared(np.float64(0))
+        self._sources = pytensor.shared(np.zeros(2))
+        first, inputs, targets, weights, system = self._symbols = [pt.matrix(), *pt.tensor3s(3), pt.lvector()]
+        self._run = lambda system: nn.Recurrence(net.step, net.start, inputs, first=first, system=system)
+        penalty = self._strength * nn.asymmetric(self.own, self._sources, 1 - self._sources)
+        self._problem = Problem(
+            self._symbols, self._run(system), nn.squared_error(targets, weights), penalty=penalty
+        )
+
+    def start_as(self, net: nn.Sensor | nn.Simulator, penalty: float = 0.0) -> None:
+        """The `penalty` holds the other systems to the first."""
+        for parameter, fresh in zip(self.parameters, net.parameters, strict=True):
+            parameter.set_value(fresh.get_value())
+        self._strength.set_value(penalty)
+        self._sources.set_value(np.eye(max([1, *(len(x.get_value()) for x in self.own)]))[0])
+
+    def train(
+        self,
+        parameters: list,
+        training: Columns,
+        validation: Columns,
+        settings: Settings,
+        seed: int,
+        seconds: float,
+    ) -> dict[str, float]:
+        began = time.perf_counter()
+        optimizer = HessianFree(self._problem, parameters, settings)
+        result = optimizer.fit(training, validation, rng=seed, max_seconds=seconds)
+        # The first update also derives the graphs, if this is the process's first such fit.
+        deriving = result.history[0].seconds if result.history else 0.0
+        seconds = time.perf_counter() - began - deriving
+        return {"validation": result.validation, "seconds": seconds, "updates": len(result.history)}
+
+    @cached_property
+    def predict(self) -> Callable[[np.ndarray, np.ndarray, int], np.ndarray]:
+        system = pt.lscalar()
+        return pytensor.function(
+            [*self._symbols[:2], system], self._run(system).outputs, on_unused_input="ignore"
+        )
+
+
+@cache
+def network(model: str, simulator: bool) -> Network:
+    return Network(architecture(model, simulator, (1, 1) if simulator else (1,)), simulator)
+
+
+def joined(sets: Sequence[Sequence[np.ndarray]], weights: Sequence[float], scored_from: int = 0) -> Columns:
+    """Upsampling a system is giving its windows more weight. The loss stays a mean over (upsampled) windows."""
+    first, inputs, targets = map(np.concatenate, zip(*sets, strict=True))
+    systems = np.repeat(np.arange(len(sets)), [len(part[0]) for part in sets])
+    shares = np.asarray(weights, float)[systems]
+    mask = np.zeros_like(targets)
+    mask[:, scored_from:] = (shares / shares.mean())[:, None, None]
+    return [first, inputs, targets, mask, systems]
