@@ -38,16 +38,18 @@ class Checkpoints:
                 own = tuple(facts["per_system"])
                 weights = Weights(tuple(arrays[f"weights/{at}"] for at in range(len(own))), own)
                 return Trained(
-                    weights, Stop[facts["stop"]], facts["score"], facts["diverged"], arrays["history"]
+                    weights, Stop[facts["stop"]], arrays["log_errors"], facts["diverged"], arrays["history"]
                 )
         except ModelFileError:
             return None
 
     def put(self, task: Task, trained: Trained) -> None:
-        facts = {"stop": trained.stop.name, "score": trained.score, "diverged": trained.diverged}
+        facts = {"stop": trained.stop.name, "diverged": trained.diverged}
         arrays = {f"weights/{at}": array for at, array in enumerate(trained.weights.arrays)}
         stored = storage.Stored(
-            _KIND, {**facts, "per_system": trained.weights.is_own}, {**arrays, "history": trained.history}
+            _KIND,
+            {**facts, "per_system": trained.weights.is_own},
+            {**arrays, "history": trained.history, "log_errors": trained.log_errors},
         )
         self._folder.mkdir(parents=True, exist_ok=True)
         storage.write(self._path(task), stored)

@@ -13,7 +13,7 @@ SEARCH_SHARE, TRAINING_SHARE = 0.4, 0.85  # of a time budget, from its start
 
 # A candidate must lower the error to this share; a longer window, which costs far more, to a smaller one.
 _GAIN, _WINDOW_GAIN = 0.97, 0.9
-_EXPECTED_PILOTS = 8
+_EXPECTED_PILOTS = 9
 
 
 @dataclass(frozen=True)
@@ -21,25 +21,20 @@ class Habits:
     """Where the search starts, and its ladders. Simulators fit far more closely, so need weaker penalties."""
 
     frames: Sequence[tuple[int, int]]  # window and warm-up
-    l2: float
-    l2_step: float
+    l2s: Sequence[float]
     pull: float
     pilot_updates: int
     updates: int
 
 
-SENSOR = Habits([(16, 8), (48, 24), (144, 72), (432, 216)], 5e-5, 6, 10.0, 50, 120)
-SIMULATOR = Habits([(10, 0), (30, 0), (90, 0)], 1e-7, 100, 0.1, 80, 300)
+SENSOR = Habits([(16, 8), (48, 24), (144, 72), (432, 216)], (5e-5, 3e-4, 1e-5), 10.0, 50, 120)
+SIMULATOR = Habits([(10, 0), (30, 0), (90, 0)], (1e-7, 1e-5, 1e-9), 0.1, 60, 200)
 
 
 @dataclass(frozen=True)
 class Pilot:
     recipe: Recipe
     trained: Trained
-
-    @property
-    def badness(self) -> tuple[bool, float]:
-        return self.trained.diverged, self.trained.score
 
 
 def habits_of(simulator: bool) -> Habits:
@@ -48,7 +43,7 @@ def habits_of(simulator: bool) -> Habits:
 
 def first_recipe(options: Options, simulator: bool) -> Recipe:
     habits = habits_of(simulator)
-    l2, pull = _given(options.l2, habits.l2), _given(options.pull, habits.pull)
+    l2, pull = _given(options.l2, habits.l2s[0]), _given(options.pull, habits.pull)
     window, warmup = _frames(options, simulator)[0]
     return Recipe(int(options.hidden or 16), window, warmup, l2, min(pull, habits.pull), pull)
 
@@ -72,24 +67,37 @@ def search(workshop: Workshop, options: Options) -> Pilot:
     def best_of(best: Pilot, recipes: Sequence[Recipe], gain: float = _GAIN) -> Pilot:
         results = workshop.run([task(recipe) for recipe in recipes], SEARCH_SHARE, done)
         for recipe, trained in zip(recipes, results, strict=True):
-            if trained and Pilot(recipe, trained).badness < (best.badness[0], gain * best.badness[1]):
+            if trained and _beats(trained, best.trained, gain):
                 best = Pilot(recipe, trained)
         return best
 
+    def with_best_l2(best: Pilot) -> Pilot:
+        others = [l2 for l2 in habits.l2s if l2 != best.recipe.l2 and options.l2 is None]
+        return best_of(best, [replace(best.recipe, l2=l2) for l2 in others])
+
+    # The penalty comes first: a longer window trains more slowly, and could win by overfitting less.
     start = first_recipe(options, data.simulator)
-    best = Pilot(start, workshop.first(task(start), TRAINING_SHARE))
+    best = short = with_best_l2(Pilot(start, workshop.first(task(start), TRAINING_SHARE)))
     longest = np.diff(data.record.bounds).max()
     frames = [(window, warmup) for window, warmup in _frames(options, data.simulator)[1:] if window < longest]
-    ladder = [replace(start, window=window, warmup=warmup) for window, warmup in frames]
-    best = best_of(best, ladder[:2], _WINDOW_GAIN)
-    if len(ladder) > 2 and best.recipe == ladder[1]:
-        best = best_of(best, ladder[2:], _WINDOW_GAIN)
-    if options.l2 is None:
-        penalties = (start.l2 * habits.l2_step, start.l2 / habits.l2_step)
-        best = best_of(best, [replace(best.recipe, l2=l2) for l2 in penalties])
+    ladder = [replace(best.recipe, window=window, warmup=warmup) for window, warmup in frames]
+    last = max(len(ladder) - 1, 1)  # the costliest is tried only if the one before it wins
+    best = best_of(best, ladder[:last], _WINDOW_GAIN)
+    if best.recipe in ladder[last - 1 : last]:
+        best = best_of(best, ladder[last:], _WINDOW_GAIN)
+    if best is not short:
+        best = with_best_l2(best)
     if options.hidden is None:
         best = best_of(best, [replace(best.recipe, hidden=hidden) for hidden in (8, 24)])
     return best
+
+
+def _beats(candidate: Trained, incumbent: Trained, gain: float) -> bool:
+    """By the `gain`, and by a standard error: one lucky stretch of rows does not decide."""
+    if candidate.diverged != incumbent.diverged:
+        return incumbent.diverged
+    differences = candidate.log_errors - incumbent.log_errors
+    return bool(differences.mean() < min(np.log(gain), -differences.std() / np.sqrt(len(differences))))
 
 
 def _frames(options: Options, simulator: bool) -> list[tuple[int, int]]:

@@ -43,7 +43,7 @@ def choose_recipe(workshop: Workshop, options: Options) -> tuple[Recipe, Pilot]:
         return recipe, pilot
     noise = _noise([Member(0, pilot.trained)], workshop)
     recipe = replace(recipe, source_pull=noise / _SOURCE_VARIANCE, target_pull=noise / _SOURCE_VARIANCE)
-    if _has_targets(workshop, weights) and not (workshop.cut or pilot.badness[0]):
+    if _has_targets(workshop, weights) and not (workshop.cut or pilot.trained.diverged):
         blueprint = workshop.blueprint.sized(recipe.hidden, recipe.warmup)
         try:
             pull = transfer.cross_validated_pull(blueprint, recipe, weights, noise, data, workshop.resources)

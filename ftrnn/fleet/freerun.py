@@ -17,6 +17,7 @@ HORIZONS = 2 ** np.arange(10)
 _SENSOR_RUN = (250, 1000)  # scored steps, and the steps before them
 _STEPS = 100_000  # simulated in one evaluation, for each member
 _CASES = 1024
+_STRETCHES, _STRETCH_ROWS = 20, 250  # at most, and at least
 
 
 @dataclass(frozen=True)
@@ -47,16 +48,20 @@ def free_run(network: Network, weights: Weights, data: Dataset, fold: int, steps
     return FreeRun(np.concatenate(predicted, 1), *map(np.concatenate, rest))
 
 
-def free_run_score(network: Network, weights: Weights, data: Dataset, fold: int) -> tuple[float, bool]:
-    """The geometric mean over horizons of the mean squared error, and whether the run diverged."""
+def free_run_errors(network: Network, weights: Weights, data: Dataset, fold: int) -> tuple[np.ndarray, bool]:
+    """The log of the mean squared error at each horizon, or in each stretch of rows; and if it diverged."""
     run = free_run(network, weights, data, fold)
     diverged = not (np.abs(run.predicted) < DIVERGED + np.nanmax(np.abs(run.measured))).all()
     known = ~np.isnan(run.measured)
     errors = np.nan_to_num(run.predicted[0] - run.measured, nan=DIVERGED).clip(-DIVERGED, DIVERGED) * known
     shares = data.weights[run.systems]
-    totals, counts = (np.bincount(run.bins, shares * x.sum(1)) for x in (errors**2, known))
+    stretches = (shares.cumsum() / shares.sum() * min(_STRETCHES, len(shares) / _STRETCH_ROWS) - 1e-9).astype(
+        int
+    )
+    parts = run.bins if data.simulator else stretches
+    totals, counts = (np.bincount(parts, shares * x.sum(1)) for x in (errors**2, known))
     means = totals[counts > 0] / counts[counts > 0]
-    return float(np.exp(np.log(means + 1e-30).mean())), diverged
+    return np.log(means + 1e-30), diverged
 
 
 def _evenly(windows: Windows, most: int) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from ftrnn.data.windows import Windows
 from ftrnn.errors import InputError
 from ftrnn.fleet.dataset import Dataset
-from ftrnn.fleet.freerun import free_run_score
+from ftrnn.fleet.freerun import free_run_errors
 from ftrnn.fleet.limits import MAX_PARAMETERS
 from ftrnn.fleet.network import Blueprint, Weights
 from ftrnn.optimize import HessianFree, Settings, Stop
@@ -47,9 +47,13 @@ class Task:
 class Trained:
     weights: Weights
     stop: Stop
-    score: float  # on the held-out fold in free run; lower is better
+    log_errors: np.ndarray  # on parts of the held-out fold, in free run
     diverged: bool
     history: np.ndarray  # (updates, 2): the training and the validation loss
+
+    @property
+    def score(self) -> float:
+        return float(self.log_errors.mean())
 
     @property
     def complete(self) -> bool:
@@ -79,7 +83,7 @@ def train(job: tuple[Blueprint, Dataset], task: Task) -> Trained:
     )
     weights = Weights.of(network.parameters)
     history = np.array([(update.training, update.validation) for update in result.history]).reshape(-1, 2)
-    return Trained(weights, result.stop, *free_run_score(network, weights, data, task.fold), history)
+    return Trained(weights, result.stop, *free_run_errors(network, weights, data, task.fold), history)
 
 
 def _start(blueprint: Blueprint, systems: int, rng: np.random.Generator) -> Weights:

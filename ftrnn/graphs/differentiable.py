@@ -29,6 +29,28 @@ def simplified(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Funct
     return graph
 
 
+def pushforward(
+    outputs: Sequence[Variable], inputs: Sequence[Variable], tangents: Sequence[Variable]
+) -> list[Variable]:
+    """The R-operator, as the pullback of the pullback.
+
+    PyTensor's `pushforward` does the same, but loses a tangent where two inputs share a gradient (a + b).
+    """
+    cotangents = [x.type() for x in outputs]
+    pushed = _pullback(_pullback(outputs, inputs, cotangents), cotangents, tangents)
+    shapes_only = {u: x.zeros_like() for u, x in zip(cotangents, outputs, strict=True)}
+    return graph_replace(pushed, shapes_only, strict=False) if pushed else []
+
+
+def _pullback(
+    outputs: Sequence[Variable], inputs: Sequence[Variable], cotangents: Sequence[Variable]
+) -> list[Variable]:
+    if not outputs or not inputs:
+        return [x.zeros_like() for x in inputs]
+    # Copies keep an output that is also an input, or is listed twice, apart from its twin.
+    return pullback([x.copy() for x in outputs], list(inputs), list(cotangents), disconnected_inputs="ignore")
+
+
 class Differentiable:
     """`outputs` as a function of `varying` and `fixed` inputs, on stacked values.
 
@@ -75,6 +97,13 @@ class Differentiable:
         return self._partial_pulls[count]
 
     @cached_property
+    def tangent(self) -> "Differentiable":
+        """The first output's J v, from the varying inputs, v and the fixed ones: for second derivatives."""
+        tangents, fixed = [x.type() for x in self._varying], self._inputs[len(self._varying) :]
+        pushed = pushforward(self._outputs[:1], self._varying, tangents)
+        return Differentiable(self._varying, [*tangents, *fixed], pushed, self._precision)
+
+    @cached_property
     def _forward(self) -> Kernel:
         return program(*self._stages[0], self._precision)
 
@@ -83,17 +112,9 @@ class Differentiable:
         """The inputs and outputs of the forward pass, the pushforward and the pullback."""
         tangents = [x.type() for x in self._varying]
         cotangents = [x.type() for x in self._outputs]
-        # Copies keep an output that is also an input, or is listed twice, apart from its twin.
         outputs = [x.copy() for x in self._outputs]
-        if outputs and self._varying:
-            pulled = pullback(outputs, self._varying, cotangents, disconnected_inputs="ignore")
-            # The R-operator as the pullback of the pullback. PyTensor's `pushforward` does the same, but
-            # loses a tangent where two inputs have one gradient, as in a + b; copies keep them apart.
-            pushed = pullback([x.copy() for x in pulled], cotangents, tangents, disconnected_inputs="ignore")
-            shapes_only = {u: x.zeros_like() for u, x in zip(cotangents, outputs, strict=True)}
-            pushed = graph_replace(pushed, shapes_only, strict=False)
-        else:
-            pushed, pulled = [x.zeros_like() for x in outputs], [x.zeros_like() for x in self._varying]
+        pushed = pushforward(outputs, self._varying, tangents)
+        pulled = _pullback(outputs, self._varying, cotangents)
         graph = simplified([*self._inputs, *tangents, *cotangents], [*outputs, *pushed, *pulled])
 
         inputs, tangents, cotangents = _sections(graph.inputs, len(self._inputs), len(tangents))

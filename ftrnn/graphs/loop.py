@@ -1,6 +1,8 @@
 """The fast path: a recurrence's step, looped over time on stacked values, with its derivatives."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from pytensor.tensor.basic import ScalarFromTensor
 from pytensor.tensor.subtensor import Subtensor
 
 from ftrnn.graphs.cutting import shared_variables, unchanging
-from ftrnn.graphs.differentiable import Differentiable, Values
+from ftrnn.graphs.differentiable import Differentiable, Values, pushforward
 from ftrnn.graphs.recurrence import Trace
 
 
@@ -80,20 +82,36 @@ class Loop:
     """
 
     def __init__(
-        self,
-        trace: Trace,
-        varying: Sequence[SharedVariable],
-        fixed: Sequence[SharedVariable],
-        precision: Any,
+        self, trace: Trace, varying: Sequence[Variable], fixed: Sequence[Variable], precision: Any
     ) -> None:
         readings = own_rows(trace)
         self.own = frozenset(readings)
-        self.parts = len(trace.state)
+        self.parts = parts = len(trace.state)
         local = {x: readings[x][0].type() if x in readings else x.type() for x in [*varying, *fixed]}
         graphs = clone_replace(trace.graphs, {read: local[x] for x in local for read in readings.get(x, [x])})
-        inputs = [local[x] for x in varying], [*(local[x] for x in fixed), trace.system]
-        self.start = Piece(graphs[: self.parts], [], trace.first, *inputs, precision)
-        self.step = Piece(graphs[self.parts :], trace.state, trace.row, *inputs, precision)
+        self._trace = replace(trace, started=graphs[:parts], stepped=graphs[parts:-1], output=graphs[-1])
+        self._varying, self._fixed = [local[x] for x in varying], [local[x] for x in fixed]
+        self._precision = precision
+        inputs = self._varying, [*self._fixed, trace.system]
+        self.start = Piece(graphs[:parts], [], trace.first, *inputs, precision)
+        self.step = Piece(graphs[parts:], trace.state, trace.row, *inputs, precision)
+
+    @cached_property
+    def tangent(self) -> "Loop":
+        """The recurrence whose output is J v, with v between the varying values and the fixed ones."""
+        trace, varying = self._trace, self._varying
+        tangents, state = [x.type() for x in varying], [x.type() for x in trace.state]
+        *stepped, output = pushforward(
+            [*trace.stepped, trace.output], [*varying, *trace.state], [*tangents, *state]
+        )
+        doubled = replace(
+            trace,
+            started=[*trace.started, *pushforward(trace.started, varying, tangents)],
+            state=[*trace.state, *state],
+            stepped=[*trace.stepped, *stepped],
+            output=output,
+        )
+        return Loop(doubled, varying, [*tangents, *self._fixed], self._precision)
 
     def run(self, given: Values, state: Values, inputs: np.ndarray) -> tuple[Values, np.ndarray]:
         """The last state and all outputs, from `step.given`."""

@@ -1,13 +1,12 @@
 """The mean loss's gradient, curvature products and sketches, from one forward pass."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ftrnn.graphs.differentiable import Values
-from ftrnn.graphs.stacked import single, stack
+from ftrnn.graphs.stacked import stack
 from ftrnn.optimize.batches import Tile
 from ftrnn.optimize.objective import Objective
 from ftrnn.optimize.passes import Linearised
@@ -57,28 +56,12 @@ class Linearisation:
 
     def hessian(self, vector: np.ndarray, structural: float = 0.0) -> np.ndarray:
         """(exact Hessian + structural * J_h' J_h) v."""
-        function, _ = self._objective.derived.whole_gradient
-        tangents = self._objective.whole(vector, self._objective.precision)
-        product = np.zeros(self._space.size)
-        for (tile, model, _, _), saved in zip(self._parts, self._second_order, strict=True):
-            product += self._space.pack([x.sum(0).T for x in function.push(*saved, *tangents)])
-            if structural:
-                outputs, hidden = model.push(self._tangents(vector, tile))
-                self._add(product, model.pull(np.zeros_like(outputs), _held(hidden, tile, structural)), tile)
+        product = self.gauss_newton(vector, structural)
+        for tile, _, slope, _ in self._parts:  # the rest is the gradient of slope . J v
+            local, tangents = self._objective.local(self._vector, tile.systems), self._tangents(vector, tile)
+            given = [*local[: len(tangents)], *tangents, *local[len(tangents) :]]
+            self._add(product, self._objective.derived.model.linearise_tangent(given, tile).pull(slope), tile)
         return product
-
-    @cached_property
-    def _second_order(self) -> list[Values]:
-        function, constants = self._objective.derived.whole_gradient
-        precision = self._objective.precision
-        given = [
-            *self._objective.whole(self._vector, precision),
-            *(single(x.get_value(), precision) for x in constants),
-        ]
-        return [
-            function.linearise(*given, *tile.data, tile.shares.astype(precision))[1]
-            for tile, *_ in self._parts
-        ]
 
     def bend(self, step: np.ndarray) -> np.ndarray:
         """J' H (f(x + step) - f(x) - J step): the gradient that the outputs' curving along `step` adds."""

@@ -65,9 +65,9 @@ class Objective:
         """The mean loss, without the penalty."""
         return sum(self.tile_loss(self.outputs(vector, tile), tile) for tile in tiles)
 
-    def whole(self, vector: np.ndarray, precision: Any = np.float64) -> Values:
+    def whole(self, vector: np.ndarray) -> Values:
         """Every parameter whole, stacked as the same for all cases."""
-        return [single(value, precision) for value in self.space.unpack(vector)]
+        return [single(value, np.float64) for value in self.space.unpack(vector)]
 
     def penalty(self, anchor: np.ndarray) -> "Penalty":
         return Penalty(self, anchor, [*self.whole(anchor), *self._penalty_constants])

@@ -30,6 +30,8 @@ class Pass(Protocol):
 
     def outputs(self, local: Values, tile: Tile) -> np.ndarray: ...
     def linearise(self, local: Values, tile: Tile) -> Linearised: ...
+    def linearise_tangent(self, local: Values, tile: Tile) -> Linearised:
+        """Of J v, where `local` has v after the varying values."""
 
 
 class RecurrentPass:
@@ -51,6 +53,9 @@ class RecurrentPass:
     def linearise(self, local: Values, tile: Tile) -> Linearised:
         return linearise(self._loop, local, tile.systems, *self._arrange(*tile.data))
 
+    def linearise_tangent(self, local: Values, tile: Tile) -> Linearised:
+        return linearise(self._loop.tangent, local, tile.systems, *self._arrange(*tile.data))
+
 
 class GraphPass:
     own: frozenset[SharedVariable] = frozenset()
@@ -71,6 +76,9 @@ class GraphPass:
 
     def linearise(self, local: Values, tile: Tile) -> Linearised:
         return _LinearisedGraph(self._function, local, tile.data)
+
+    def linearise_tangent(self, local: Values, tile: Tile) -> Linearised:
+        return _LinearisedGraph(self._function.tangent, local, tile.data)
 
 
 class _LinearisedGraph:

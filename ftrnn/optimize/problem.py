@@ -1,7 +1,6 @@
 """What to minimise, as graphs."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -60,7 +59,7 @@ class Derived:
     """A problem's functions and their derivatives with respect to `parameters`."""
 
     def __init__(self, problem: Problem, parameters: list[SharedVariable], precision: Any) -> None:
-        self._problem, self._parameters, self._precision = problem, parameters, precision
+        self._problem, self._parameters = problem, parameters
         model = problem.model
         self.system: int | TensorVariable = 0
         self.model: Pass
@@ -76,7 +75,7 @@ class Derived:
             self.model = GraphPass(problem.inputs, graphs, parameters, self.model_constants, precision)
             outputs = graphs[0].type()
 
-        self._shares = pt.vector("shares")
+        shares = pt.vector("shares")
         losses = self._losses(outputs)
         _check_inputs([losses, problem.penalty], [*problem.inputs, outputs])
         if not set(shared_variables([losses])).isdisjoint(parameters):
@@ -88,8 +87,8 @@ class Derived:
         self.loss_constants = self._constants([losses])
         data = [*self.loss_constants, *problem.inputs]
         self.losses = Differentiable([], [outputs, *data], [losses], precision)
-        slope = grad((losses * self._shares).sum(), outputs)
-        self.loss_slope = Differentiable([outputs], [*data, self._shares], [slope], precision)
+        slope = grad((losses * shares).sum(), outputs)
+        self.loss_slope = Differentiable([outputs], [*data, shares], [slope], precision)
 
         # What the penalty holds constant stays at the point where the update began, in the line search too.
         anchors = [parameter.type() for parameter in parameters]
@@ -99,15 +98,6 @@ class Derived:
         self.penalty = Differentiable([], [*parameters, *given], [penalty], np.float64)
         slopes = grad(penalty.astype("float64"), parameters, disconnected_inputs="ignore")
         self.penalty_slope = Differentiable(parameters, given, slopes, np.float64)
-
-    @cached_property
-    def whole_gradient(self) -> tuple[Differentiable, list[SharedVariable]]:
-        """The gradient of the whole graph and the constants it reads. Its pushforward is the Hessian."""
-        total = (self._losses(self._whole_graphs()[0]) * self._shares).sum()
-        constants = self._constants([total])
-        slopes = grad(total, self._parameters, disconnected_inputs="ignore")
-        given = [*constants, *self._problem.inputs, self._shares]
-        return Differentiable(self._parameters, given, slopes, self._precision), constants
 
     def _whole_graphs(self) -> list[TensorVariable]:
         model, hidden = self._problem.model, self._problem.hidden

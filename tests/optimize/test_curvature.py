@@ -25,14 +25,13 @@ EXAMPLES = 5
 
 
 class Case:
-    def __init__(self, name, whole_graph=False):
+    def __init__(self, name):
         rng, net = np.random.default_rng(1), NETS[name]()
         first, inputs, target, mask, system = symbols = [pt.matrix(), *pt.tensor3s(3), pt.lvector()]
         run = nn.Recurrence(net.step, net.start, inputs, first=first, system=system)
         self.data = [rng.standard_normal((EXAMPLES, 2)), *rng.standard_normal((2, EXAMPLES, 3, 2))]
         self.data += [rng.integers(0, 3, (EXAMPLES, 3, 2)) / 2, np.array([1, 0, 1, 1, 0])]
-        model, hidden = (run.outputs, run.hidden) if whole_graph else (run, None)
-        problem = Problem(symbols, model, nn.squared_error(target, mask), hidden=hidden)
+        problem = Problem(symbols, run, nn.squared_error(target, mask))
         self.objective = Objective(problem, net.parameters, np.float64)
         self.at, self.vector = 0.5 * rng.standard_normal((2, self.objective.space.size))
         self._scan = pytensor.function(
@@ -103,8 +102,9 @@ def test_the_mean_sketch_inverts_the_damped_matrix(case):
     assert np.linalg.norm(solved - case.vector) < 0.1 * np.linalg.norm(case.vector)
 
 
-def test_the_exact_hessian_product_is_the_change_of_the_gradient():
-    case = built("ftrnn")
+@pytest.mark.parametrize("name", ["ftrnn", "sensor"])
+def test_the_exact_hessian_product_is_the_change_of_the_gradient(name):
+    case = built(name)
     up, down = (case.linearised(case.at + h * case.vector).gradient()[1] for h in (1e-6, -1e-6))
     held = (case.matrix(0.3) - case.matrix(0)) @ case.vector
     np.testing.assert_allclose(
@@ -112,8 +112,19 @@ def test_the_exact_hessian_product_is_the_change_of_the_gradient():
     )
 
 
-def test_a_scan_given_as_any_graph_has_the_same_product():
-    case = built("ftrnn", whole_graph=True)
-    np.testing.assert_allclose(
-        case.linearised().gauss_newton(case.vector, 0.3), case.matrix(0.3) @ case.vector, atol=1e-7
-    )
+def test_a_users_own_scan_has_the_same_product_as_the_fast_path():
+    rng, (inputs, target), start = np.random.default_rng(0), pt.tensor3s(2), pt.matrix()
+    matrix = nn.parameter(rng.standard_normal((2, 2)), "matrix")
+
+    def step(row, hidden):
+        return pt.tanh(hidden @ matrix + row)
+
+    scanned = pytensor.scan(step, inputs.swapaxes(0, 1), start, return_updates=False).swapaxes(0, 1)
+    looped = nn.Recurrence(lambda h, x, _: (step(x, h),) * 2, lambda first, _: first, inputs, first=start)
+    data, products = [rng.standard_normal((4, 2)), *rng.standard_normal((2, 4, 3, 2))], []
+    for model in (scanned, looped):
+        problem = Problem([start, inputs, target], model, nn.squared_error(target))
+        objective = Objective(problem, [matrix], np.float64)
+        tiles = objective.examples(data).draw(None, np.random.default_rng(0))
+        products.append(Linearisation(objective, np.arange(4) / 4, tiles).gauss_newton(np.ones(4)))
+    np.testing.assert_allclose(*products, atol=1e-12)

@@ -1,0 +1,50 @@
+"""What a user waits for: starting, deriving graphs, predicting, and the demo. Run with an empty compile cache."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks.harness import timed
+from benchmarks.speed.scale import INPUTS, log_of
+from ftrnn import SoftSensor
+from ftrnn.fleet import prediction
+
+
+def main() -> None:
+    model = SoftSensor(INPUTS, ["y"], hidden=16, window=16, l2=1e-5, members=1, updates=1)
+    log = log_of(500, 0)
+    other = replace(model, hidden=7, window=5), {name: log for name in "abc"}
+    first, again, resized = (timed(x.fit, logs, jobs=1)[1] for x, logs in ((model, log), (model, log), other))
+    print(
+        f"a fit of one update: {first:.2f} s the first time, {again:.2f} s again, {resized:.2f} s at other sizes"
+    )
+
+    long = log_of(2 * 10**6, 0)
+    cold, warm = (len(long) / timed(model.predict, long)[1] for _ in range(2))
+    short = long[: prediction._COMPILED_FROM // 2]
+    looped = len(short) / timed(model.predict, short)[1]
+    print(
+        f"one stream, 16 units: {warm:.3g} steps a second ({cold:.3g} with compiling, {looped:.3g} in NumPy)"
+    )
+
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, "model"))
+        log.to_csv(Path(folder, "log.csv"))
+        empty = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={folder}/cache", "NUMBA_CACHE_DIR": folder}
+        for arguments, runs in (
+            (["demo"], 1),
+            (["--help"], 5),
+            (["predict", "model", "log.csv", "-o", "out.csv"], 3),
+        ):
+            command = [sys.executable, "-m", "ftrnn", *arguments]
+            options = {"cwd": folder, "env": empty, "check": True, "capture_output": True}
+            print(
+                f"ftrnn {arguments[0]}: {min(timed(subprocess.run, command, **options)[1] for _ in range(runs)):.2f} s"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""One Gauss-Newton product, beside jitted JAX that is also linearised once and in single precision."""
+
+import timeit
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from benchmarks.harness import Row, show
+from benchmarks.speed import cases, jax_peers
+from ftrnn.graphs.stacked import stepping
+from ftrnn.optimize.curvature import Linearisation
+from ftrnn.optimize.objective import Objective
+
+_WINDOWS = 5000
+
+
+def best_time(work: Callable[[], object]) -> float:
+    return min(timeit.repeat(work, number=3, repeat=15)) / 3
+
+
+def measure(name: str, peak_rate: float) -> Row:
+    case, rng = cases.load(name, 0), np.random.default_rng(0)
+    data, parameters = [x[:: len(x) // _WINDOWS] for x in case.training], case.net.parameters
+    objective = Objective(case.problem, parameters, np.float32)
+    direction = {x.name: rng.standard_normal(x.get_value().shape) for x in parameters}
+    at, vector = (objective.space.pack(list(x.values())) for x in (case.values, direction))
+    ours = Linearisation(objective, at, objective.examples(data).draw(None, rng))
+
+    (first, inputs, _, mask), outputs = jax_peers.by_system(data), jax_peers.outputs_of(case)
+    values, tangent = jax.tree.map(jnp.float32, (case.values, direction))
+    _, push = jax.linearize(lambda values: outputs(values, first, inputs), values)
+
+    @jax.jit
+    def theirs(push: Callable, tangent: cases.Values, mask: jax.Array) -> cases.Values:
+        return jax.linear_transpose(push, tangent)(mask * push(tangent) / _WINDOWS)[0]
+
+    expected = objective.space.pack([theirs(push, tangent, mask)[x.name] for x in parameters])
+    np.testing.assert_allclose(ours.gauss_newton(vector), expected, atol=1e-3 * np.abs(expected).max())
+    with stepping():
+        seconds = best_time(lambda: ours.gauss_newton(vector))
+    peer = best_time(lambda: jax.block_until_ready(theirs(push, tangent, mask)))
+    hidden, (_, steps, states) = len(case.values["bias"]), data[2].shape
+    # Each way, two products with the transition and with the read-out and one with the drive.
+    operations = 2 * 2 * _WINDOWS * steps * hidden * (2 * hidden + 2 * states + 1)
+    times = {"ftrnn ms": 1e3 * seconds, "JAX ms": 1e3 * peer, "ratio": peer / seconds}
+    return {"case": name, **times, "share of matmul rate": operations / seconds / peak_rate}
+
+
+def main() -> None:
+    matrix = np.ones((1024, 1024), np.float32)
+    rate = 2 * 1024**3 / best_time(lambda: matrix @ matrix)
+    print(f"float32 matrix multiplication: {rate / 1e9:.0f} GFLOP/s")
+    show(pd.DataFrame(measure(name, rate) for name in cases.SIMULATED).set_index("case"))
+
+
+if __name__ == "__main__":
+    main()
