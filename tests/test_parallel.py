@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from ftrnn import parallel
 from ftrnn.errors import InputError
 from ftrnn.parallel import run_many
+from tests.fleets import heaters
 
 MATRIX = np.random.default_rng(0).normal(size=(60, 60))
 
@@ -85,6 +86,7 @@ def test_errors_and_deaths_in_workers_reach_the_caller(two_cores):
 INTERRUPTED = """
 import sys, time, joblib
 from ftrnn.parallel import run_many
+from tests.fleets import heaters
 joblib.cpu_count = lambda: 2
 try:
     for _ in run_many(lambda _, seconds: time.sleep(seconds), None, [600, 0], jobs=2):
@@ -154,3 +156,18 @@ def test_a_scheduler_that_refuses_or_never_answers_is_an_input_error(monkeypatch
             own.listen()
         with pytest.raises(InputError, match="cannot reach"):
             list(run_many(solve, MATRIX, range(2), scheduler=f"127.0.0.1:{own.getsockname()[1]}"))
+
+
+def test_a_fit_on_a_cluster_equals_the_local_one_though_a_worker_is_killed(cluster, sensor, tmp_path):
+    with Client(cluster, set_as_default=False) as client:
+        client.wait_for_workers(2)
+        victims = list(client.run(os.getpid).values())[:1]
+
+    def kill_one(done, note):
+        if note.startswith("trained") and victims:
+            os.kill(victims.pop(), signal.SIGKILL)
+
+    sensor.set_params(members=6, updates=10).fit(heaters(), jobs=1).save(tmp_path / "local")
+    sensor.fit(heaters(), scheduler=cluster.scheduler_address, progress=kill_one).save(tmp_path / "remote")
+    assert not victims
+    assert (tmp_path / "remote").read_bytes() == (tmp_path / "local").read_bytes()

@@ -69,9 +69,13 @@ def _cart_pole(cells: pd.DataFrame) -> Claim:
     naive, with_id = (error.Naive < error.RNN).loc[:625], error["RNN+ID"] < error.Naive
     ours = (
         f"the RNN is {degrades:.3g} times worse at 156 than at 1,250, with {spread(cells.loc['RNN', 156])}; "
-        f"Naive beats it at {naive.sum()} of {len(naive)} sizes; RNN+ID beats Naive at {with_id.sum()} of {len(with_id)}"
+        f"Naive beats it at {naive.sum()} of {len(naive)} sizes; RNN+ID beats Naive at {with_id.sum()} of "
+        f"{len(with_id)}"
     )
-    paper = "4.4 cart-pole: the RNN degrades fast (here: 10 times) below 1,250; Naive beats it up to 625; RNN+ID beats Naive"
+    paper = (
+        "4.4 cart-pole: the RNN degrades fast (here: 10 times) below 1,250; Naive beats it up to 625; "
+        "RNN+ID beats Naive"
+    )
     return Claim(2, paper, ours, degrades > 10 and naive.all() and with_id.all())
 
 
@@ -81,10 +85,14 @@ def _mountain_car(cells: pd.DataFrame) -> Claim:
     naive = (error.Naive / error.drop(columns="Naive").max(axis=1)).median()
     wins = error.index[error["RNN+ID"] < error.RNN].tolist()
     ours = (
-        f"{gain:.3g} times, the RNN at {spread(cells.loc['RNN', 156])}; Naive is {naive:.3g} times the next worst "
+        f"{gain:.3g} times, the RNN at {spread(cells.loc['RNN', 156])}; Naive is {naive:.3g} times the "
+        "next worst "
         f"(median over sizes); RNN+ID beats the RNN at {wins or 'no size'}"
     )
-    paper = "4.4 mountain car: at 156 the FTRNN is over 10 times better than the RNN; Naive is orders of magnitude (here: 100 times) worse; RNN+ID beats the RNN only at 156"
+    paper = (
+        "4.4 mountain car: at 156 the FTRNN is over 10 times better than the RNN; Naive is orders of "
+        "magnitude (here: 100 times) worse; RNN+ID beats the RNN only at 156"
+    )
     return Claim(3, paper, ours, gain > 10 and naive > 100 and wins == [156])
 
 

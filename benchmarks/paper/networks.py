@@ -72,7 +72,7 @@ def network(model: str, simulator: bool) -> Network:
 
 
 def joined(sets: Sequence[Sequence[np.ndarray]], weights: Sequence[float], scored_from: int = 0) -> Columns:
-    """Upsampling a system is giving its windows more weight. The loss stays a mean over (upsampled) windows."""
+    """Upsampling a system gives its windows more weight; the loss stays a mean over windows."""
     first, inputs, targets = map(np.concatenate, zip(*sets, strict=True))
     systems = np.repeat(np.arange(len(sets)), [len(part[0]) for part in sets])
     shares = np.asarray(weights, float)[systems]

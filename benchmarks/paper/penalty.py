@@ -51,7 +51,8 @@ def findings(run: Run, effort: Effort) -> Findings:
     cuts = {cell: 1 - car.error[cell] / car.error[0, cell[1]] for cell in ((1e-3, 312), (1e-2, 156))}
     sixth = Claim(
         6,
-        "4.5 mountain car: the penalty cuts the error by 76 % at 312 (1e-3) and 83 % at 156 (1e-2) (here: by half at least)",
+        "4.5 mountain car: the penalty cuts the error by 76 % at 312 (1e-3) and 83 % at 156 (1e-2) "
+        "(here: by half at least)",
         "; ".join(
             f"{cut:.0%} at {cell[1]}, from {spread(car.loc[0, cell[1]])} to {spread(car.loc[cell])}"
             for cell, cut in cuts.items()

@@ -37,7 +37,7 @@ class Setup:
 
 @dataclass(frozen=True)
 class Fit:
-    """Train on `systems`, the last with `windows` examples. Test on `tested`, after adapting if `transfer`."""
+    """Train on `systems`, the last with `windows` examples. Test on `tested`, after any `transfer`."""
 
     setup: Setup
     model: str

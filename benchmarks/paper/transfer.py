@@ -84,7 +84,8 @@ def findings(run: Run, effort: Effort) -> Findings:
         ),
         _joined(
             8,
-            "4.6: FTRNN < RNN+ID < Naive, inside and outside the sources' range; an RNN on 156 windows is useless (here: 10 times the FTRNN's error)",
+            "4.6: FTRNN < RNN+ID < Naive, inside and outside the sources' range; an RNN on 156 windows "
+            "is useless (here: 10 times the FTRNN's error)",
             order,
         ),
         _speed(pd.DataFrame(times)),
@@ -122,7 +123,8 @@ def _order(name: str, few: pd.DataFrame, sources: tuple[float, ...]) -> tuple[st
 def _speed(times: pd.DataFrame) -> Claim:
     ratios = times / times.loc["adapting"]
     ours = "; ".join(
-        f"{name}: {times[name].adapting:.2g} s, {ratio.RNN:.0f} times faster than the same optimiser's RNN and at least "
+        f"{name}: {times[name].adapting:.2g} s, {ratio.RNN:.0f} times faster than the same optimiser's "
+        "RNN and at least "
         f"{ratio.iloc[0]:.0f} times faster than the thesis preset's, stopped at {times[name].iloc[0]:.0f} s"
         for name, ratio in ratios.items()
     )

@@ -117,8 +117,10 @@ def findings(run: Run, effort: Effort) -> Findings:
     means = cells.groupby("model").mean()
     claim = Claim(
         10,
-        "5: linear models fail; FTRNN and RNN+ID are about 10 times (here: 5) better than the RNN, Naive is worse than it, and the FTRNN is best at every size",
-        f"ensembles (members), mean over sizes: {', '.join(f'{name} {spread(cell)}' for name, cell in means.iterrows())}; "
+        "5: linear models fail; FTRNN and RNN+ID are about 10 times (here: 5) better than the RNN, Naive "
+        "is worse than it, and the FTRNN is best at every size",
+        "ensembles (members), mean over sizes: "
+        f"{', '.join(f'{name} {spread(cell)}' for name, cell in means.iterrows())}; "
         f"{gain:.2g} times better than the RNN; the FTRNN is best at {wins.sum()} of {len(wins)} sizes",
         gain > 5
         and wins.all()

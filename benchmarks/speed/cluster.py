@@ -20,7 +20,8 @@ def main() -> None:
             model.set_params(members=2, updates=1).fit(logs)  # each worker derives its graphs
             seconds.append(timed(model.set_params(members=24, updates=50).fit, logs)[1])
     print(
-        f"24 members: {seconds[0]:.1f} s on one worker, {seconds[1]:.1f} s on two; ratio {seconds[0] / seconds[1]:.2f}"
+        f"24 members: {seconds[0]:.1f} s on one worker, {seconds[1]:.1f} s on two; ratio "
+        f"{seconds[0] / seconds[1]:.2f}"
     )
 
 

@@ -1,4 +1,4 @@
-"""What a user waits for: starting, deriving graphs, predicting, and the demo. Run with an empty compile cache."""
+"""What a user waits for: starting, deriving graphs, predicting, and the demo."""
 
 import os
 import subprocess
@@ -19,7 +19,8 @@ def main() -> None:
     other = replace(model, hidden=7, window=5), {name: log for name in "abc"}
     first, again, resized = (timed(x.fit, logs, jobs=1)[1] for x, logs in ((model, log), (model, log), other))
     print(
-        f"a fit of one update: {first:.2f} s the first time, {again:.2f} s again, {resized:.2f} s at other sizes"
+        f"a fit of one update: {first:.2f} s the first time, {again:.2f} s again, {resized:.2f} s at "
+        "other sizes"
     )
 
     long = log_of(2 * 10**6, 0)
@@ -42,7 +43,8 @@ def main() -> None:
             command = [sys.executable, "-m", "ftrnn", *arguments]
             options = {"cwd": folder, "env": empty, "check": True, "capture_output": True}
             print(
-                f"ftrnn {arguments[0]}: {min(timed(subprocess.run, command, **options)[1] for _ in range(runs)):.2f} s"
+                f"ftrnn {arguments[0]}: "
+                f"{min(timed(subprocess.run, command, **options)[1] for _ in range(runs)):.2f} s"
             )
 
 

@@ -1,4 +1,4 @@
-"""Time per update as rows, window length and systems grow; memory at 1e7 rows; a model of 30,000 parameters."""
+"""Time per update as rows, window length and systems grow; memory at 1e7 rows; a large model."""
 
 import warnings
 
@@ -77,7 +77,8 @@ def main() -> None:
     for name, sizes in growth.items():
         times = np.array([seconds_per_update(*size) for size in sizes])
         print(
-            f"{name} times 10: {(1e3 * times).round()} ms an update, ratios {(times[1:] / times[:-1]).round(1)}",
+            f"{name} times 10: {(1e3 * times).round()} ms an update, ratios "
+            f"{(times[1:] / times[:-1]).round(1)}",
             flush=True,
         )
     print("1e7 rows of 10 columns:", isolated(long_log), flush=True)
