@@ -14,6 +14,7 @@ SEARCH_SHARE, TRAINING_SHARE = 0.4, 0.85  # of a time budget, from its start
 # A candidate must lower the error to this share; a longer window, which costs far more, to a smaller one.
 _GAIN, _WINDOW_GAIN = 0.97, 0.9
 _EXPECTED_PILOTS = 9
+_PILOT_UPDATES, _UPDATES = 40, 120
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,10 @@ class Habits:
     frames: Sequence[tuple[int, int]]  # window and warm-up
     l2s: Sequence[float]
     pull: float
-    pilot_updates: int
-    updates: int
 
 
-SENSOR = Habits([(16, 8), (48, 24), (144, 72), (432, 216)], (5e-5, 3e-4, 1e-5), 10.0, 50, 120)
-SIMULATOR = Habits([(10, 0), (30, 0), (90, 0)], (1e-7, 1e-5, 1e-9), 0.1, 60, 200)
+SENSOR = Habits([(16, 8), (48, 24), (144, 72), (432, 216)], (5e-5, 3e-4, 1e-5), 10.0)
+SIMULATOR = Habits([(10, 0), (30, 0), (90, 0)], (1e-7, 1e-5, 1e-9), 0.1)
 
 
 @dataclass(frozen=True)
@@ -37,20 +36,20 @@ class Pilot:
     trained: Trained
 
 
-def habits_of(simulator: bool) -> Habits:
+def _habits_of(simulator: bool) -> Habits:
     return SIMULATOR if simulator else SENSOR
 
 
 def first_recipe(options: Options, simulator: bool) -> Recipe:
-    habits = habits_of(simulator)
+    habits = _habits_of(simulator)
     l2, pull = _given(options.l2, habits.l2s[0]), _given(options.pull, habits.pull)
     window, warmup = _frames(options, simulator)[0]
     return Recipe(int(options.hidden or 16), window, warmup, l2, min(pull, habits.pull), pull)
 
 
 def search(workshop: Workshop, options: Options) -> Pilot:
-    data, habits = workshop.data, habits_of(workshop.data.simulator)
-    updates = min(habits.pilot_updates, options.updates or habits.updates)
+    data, habits = workshop.data, _habits_of(workshop.data.simulator)
+    updates = min(_PILOT_UPDATES, options.updates or _UPDATES)
     optimizer = options.optimizer and replace(
         options.optimizer, max_updates=min(updates, options.optimizer.max_updates)
     )
@@ -80,16 +79,25 @@ def search(workshop: Workshop, options: Options) -> Pilot:
     best = short = with_best_l2(Pilot(start, workshop.first(task(start), TRAINING_SHARE)))
     longest = np.diff(data.record.bounds).max()
     frames = [(window, warmup) for window, warmup in _frames(options, data.simulator)[1:] if window < longest]
-    ladder = [replace(best.recipe, window=window, warmup=warmup) for window, warmup in frames]
-    last = max(len(ladder) - 1, 1)  # the costliest is tried only if the one before it wins
-    best = best_of(best, ladder[:last], _WINDOW_GAIN)
-    if best.recipe in ladder[last - 1 : last]:
-        best = best_of(best, ladder[last:], _WINDOW_GAIN)
+    last = max(len(frames) - 1, 1)
+
+    def with_best_window(best: Pilot, frames: Sequence[tuple[int, int]]) -> Pilot:
+        return best_of(best, [replace(best.recipe, window=x, warmup=y) for x, y in frames], _WINDOW_GAIN)
+
+    best = with_best_window(best, frames[:last])
     if best is not short:
         best = with_best_l2(best)
     if options.hidden is None:
         best = best_of(best, [replace(best.recipe, hidden=hidden) for hidden in (8, 24)])
+    # The costliest window is tried once, and only if the one before it has won.
+    if (best.recipe.window, best.recipe.warmup) in frames[last - 1 : last]:
+        best = with_best_window(best, frames[last:])
     return best
+
+
+def updates_for(recipe: Recipe) -> int:
+    """An update on long windows sees more rows, so fewer are needed."""
+    return round(_UPDATES * min(1, (100 / recipe.window) ** 0.5))
 
 
 def _beats(candidate: Trained, incumbent: Trained, gain: float) -> bool:
@@ -101,7 +109,7 @@ def _beats(candidate: Trained, incumbent: Trained, gain: float) -> bool:
 
 
 def _frames(options: Options, simulator: bool) -> list[tuple[int, int]]:
-    frames = habits_of(simulator).frames
+    frames = _habits_of(simulator).frames
     if options.window is not None:
         frames = [(options.window, 0 if simulator else max(options.window // 2, frames[0][1]))]
     return [(int(window), int(_given(options.warmup, warmup))) for window, warmup in frames]

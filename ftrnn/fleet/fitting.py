@@ -97,7 +97,7 @@ def fit_recipe(
 
 def _train_members(workshop: Workshop, options: Options, recipe: Recipe) -> list[Member]:
     """Members hold out the folds in turn, so that together they learn from every row."""
-    updates = options.updates or choice.habits_of(workshop.data.simulator).updates
+    updates = options.updates or choice.updates_for(recipe)
     optimizer = options.optimizer and replace(
         options.optimizer, max_updates=options.updates or options.optimizer.max_updates
     )
