@@ -19,6 +19,8 @@ _RECHOICES = 3
 # The fleet's choice of prior yields to a system's own rows when their held-out error is this many times
 # both the sources' usual error and the lowest that another prior gives.
 _UNLIKE_SOURCES, _AVOIDABLE = 4.0, 2.0
+# A rehearsal has one source fewer than the real prior, so it undervalues the sources' covariance.
+_ROUND_HANDICAP = 1.1
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,8 @@ def choose(linear: Linear, spread: Spread, expected: np.ndarray | None, noise: f
         return 0, int(np.flatnonzero(own[0] <= 1.05 * own[0].min())[-1])
     own = own[: len(expected)]
     allowed = own <= max(_UNLIKE_SOURCES * noise, _AVOIDABLE * own.min())
-    sphere, pull = np.unravel_index(np.where(allowed, expected, np.inf).argmin(), own.shape)
+    handicapped = expected * np.where(SPHERES > 0.1, _ROUND_HANDICAP, 1)[: len(expected), None]
+    sphere, pull = np.unravel_index(np.where(allowed, handicapped, np.inf).argmin(), own.shape)
     return int(sphere), int(pull)
 
 

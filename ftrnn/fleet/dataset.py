@@ -24,6 +24,7 @@ Named = dict[str, list[pd.DataFrame]]
 _MIN_BLOCK = 200  # labelled rows
 # A target has under this share of the labels of the fleet's upper quartile, and at most this many.
 _TARGET_SHARE, _TARGET_LABELS = 0.25, 2500
+_MAX_UPSAMPLING = 30
 
 
 def named(logs: Logs, default: str | None = "system") -> Named:
@@ -91,9 +92,11 @@ class Dataset:
         # Settings are chosen on fold 0, so it has no say in the scaling.
         training = counted & (folds != 0)
         scalings = Scaling.of(record.inputs, training), Scaling.of(record.targets, training)
-        weights = weights / weights.max()
-        mean = np.average(weights, weights=record.per_system(record.labelled))
-        return cls(record, simulator, scalings, folds, weights / mean)
+        data = cls(record, simulator, scalings, folds, weights)
+        # As in the thesis, a target is upsampled to the sources' mean size.
+        upsampling = data.labels[~data.is_target].mean() / np.maximum(data.labels, 1)
+        weights = weights / weights.max() * np.where(data.is_target, upsampling.clip(1, _MAX_UPSAMPLING), 1)
+        return replace(data, weights=weights / np.average(weights, weights=data.labels))
 
     @cached_property
     def labels(self) -> np.ndarray:
