@@ -3,6 +3,7 @@
 import time
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -65,7 +66,12 @@ def fit_recipe(
     workshop.resources.report(TRAINING_SHARE, "measuring errors")
     blueprint = workshop.blueprint.sized(recipe.hidden, recipe.warmup)
     weights = Weights.joined([member.trained.weights for member in members])
-    calibration, ratios = calibrate(blueprint.network, weights, [member.fold for member in members], data)
+    measure = partial(calibrate, blueprint.network, weights, [member.fold for member in members], data)
+    try:
+        calibration, ratios = measure()
+    except KeyboardInterrupt:  # a model needs this much; a second Ctrl-C gives up
+        workshop.cut = Stop.INTERRUPTED
+        calibration, ratios = measure()
     settled = np.zeros((len(weights), DRAWS, weights.own.shape[2]))
     records = {name: data.record.of_system(at) for at, name in enumerate(names)}
     systems = {

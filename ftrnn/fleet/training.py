@@ -83,7 +83,12 @@ def train(job: tuple[Blueprint, Dataset], task: Task) -> Trained:
     )
     weights = Weights.of(network.parameters)
     history = np.array([(update.training, update.validation) for update in result.history]).reshape(-1, 2)
-    return Trained(weights, result.stop, *free_run_errors(network, weights, data, task.fold), history)
+    try:
+        return Trained(weights, result.stop, *free_run_errors(network, weights, data, task.fold), history)
+    except KeyboardInterrupt:  # only a second one loses the network
+        return Trained(
+            weights, Stop.INTERRUPTED, *free_run_errors(network, weights, data, task.fold), history
+        )
 
 
 def _start(blueprint: Blueprint, systems: int, rng: np.random.Generator) -> Weights:

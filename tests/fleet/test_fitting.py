@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from sklearn.base import clone
 
 from ftrnn import DataWarning, InputError, Simulator, SoftSensor
-from ftrnn.fleet import workshop
+from ftrnn.fleet import fitting, training, transfer, workshop
 from ftrnn.optimize import Settings, update
 from tests.fleets import NOISE, QUICK, heater, heaters, spring, springs
 
@@ -101,19 +101,28 @@ def test_a_system_of_no_weight_does_no_harm_and_only_ratios_count(weight):
     assert np.isfinite(model.predict(TEST, "wild", interval=0.9)).all(axis=None)
 
 
-@pytest.mark.parametrize("updates", [15, 40, 65])
-def test_ctrl_c_at_any_stage_keeps_a_working_model(updates, monkeypatch):
-    original, calls = update.Updater.update, iter(range(1000))
+@pytest.mark.parametrize(
+    ("owner", "name", "after"),
+    [
+        *((update.Updater, "update", updates) for updates in (15, 40, 65)),
+        (training, "free_run_errors", 0),
+        (fitting, "calibrate", 0),
+        (transfer, "rehearse", 0),
+    ],
+)
+def test_ctrl_c_at_any_stage_keeps_a_working_model(owner, name, after, monkeypatch):
+    original, calls = getattr(owner, name), iter(range(1000))
 
-    def interrupted(self, state):
-        if next(calls) == updates:
+    def interrupted(*arguments):
+        if next(calls) == after:
             raise KeyboardInterrupt
-        return original(self, state)
+        return original(*arguments)
 
-    monkeypatch.setattr(update.Updater, "update", interrupted)
+    monkeypatch.setattr(owner, name, interrupted)
     with pytest.warns(DataWarning, match="interrupted"):
         model = fitted(heaters())
-    assert (model.cut_short_, next(calls)) == (True, updates + 1)
+    assert model.cut_short_
+    assert next(calls) <= after + 2
     assert error(model, "b") < 3 * NOISE
 
 
