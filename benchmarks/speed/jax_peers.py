@@ -134,16 +134,15 @@ def lbfgs(case: Case, seconds: float) -> Run:
         return float(value), np.array(gradient, float)
 
     def after_step(vector: np.ndarray) -> None:
-        run.note(lambda: unravel(vector), last=run.elapsed >= seconds)
+        run.note(lambda: unravel(vector))
         if run.elapsed >= seconds:
             raise StopIteration
 
-    options, vector = (
-        {"maxcor": 50, "maxiter": 10**9, "maxfun": 10**9, "ftol": 0, "gtol": 0},
-        np.array(start, float),
-    )
+    options = {"maxcor": 50, "maxiter": 10**9, "maxfun": 10**9, "ftol": 0, "gtol": 0}
+    vector = np.array(start, float)
     while run.elapsed < seconds:  # rounding can fail a line search; it then starts again from there
         vector = minimize(
             evaluate, vector, method="L-BFGS-B", jac=True, callback=after_step, options=options
         ).x
+    run.note(lambda: unravel(vector), last=True)
     return run

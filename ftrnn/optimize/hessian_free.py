@@ -17,7 +17,7 @@ from ftrnn.optimize.update import State, Updater
 
 MAX_DAMPING = 1e12
 # Batches grow after this many updates without a better validation score.
-_STALL = 3
+_STALL = 6
 
 
 class HessianFree:

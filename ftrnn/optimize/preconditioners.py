@@ -13,8 +13,10 @@ Rows = Iterable[tuple[np.ndarray, np.ndarray]]
 
 # Above this many parameters for one system, a dense factorisation costs more than it saves.
 DENSE_LIMIT = 2500
-# Single-precision sums are exact to about this share of the diagonal; less damping is not definite.
-_ROUNDING = 2e-6
+# Sums are exact to about this share of the diagonal; less damping is not definite.
+_SINGLE_ROUNDING, _DOUBLE_ROUNDING = 2e-6, 1e-10
+# Double precision resolves flatter directions, and up to this many parameters it costs little.
+_DOUBLE_LIMIT = 300
 
 
 class Sketch(Protocol):
@@ -45,6 +47,7 @@ class DenseSketch:
         self._space = space
         shared, own = space.shared_size, space.own_size
         self.rows_wanted = max(shared + own, own * space.systems, 64)
+        self._double = shared + own <= _DOUBLE_LIMIT
         self._shared = np.zeros((shared, shared), order="F")  # the lower triangle
         self._own = np.zeros((space.systems, own, shared + own))
 
@@ -52,7 +55,8 @@ class DenseSketch:
         shared = self._space.shared_size
         self._shared *= 1 - weight
         self._own *= 1 - weight
-        for block, systems in rows:
+        for given, systems in rows:
+            block = given.astype(float) if self._double else given
             if shared:
                 columns = np.ascontiguousarray(block[:, :shared]).T
                 self._shared += blas.get_blas_funcs("syrk", [columns])(weight, columns, lower=True)
@@ -62,7 +66,7 @@ class DenseSketch:
                     self._own[system] += weight * (part[:, shared:].T @ part)
 
     def inverse(self, diagonal: np.ndarray) -> Operator:
-        rounding = _ROUNDING
+        rounding = _DOUBLE_ROUNDING if self._double else _SINGLE_ROUNDING
         while True:
             try:
                 return self._factored(diagonal, rounding)

@@ -17,6 +17,8 @@ MIN_DAMPING = 1e-12
 # The sketch is a running mean: each update draws a share of the rows it wants, and gives them this weight.
 _SKETCH_RENEWAL = 0.35
 _SKETCH_DRAW = 0.5
+# A small model wants few rows, which would miss rare events. It draws this share of the batch, up to a limit.
+_BATCH_DRAW, _MAX_BATCH_DRAW = 0.2, 500
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,8 @@ class Updater:
             return diagonal_inverse(model.squared_gradients(), diagonal)
         renewal = 1.0 if self._sketch is None else _SKETCH_RENEWAL
         self._sketch = self._sketch or sketch_for(self._objective.space)
-        tiles = self._training.draw(int(self._sketch.rows_wanted * _SKETCH_DRAW), self._rng, repeat=True)
+        rows = max(self._sketch.rows_wanted * _SKETCH_DRAW, min(self.batch * _BATCH_DRAW, _MAX_BATCH_DRAW))
+        tiles = self._training.draw(int(rows), self._rng, repeat=True)
         probed = Linearisation(self._objective, state.parameters, tiles)
         self._sketch.absorb(
             probed.sketch(self._rng, state.damping * self._settings.structural_damping), renewal
