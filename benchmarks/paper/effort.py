@@ -27,7 +27,7 @@ class Effort:
 
 PROFILES = {
     "quick": Effort(whole=False, restarts=2, updates=60),
-    "standard": Effort(whole=True, restarts=5, updates=150),
+    "standard": Effort(whole=True, restarts=5, updates=120),
     "full": Effort(whole=True, restarts=5, updates=10_000, thesis_optimizer=True),
 }
 # One cell of each experiment is also run with the paper's optimiser, against the clock.

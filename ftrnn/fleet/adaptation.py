@@ -14,11 +14,14 @@ from ftrnn.optimize.steps import levenberg_marquardt
 DRAWS = 4  # from each member's posterior
 
 _MAX_STEPS = 40
-_TOLERANCE = 1e-3
+_TOLERANCE = 1e-2
 _RECHOICES = 3
 # The fleet's choice of prior yields to a system's own rows when their held-out error is this many times
-# both the sources' usual error and the lowest that another prior gives.
-_UNLIKE_SOURCES, _AVOIDABLE = 4.0, 2.0
+# both the sources' usual error and the lowest that another prior gives. Blocks of one short log are alike,
+# so they flatter a weak prior, and the margin is wide.
+_UNLIKE_SOURCES, _AVOIDABLE = 4.0, 6.0
+# The shared weights have seen every rehearsed source, so a new system needs a little more pull than they do.
+_PULL_CREDIT = 0.98 ** np.arange(len(PULLS))
 # A rehearsal has one source fewer than the real prior, so it undervalues the sources' covariance.
 _ROUND_HANDICAP = 1.1
 
@@ -74,7 +77,7 @@ def choose(linear: Linear, spread: Spread, expected: np.ndarray | None, noise: f
         return 0, int(np.flatnonzero(own[0] <= 1.05 * own[0].min())[-1])
     own = own[: len(expected)]
     allowed = own <= max(_UNLIKE_SOURCES * noise, _AVOIDABLE * own.min())
-    handicapped = expected * np.where(SPHERES > 0.1, _ROUND_HANDICAP, 1)[: len(expected), None]
+    handicapped = expected * _PULL_CREDIT * np.where(SPHERES > 0.1, _ROUND_HANDICAP, 1)[: len(expected), None]
     sphere, pull = np.unravel_index(np.where(allowed, handicapped, np.inf).argmin(), own.shape)
     return int(sphere), int(pull)
 
