@@ -64,7 +64,8 @@ def train(job: tuple[Blueprint, Dataset], task: Task) -> Trained:
     (blueprint, data), recipe = job, task.recipe
     blueprint, rng = blueprint.sized(recipe.hidden, recipe.warmup), np.random.default_rng(task.seed)
     training = data.windows(data.rows(task.fold, held_out=False), recipe.window, recipe.warmup)
-    validation = data.windows(data.rows(task.fold, held_out=True), recipe.window, recipe.warmup, tiled=True)
+    frame = _validation_frame(recipe, data.simulator)
+    validation = data.windows(data.rows(task.fold, held_out=True), *frame, tiled=True)
     if not len(training) or not len(validation):
         raise InputError("too few rows: no unbroken stretch of states is left to train or validate on.")
 
@@ -74,7 +75,7 @@ def train(job: tuple[Blueprint, Dataset], task: Task) -> Trained:
     network.sources.set_value((~data.is_target).astype(float))
     pulls = np.where(data.is_target, recipe.target_pull, recipe.source_pull)
     network.pulls.set_value(pulls / (2 * data.labels.sum()))
-    settings = task.optimizer or _settings(recipe, task.updates)
+    settings = task.optimizer or _settings(recipe, task.updates, frame[0])
     result = HessianFree(network.problem, network.parameters, settings).fit(
         _columns(training, data),
         _columns(validation, data),
@@ -91,6 +92,11 @@ def train(job: tuple[Blueprint, Dataset], task: Task) -> Trained:
         )
 
 
+def _validation_frame(recipe: Recipe, simulator: bool) -> tuple[int, int]:
+    """A sensor is used long after its start, so early stopping judges it after a longer warm-up."""
+    return (recipe.window, recipe.warmup) if simulator else (2 * recipe.window, 4 * recipe.warmup)
+
+
 def _start(blueprint: Blueprint, systems: int, rng: np.random.Generator) -> Weights:
     one = Weights.of(blueprint.build(1, np.random.default_rng(0)).parameters)
     if (size := sum(x.size for x in one.arrays) + (systems - 1) * one.own.size) > MAX_PARAMETERS:
@@ -98,11 +104,12 @@ def _start(blueprint: Blueprint, systems: int, rng: np.random.Generator) -> Weig
     return Weights.of(blueprint.build(systems, rng).parameters)
 
 
-def _settings(recipe: Recipe, updates: int) -> Settings:
+def _settings(recipe: Recipe, updates: int, validation_window: int) -> Settings:
     batch = max(_MIN_BATCH, _BATCH_LABELS // recipe.window)
     most = _MAX_BATCH_GROWTH * batch
     settings = Settings(max_updates=updates, patience=max(20, updates // 6), damping=_DAMPING)
-    return replace(settings, gradient_batch=batch, max_batch=most, validation_batch=2 * batch)
+    judged = 2 * batch * recipe.window // validation_window
+    return replace(settings, gradient_batch=batch, max_batch=most, validation_batch=judged)
 
 
 def _columns(windows: Windows, data: Dataset) -> list[Column]:
