@@ -20,10 +20,9 @@ _RECHOICES = 3
 # both the sources' usual error and the lowest that another prior gives. Blocks of one short log are alike,
 # so they flatter a weak prior, and the margin is wide.
 _UNLIKE_SOURCES, _AVOIDABLE = 4.0, 6.0
-# The shared weights have seen every rehearsed source, so a new system needs a little more pull than they do.
-_PULL_CREDIT = 0.98 ** np.arange(len(PULLS))
 # A rehearsal has one source fewer than the real prior, so it undervalues the sources' covariance.
-_ROUND_HANDICAP = 1.1
+# The handicap scales only the error that few rows add to a source's own.
+_ROUND_HANDICAP = 0.15
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,10 @@ def choose(linear: Linear, spread: Spread, expected: np.ndarray | None, noise: f
         return 0, int(np.flatnonzero(own[0] <= 1.05 * own[0].min())[-1])
     own = own[: len(expected)]
     allowed = own <= max(_UNLIKE_SOURCES * noise, _AVOIDABLE * own.min())
-    handicapped = expected * _PULL_CREDIT * np.where(SPHERES > 0.1, _ROUND_HANDICAP, 1)[: len(expected), None]
+    # The shared weights have seen every rehearsed source, so a new system needs one step more pull.
+    shifted = expected[:, np.maximum(np.arange(len(PULLS)) - 1, 0)]
+    is_round = SPHERES[: len(expected), None] > 0.1
+    handicapped = shifted + _ROUND_HANDICAP * is_round * np.maximum(shifted - 1, 0)
     sphere, pull = np.unravel_index(np.where(allowed, handicapped, np.inf).argmin(), own.shape)
     return int(sphere), int(pull)
 

@@ -130,3 +130,14 @@ def test_rehearsal_finds_the_pull_that_theory_gives_for_a_linear_fleet():
     assert prior.PULLS[
         prior.expected_errors(prior.summarise(tables), np.arange(100))[0].argmin()
     ] == pytest.approx(100)
+
+
+def test_a_shallow_optimum_of_the_rehearsal_is_not_traded_for_no_adaptation():
+    rng, rows = np.random.default_rng(0), np.arange(100)
+    linear = Linear(
+        np.zeros(4), rng.standard_normal(100), rng.standard_normal((100, 4)), rows, rows, rows, 1.0
+    )
+    curve = np.interp(np.log10(prior.PULLS), [-6, 0, 1, 5], [3, 1.2, 1.25, 1.25])
+    expected = np.tile(curve, (len(prior.SPHERES), 1))
+    _, pull = adaptation.choose(linear, prior.Spread.of(rng.standard_normal((5, 4))), expected, 1.0)
+    assert 1 <= prior.PULLS[pull] <= 10
