@@ -39,13 +39,22 @@ def spread(cell: pd.Series) -> str:
 
 def curves(panels: dict[str, pd.DataFrame], xlabel: str, log_x: bool = True) -> Figure:
     """Each panel is a table from `over_restarts`, indexed by curve and then by x."""
-    figure = Figure((5 * len(panels), 3.8), layout="constrained")
+    figure = Figure((5 * len(panels), 4), layout="constrained")
+    names = sorted({name for table in panels.values() for name in table.index.unique(0)})
     for at, (title, table) in enumerate(panels.items()):
         axes = figure.add_subplot(1, len(panels), at + 1, title=title, xlabel=xlabel, ylabel="test error")
         for name, rows in table.groupby(level=0):
             x = rows.index.get_level_values(1)
-            [line] = axes.plot(x, rows.error, "o-", markersize=3, label=name)
-            axes.fill_between(x, rows.low, rows.high, color=line.get_color(), alpha=0.15, linewidth=0)
+            colour = f"C{names.index(name)}"
+            axes.plot(x, rows.error, "o-", color=colour, markersize=3, label=name)
+            axes.fill_between(x, rows.low, rows.high, color=colour, alpha=0.15, linewidth=0)
         axes.set(xscale="log" if log_x else "linear", yscale="log")
-        axes.legend(frameon=False, fontsize=8)
+        if not log_x:
+            axes.locator_params(axis="x", nbins=5)
+    lines = figure.axes[0].lines
+    figure.legend(handles=lines, loc="outside lower center", ncols=len(lines), frameon=False)
     return figure
+
+
+def markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in [header, ["---"] * len(header), *rows])

@@ -10,8 +10,9 @@ from typing import Any
 import pandas as pd
 
 from benchmarks.harness import RESULTS, Journal, Row
-from benchmarks.paper import bible, multitask, penalty, transfer, turbine
+from benchmarks.paper import bible, doubts, multitask, penalty, transfer, turbine
 from benchmarks.paper.effort import CHECK, PROFILES
+from benchmarks.paper.report import markdown
 from ftrnn import InputError
 from ftrnn.parallel import run_many
 
@@ -50,10 +51,6 @@ def _run(data_folder: Path | None, fit: Any) -> Row:
     return fit.run(data_folder)
 
 
-def markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    return "".join(f"| {' | '.join(map(str, row))} |\n" for row in [header, ["---"] * len(header), *rows])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_folder", type=Path, nargs="?", help="without it, only the simulations are run")
@@ -90,6 +87,8 @@ def main() -> None:
     text = markdown(["claim", "the paper", "ours (lowest to highest restart)", "reproduced"], claims)
     if checks:
         text += "\n" + markdown(["cell, first restart", "default optimiser", "thesis preset"], checks)
+    if options.profile == "standard":
+        text += "".join(f"\n{table}" for table in doubts.tables(run, effort, bool(options.data_folder)))
     (folder / "claims.md").write_text(text)
     print(text)
 

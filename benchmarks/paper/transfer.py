@@ -139,5 +139,6 @@ def _speed(times: pd.DataFrame) -> Claim:
 
 def _bars(times: pd.DataFrame) -> Figure:
     figure = Figure((5, 3.5), layout="constrained")
-    times.T.plot.bar(ax=figure.subplots(), logy=True, rot=0, ylabel="training seconds")
+    times.T.plot.bar(ax=figure.subplots(), logy=True, rot=0, ylabel="training seconds", legend=False)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False)
     return figure

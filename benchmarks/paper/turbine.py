@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ from ftrnn.data import read_table
 COLUMNS = ["AT", "AP", "AH", "AFDP", "GTEP", "TIT", "TAT", "TEY", "CDP", "NOX"]
 YEARS = (2011, 2012, 2013, 2014, 2015)
 SIZES = (5, 8, 10, 20)
-WARMUP, STEPS, TARGET_WINDOWS = 5, 10, 3182
+WARMUP, STEPS = 5, 10
 _BLOCK = 120  # rows
 # Blocks in turn go to training (0), validation (1) and test (2).
 _SOURCE_ROLES, _TARGET_ROLES = (0, 0, 0, 1, 0), (0, 2, 0, 1, 0, 2)
@@ -34,9 +35,13 @@ class Member:
     restart: int
     effort: Effort
 
+    target_windows: ClassVar[int] = 3182
+
     def run(self, folder: Path | None) -> Row:
         """The errors of the first predicted step on the test windows."""
-        training, validation, [test] = ([x for x in sets if len(x[0])] for sets in _windows(folder))
+        training, validation, [test] = (
+            [x for x in sets if len(x[0])] for sets in _windows(folder, self.target_windows)
+        )
         if self.model not in JOINT:
             training, validation = training[-1:], validation[-1:]
         if "ridge" in self.model:
@@ -69,7 +74,7 @@ def _ridge(training: tuple, validation: tuple, test: tuple, lags: int) -> Row:
 
 
 @cache
-def _windows(folder: Path) -> list[list[tuple[np.ndarray, ...]]]:
+def _windows(folder: Path, target_windows: int) -> list[list[tuple[np.ndarray, ...]]]:
     """By role, then by year; standardised by the training windows."""
     length, sets = WARMUP - 1 + STEPS, [[], [], []]
     for year in YEARS:
@@ -80,7 +85,7 @@ def _windows(folder: Path) -> list[list[tuple[np.ndarray, ...]]]:
             found.append(
                 sliding_window_view(blocks[roles == role], length, 1).reshape(-1, len(COLUMNS), length).mT
             )
-    sets[0][-1] = sets[0][-1][:TARGET_WINDOWS]
+    sets[0][-1] = sets[0][-1][:target_windows]
     seen = np.concatenate(sets[0])
     scaled = [[(x - seen.mean((0, 1))) / seen.std((0, 1)) for x in found] for found in sets]
     return [[(x[:, 0, :-1], x[..., :-1], x[..., -1:]) for x in found] for found in scaled]
@@ -105,11 +110,16 @@ def checked(effort: Effort) -> dict[str, list[Member]]:
     }
 
 
+def ensembles(members: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """The error of the members' mean, with the lowest and the highest member's."""
+    cells = members.groupby(keys)
+    error = cells.residuals.apply(lambda each: np.mean(np.mean(each.tolist(), 0) ** 2))
+    return pd.DataFrame({"error": error, "low": cells.error.min(), "high": cells.error.max()})
+
+
 def findings(run: Run, effort: Effort) -> Findings:
-    members = run(fits(effort)).groupby(["model", "hidden"])
-    ensemble = members.residuals.apply(lambda each: np.mean(np.mean(each.tolist(), 0) ** 2))
-    cells = pd.DataFrame({"error": ensemble, "low": members.error.min(), "high": members.error.max()})
-    error, linear = ensemble.unstack("model"), ["ridge", "multi-step ridge", "linear RNN"]
+    cells = ensembles(run(fits(effort)), ["model", "hidden"])
+    error, linear = cells.error.unstack("model"), ["ridge", "multi-step ridge", "linear RNN"]
     gain, wins = (
         (error.RNN / error[["FTRNN", "RNN+ID"]].max(axis=1)).median(),
         error.idxmin(axis=1) == "FTRNN",
