@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import interp1d
 
 from ftrnn.fleet.sensitivity import Linear, Quadratic
 
@@ -94,7 +93,8 @@ def expected_errors(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """(spheres, pulls): the table's entry for a system with labels in these rows."""
     count = len(np.unique(rows))
     for grid, value in ((COUNTS[: len(table)], count), (STRETCHES, (np.ptp(rows) + 1) / count)):
-        table = interp1d(np.log(grid), table, axis=0)(np.log(np.clip(value, grid[0], grid[-1])))
+        shares = [np.interp(np.log(value), np.log(grid), unit) for unit in np.eye(len(grid))]
+        table = np.tensordot(shares, table, 1)
     return table
 
 
