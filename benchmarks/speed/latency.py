@@ -16,13 +16,16 @@ from ftrnn.fleet import prediction
 def main() -> None:
     model = SoftSensor(INPUTS, ["y"], hidden=16, window=16, l2=1e-5, members=1, updates=1)
     log = log_of(500, 0)
-    other = replace(model, hidden=7, window=5), {name: log for name in "abc"}
-    first, again, resized = (timed(x.fit, logs, jobs=1)[1] for x, logs in ((model, log), (model, log), other))
+    fleet, other = dict.fromkeys("abc", log), (replace(model, hidden=7, window=5), dict.fromkeys("abcd", log))
+    first, again, resized = (
+        timed(x.fit, logs, jobs=1)[1] for x, logs in ((model, fleet), (model, fleet), other)
+    )
     print(
         f"a fit of one update: {first:.2f} s the first time, {again:.2f} s again, {resized:.2f} s at "
         "other sizes"
     )
 
+    model.fit(log, jobs=1)
     long = log_of(2 * 10**6, 0)
     cold, warm = (len(long) / timed(model.predict, long)[1] for _ in range(2))
     short = long[: prediction._COMPILED_FROM // 2]

@@ -31,6 +31,8 @@ _FORMULAS = {
     "Identity": "{0}",
     "Second": "{1} + 0.0 * {0}",
 }
+# One element's exp is cheaper than its tanh, and the absolute error is still that of rounding.
+_BY_EXP = {"Tanh": "1.0 - 2.0 / (np.exp(2.0 * {0}) + 1.0)", "Sigmoid": "1.0 / (1.0 + np.exp(-{0}))"}
 
 
 def _formula(function: str, arguments: list[str], in_c: bool) -> str:
@@ -89,7 +91,8 @@ def numba_lines(operations: Iterable[Operation]) -> Iterator[str]:
         name, size = operation.result.name, operation.result.size
         match operation:
             case Map(_, function, arguments):
-                formula = _formula(function, [element(x, "i") for x in arguments], in_c=False)
+                items = [element(x, "i") for x in arguments]
+                formula = _BY_EXP.get(function, "").format(*items) or _formula(function, items, in_c=False)
                 yield f"for i in range({size}): {name}[i] = {formula}"
             case Product(_, row, matrix):
                 yield f"for i in range({size}): {name}[i] = 0.0"
