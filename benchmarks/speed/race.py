@@ -95,7 +95,8 @@ def figure(runs: pd.DataFrame) -> Figure:
             label = run.method if run.seed == 0 else None
             axes.loglog(run.seconds, run.errors, color=colours[run.method], label=label, linewidth=1.2)
         axes.set_xlim(left=0.1)
-    drawn.axes[0].legend(frameon=False)
+    lines = drawn.axes[0].lines[: len(colours)]
+    drawn.legend(handles=lines, loc="outside lower center", ncols=len(lines), frameon=False)
     return drawn
 
 
