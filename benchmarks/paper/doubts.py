@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -17,6 +16,7 @@ from benchmarks.paper.report import Run, markdown, over_restarts, spread
 from benchmarks.paper.simulations import Fit, examples
 
 _LONGER = 600  # updates
+_SCARCE = 199  # training windows of the turbine's target
 
 
 @dataclass(frozen=True)
@@ -32,10 +32,6 @@ class AwayFromWalls:
         positions = targets[..., 0]
         free = ~np.isin(positions, [positions.min(), positions.max()]).any(1)
         return row | {"errors": [0.5 * np.mean((predicted - targets)[free] ** 2)], "free": free.mean()}
-
-
-class ScarceMember(turbine.Member):
-    target_windows: ClassVar[int] = 199
 
 
 def tables(run: Run, effort: Effort, with_turbine: bool) -> Iterator[str]:
@@ -57,7 +53,7 @@ def tables(run: Run, effort: Effort, with_turbine: bool) -> Iterator[str]:
 
     if with_turbine:
         members = [
-            ({"windows": ScarceMember.target_windows, "model": model}, ScarceMember(model, 8, at, effort))
+            ({"windows": _SCARCE, "model": model}, turbine.Member(model, 8, at, effort, _SCARCE))
             for model, at in product(("RNN", *multitask.JOINT), range(2 * effort.restarts))
         ]
         yield _table("5, ensembles of 8 units", turbine.ensembles(run(members), ["windows", "model"]))

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from pathlib import Path
-from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -34,8 +33,7 @@ class Member:
     hidden: int
     restart: int
     effort: Effort
-
-    target_windows: ClassVar[int] = 3182
+    target_windows: int = 3182
 
     def run(self, folder: Path | None) -> Row:
         """The errors of the first predicted step on the test windows."""
