@@ -2,9 +2,12 @@
 
 import asyncio
 import logging
+import math
+import os
 import signal
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
@@ -17,6 +20,8 @@ import joblib
 import scipy.linalg  # noqa: F401 (its BLAS can be limited only once it is loaded)
 from threadpoolctl import threadpool_limits
 
+from ftrnn.budget import Deadline
+from ftrnn.checks import check_jobs
 from ftrnn.errors import DataWarning, InputError
 
 CONNECT_SECONDS = 5
@@ -37,19 +42,20 @@ def run_many(
     *,
     jobs: int = 1,
     scheduler: str | None = None,
+    deadline: Deadline = Deadline(),
 ) -> Iterator[tuple[int, Result]]:
     """Yield `(i, function(shared, tasks[i]))` as each task finishes. Closing the iterator cancels the rest.
 
     A `scheduler` address or an active Dask client takes the work. Otherwise up to `jobs` local processes do
     (-1: one per core), and they stay for the next call. Every task gets one BLAS thread, so that its result
-    does not depend on where it ran. `function` must not change `shared`.
+    does not depend on where it ran. `function` must not change `shared`. A cluster's results are awaited only
+    until the `deadline`, since it may have no worker; tasks must watch the clock themselves.
     """
-    if jobs < 1 and jobs != -1:
-        raise InputError(f"--jobs must be at least 1, or -1 for every core, not {jobs}.")
+    check_jobs(jobs)
     work, tasks = partial(function, shared), list(tasks)
     if tasks and not _inside_a_task.get():
         if scheduler is not None or _active_client() is not None:
-            return _on_cluster(work, tasks, scheduler)
+            return _on_cluster(work, tasks, scheduler, deadline)
         workers = joblib.cpu_count() if jobs == -1 else min(jobs, joblib.cpu_count())
         if workers > 1 and len(tasks) > 1:
             return _in_workers(work, tasks, workers)
@@ -69,7 +75,8 @@ def _in_workers(
     work: Callable[[Task], Result], tasks: list[Task], workers: int
 ) -> Iterator[tuple[int, Result]]:
     # No memory maps: their read-only arrays are another type to Numba, and would compile again.
-    with joblib.parallel_config("loky", inner_max_num_threads=1, max_nbytes=None):
+    following = {"initializer": _follow_parent, "initargs": (os.getpid(),)}
+    with joblib.parallel_config("loky", inner_max_num_threads=1, max_nbytes=None, **following):
         pool = joblib.Parallel(workers, batch_size=1, return_as="generator_unordered")
     with _children_ignoring_interrupts():
         results = pool(joblib.delayed(_run)(index, task, work) for index, task in enumerate(tasks))
@@ -85,18 +92,28 @@ def _in_workers(
 
 @contextmanager
 def _children_ignoring_interrupts() -> Iterator[None]:
-    """Ctrl-C reaches every process of a terminal. Workers started here leave it to us, and we stop them."""
+    """Ctrl-C and SIGTERM often reach a whole process group. Workers leave them to us, and we stop them."""
     with ExitStack() as stack:
-        if (
-            threading.current_thread() is threading.main_thread()
-            and signal.getsignal(signal.SIGINT) is not None
-        ):
-            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN))
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if threading.current_thread() is threading.main_thread() and signal.getsignal(number) is not None:
+                stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
         yield
 
 
+def _follow_parent(parent: int) -> None:
+    """A worker ends with its parent, even one that is killed. POSIX then gives it another."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
+
+
 def _on_cluster(
-    work: Callable[[Task], Result], tasks: list[Task], address: str | None
+    work: Callable[[Task], Result], tasks: list[Task], address: str | None, deadline: Deadline
 ) -> Iterator[tuple[int, Result]]:
     try:
         import cloudpickle
@@ -116,10 +133,18 @@ def _on_cluster(
         futures = [
             client.submit(partial(_run_in_turn, i, task), sent, pure=False) for i, task in enumerate(tasks)
         ]
+        timeout = None if math.isinf(deadline.at) else max(deadline.seconds_left, 1e-3)
         try:
-            for future in distributed.as_completed(futures, loop=client.loop):
+            for future in distributed.as_completed(futures, loop=client.loop, timeout=timeout):
                 yield future.result()
                 future.release()
+        except TimeoutError:
+            if not deadline.passed:
+                raise
+        except distributed.KilledWorker as error:
+            raise InputError(
+                "a task keeps killing Dask workers, perhaps for lack of memory. See the workers' logs."
+            ) from error
         except CancelledError as error:
             raise InputError("the Dask scheduler went away or cancelled the work.") from error
         finally:

@@ -1,26 +1,30 @@
 """The model file: a zip of one JSON document and NumPy arrays, with no pickle."""
 
+import hashlib
 import io
 import json
 import math
 import os
 import secrets
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
+import filelock
 import numpy as np
 
 from ftrnn.errors import InputError, ModelFileError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_UNPACKED_BYTES = 4 * 2**30
 MAX_DOCUMENT_BYTES = 64 * 2**20
 _DOCUMENT = "model.json"
+_LOCK_SECONDS = 30
 
 StrPath = str | os.PathLike[str]
 
@@ -32,6 +36,7 @@ class Stored:
     kind: str
     description: Mapping[str, Any]
     arrays: Mapping[str, np.ndarray]
+    version: int = 1  # the oldest format that holds these contents
 
 
 def check_writable(path: StrPath) -> None:
@@ -56,18 +61,69 @@ def replacing(path: StrPath) -> Iterator[Path]:
     # The name comes last, so that writers which go by the suffix still can.
     scratch = target.with_name(f".{secrets.token_hex(4)}.{target.name}")
     try:
+        if target.exists():  # before the first byte, so that private contents are never readable
+            scratch.touch(0o600)
         yield scratch
         with scratch.open("rb+") as written:
             os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, scratch)
         scratch.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, f"cannot write ({error.strerror or error})", os.fspath(path)) from error
     finally:
         scratch.unlink(missing_ok=True)
 
 
+def fingerprint(path: StrPath) -> bytes | None:
+    """Of a file's contents, for `unchanged`."""
+    if not Path(path).is_file():
+        return None
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+@contextmanager
+def unchanged(path: StrPath, seen: bytes | None) -> Iterator[None]:
+    """Run a block that replaces `path`, unless that has changed since its fingerprint was `seen`."""
+    if Path(path).exists() and not Path(path).is_file():
+        yield
+        return
+    lock = f"{Path(path).resolve()}.lock"
+    try:
+        with filelock.SoftFileLock(lock, timeout=_LOCK_SECONDS):
+            if fingerprint(path) != seen:
+                raise InputError(f"{path} has changed since this command began, and is kept. Run it again.")
+            yield
+    except filelock.Timeout:
+        raise InputError(f"another command is writing {path}. If none is, remove {lock}.") from None
+
+
 def write(path: StrPath, stored: Stored) -> None:
-    document = {"format": "ftrnn", "version": FORMAT_VERSION, "kind": stored.kind, "arrays": [*stored.arrays]}
+    with replacing(path) as scratch:
+        _pack(scratch, stored)
+
+
+def to_bytes(stored: Stored) -> bytes:
+    """The file's contents. A pickle that holds them does not depend on where classes are defined."""
+    _pack(buffer := io.BytesIO(), stored)
+    return buffer.getvalue()
+
+
+def read(path: StrPath) -> Stored:
+    if not Path(path).is_file():
+        raise ModelFileError(f"there is no model file at {path}.")
+    return _unpack(path, path)
+
+
+def from_bytes(content: bytes) -> Stored:
+    return _unpack(io.BytesIO(content), "the pickled model")
+
+
+def _pack(file: Path | IO[bytes], stored: Stored) -> None:
+    document = {"format": "ftrnn", "version": stored.version, "kind": stored.kind, "arrays": [*stored.arrays]}
     text = json.dumps({**document, "description": stored.description}, indent=1, allow_nan=False)
-    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         # A bare ZipInfo carries a fixed date, so equal models give equal files.
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), text)
         for name, array in stored.arrays.items():
@@ -75,10 +131,8 @@ def write(path: StrPath, stored: Stored) -> None:
                 np.lib.format.write_array(member, np.asarray(array), version=(1, 0), allow_pickle=False)
 
 
-def read(path: StrPath) -> Stored:
-    if not Path(path).is_file():
-        raise ModelFileError(f"there is no model file at {path}.")
-    with interpreting(path), zipfile.ZipFile(path) as archive:
+def _unpack(file: StrPath | IO[bytes], path: StrPath) -> Stored:
+    with interpreting(path), zipfile.ZipFile(file) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
         if unpacked > MAX_UNPACKED_BYTES or archive.getinfo(_DOCUMENT).file_size > MAX_DOCUMENT_BYTES:
             raise ModelFileError(
@@ -95,7 +149,7 @@ def read(path: StrPath) -> Stored:
             )
         # The zip's directory has no checksum, so damage there could hide an array that was not listed here.
         arrays = {name: _read_array(archive, archive.getinfo(f"{name}.npy")) for name in document["arrays"]}
-        return Stored(str(document["kind"]), dict(document["description"]), arrays)
+        return Stored(str(document["kind"]), dict(document["description"]), arrays, document["version"])
 
 
 @contextmanager

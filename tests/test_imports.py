@@ -5,18 +5,22 @@ from pathlib import Path
 
 import ftrnn
 
-BASE = {"errors", "storage"}
+BASE = {"errors", "storage", "checks", "budget", "text"}
 ALLOWED = {
     "errors": set(),
     "storage": BASE,
+    "checks": BASE,
+    "budget": BASE,
+    "text": BASE,
     "parallel": BASE,
     "plots": BASE,
-    "graphs": BASE,
+    "codegen": BASE,
+    "graphs": BASE | {"codegen"},
     "data": BASE,
     "nn": BASE | {"graphs"},
     "optimize": BASE | {"graphs"},
-    "fleet": BASE | {"graphs", "nn", "optimize", "data", "parallel"},
-    "oom": BASE | {"data", "parallel", "plots"},
+    "fleet": BASE | {"codegen", "graphs", "nn", "optimize", "data", "parallel"},
+    "oom": BASE | {"graphs", "nn", "optimize", "data", "parallel", "plots"},
     "loading": BASE | {"fleet", "oom"},
 }
 

@@ -1,8 +1,11 @@
 """The `ftrnn` command. Its modules import the numerical code late, so that `--help` is instant."""
 
+import signal
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
+from contextlib import ExitStack
 
 import typer
 
@@ -25,11 +28,18 @@ app.add_typer(oom.app, name="oom")
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command and exit: 0 for success, 2 for bad input."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            # A scheduler's or a shutdown's SIGTERM saves the best model, as Ctrl-C does.
+            usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, usual)
         warnings.simplefilter("default", DataWarning)
         warnings.showwarning = lambda message, *_, **__: report(f"warning: {message}")
         try:
             app(arguments, prog_name="ftrnn")
         except (InputError, OSError) as error:
             report(f"error: {error}")
+            sys.exit(2)
+        except MemoryError as error:
+            report(f"error: out of memory ({str(error) or 'no detail'}). Use fewer rows or a smaller model.")
             sys.exit(2)

@@ -1,10 +1,16 @@
 """Printing: results to stdout, progress and warnings to stderr. Users' text is never markup."""
 
 import json
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Annotated, Any, TextIO
+
+from typer import Option
+
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+INTERRUPTED = 130  # the shell's exit code for Ctrl-C
 
 
 def plain(text: object) -> str:
@@ -12,12 +18,32 @@ def plain(text: object) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
+@contextmanager
+def until_closed(stream: TextIO) -> Iterator[None]:
+    """A reader that has seen enough, such as `head`, must not stop the work."""
+    try:
+        yield
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _print(text: str, stream: TextIO) -> None:
+    encoding = stream.encoding or "utf-8"
+    with until_closed(stream):
+        print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
 def show(line: str = "") -> None:
-    print(plain(line))
+    _print(plain(line), sys.stdout)
+
+
+def show_json(document: Any) -> None:
+    _print(json.dumps(document, indent=1), sys.stdout)
 
 
 def report(message: str) -> None:
-    print(plain(message), file=sys.stderr)
+    _print(plain(message), sys.stderr)
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -25,7 +51,7 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     cells = [[f"{x:.4g}" if isinstance(x, float) else plain(x) for x in row] for row in [header, *rows]]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for first, *rest in cells:
-        print("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip())
+        show("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip())
 
 
 def records(table: Any) -> list[dict[str, Any]]:

@@ -35,6 +35,8 @@ class ReadOptions:
     day_first: bool | None = None
     rename: Mapping[str, str] = field(default_factory=dict)
     sheet: str | None = None
+    time_format: str | None = None
+    time_unit: str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
