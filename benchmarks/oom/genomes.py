@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.harness import Row, timed
 from benchmarks.oom.harness import run
 from ftrnn.oom import SequenceLearner, read_fasta
-from ftrnn.oom.ngram import best_ngram
+from ftrnn.oom.learn.ngram import best_ngram
 from ftrnn.oom.stages import Corpus
 
 

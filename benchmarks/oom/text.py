@@ -11,7 +11,7 @@ from benchmarks.oom.harness import Bible, run
 from benchmarks.oom.slides import LEARNERS
 from ftrnn.cli import main
 from ftrnn.oom import SequenceModel
-from ftrnn.oom.ngram import best_ngram
+from ftrnn.oom.learn.ngram import best_ngram
 from ftrnn.oom.stages import Corpus
 
 

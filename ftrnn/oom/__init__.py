@@ -6,15 +6,16 @@ pictures in `ftrnn.oom.plots`. Other modules are private.
 
 from ftrnn.oom.automata import Pomdp, pfa_system
 from ftrnn.oom.comparison import compare
+from ftrnn.oom.data.pautomac import read_pautomac, read_pautomac_model
+from ftrnn.oom.data.pomdp import read_pomdp
+from ftrnn.oom.data.symbols import read_fasta, read_tokens
+from ftrnn.oom.data.words import FrequentWords, WordsOfLength
 from ftrnn.oom.filtering import Stabiliser
-from ftrnn.oom.formats.pautomac import read_pautomac, read_pautomac_model
-from ftrnn.oom.formats.pomdp import read_pomdp
-from ftrnn.oom.formats.symbols import read_fasta, read_tokens
 from ftrnn.oom.hmm import HiddenMarkovModel
 from ftrnn.oom.learner import SequenceLearner
 from ftrnn.oom.model import SequenceModel
+from ftrnn.oom.old_pickles import answer_to_old_names
 from ftrnn.oom.system import SequentialSystem
-from ftrnn.oom.words import FrequentWords, WordsOfLength
 
 __all__ = [
     "FrequentWords",
@@ -33,3 +34,5 @@ __all__ = [
     "read_pomdp",
     "read_tokens",
 ]
+
+answer_to_old_names()

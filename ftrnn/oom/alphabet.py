@@ -6,8 +6,9 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, Literal, get_args
 
+from ftrnn.checks import check_choice
 from ftrnn.errors import InputError
-from ftrnn.oom.limits import MAX_LETTERS, TooLargeError, require_choice
+from ftrnn.oom.limits import MAX_LETTERS, TooLargeError
 
 Symbol = str | int
 Kind = Literal["stationary", "runs", "language", "controlled"]
@@ -27,7 +28,7 @@ class Alphabet:
     actions: tuple[Symbol, ...] = ()
 
     def __post_init__(self) -> None:
-        require_choice("kind", self.kind, KINDS)
+        check_choice("kind", self.kind, KINDS)
         for name in ("symbols", "actions"):
             values = tuple(map(as_symbol, getattr(self, name)))
             if len(set(values)) < len(values):

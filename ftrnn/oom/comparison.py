@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from ftrnn.errors import DataWarning, InputError
-from ftrnn.oom.corpus import MOST_HELD_OUT
+from ftrnn.oom.data.corpus import MOST_HELD_OUT
+from ftrnn.oom.learn.ngram import best_ngram
 from ftrnn.oom.learner import SequenceLearner
 from ftrnn.oom.limits import TooLargeError
-from ftrnn.oom.ngram import best_ngram
-from ftrnn.oom.search.contest import Progress
-from ftrnn.oom.settings import METHODS, Method, corpus_for
+from ftrnn.oom.search.candidates import Progress
+from ftrnn.oom.search.settings import METHODS, Method, corpus_for
 
 _LEAST_TESTED = 20
 
 
 @dataclass(frozen=True)
-class Contender:
+class ComparedModel:
     name: str
     size: str
     test_bits: float
@@ -33,7 +33,7 @@ def compare(
     learner: SequenceLearner | None = None,
     methods: Sequence[Method | None] | None = None,
     progress: Progress | None = None,
-) -> list[Contender]:
+) -> list[ComparedModel]:
     """Set a test part aside, fit the n-gram and each method on the rest, and rank them by test loss.
 
     Each makes its own choices on the rest alone. The method `None` is the default fit. The learner's other
@@ -52,7 +52,7 @@ def compare(
     learners = [replace(learner, method=method) for method in methods]
     began = time.monotonic()
     order, bits = best_ngram(training, test, learner.seed)
-    contenders = [Contender("Kneser-Ney n-gram", f"order {order}", bits, None, time.monotonic() - began)]
+    contenders = [ComparedModel("Kneser-Ney n-gram", f"order {order}", bits, None, time.monotonic() - began)]
     for number, each in enumerate(learners):
         name, began = each.method or "default", time.monotonic()
         if progress:
@@ -71,7 +71,7 @@ def compare(
             ", cut short" if model.report and model.report.cut_short else ""
         )
         contenders.append(
-            Contender(name, size, score.bits_per_symbol, score.setback_rate, time.monotonic() - began)
+            ComparedModel(name, size, score.bits_per_symbol, score.setback_rate, time.monotonic() - began)
         )
     return sorted(contenders, key=lambda contender: contender.test_bits)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ftrnn.checks import check_count
 from ftrnn.errors import InputError
 from ftrnn.oom.jit import kernel
-from ftrnn.oom.limits import require_count
 from ftrnn.oom.system import SequentialSystem
 
 _SMALLEST_DENOMINATOR = 1e-8
@@ -31,11 +31,11 @@ class Stabiliser:
     def __post_init__(self) -> None:
         if not (0 < self.floor < 1 and 0 < self.tolerance < np.inf):
             raise InputError("a stabiliser needs a floor between 0 and 1 and a finite, positive tolerance.")
-        require_count("replay", self.replay, 0, MAX_REPLAY)
+        check_count("replay", self.replay, 0, MAX_REPLAY)
 
 
 @dataclass(frozen=True, eq=False)
-class Trace:
+class Filtered:
     """What the filter saw at each position of a stretch of codes. Rows at markers hold no prediction."""
 
     probabilities: np.ndarray  # of the letter that came
@@ -80,14 +80,14 @@ class Filter:
         states: bool = False,
         draws: np.ndarray | None = None,
         end: int = -1,
-    ) -> Trace:
+    ) -> Filtered:
         """Advance `state` in place over a stretch of the codes; earlier codes serve for replays.
 
         With `draws`, one uniform number a position, each code is overwritten by a sample with its action.
         A sample of the letter `end` becomes a marker, so that the next string starts afresh.
         """
         stretch = range(len(codes)) if stretch is None else stretch
-        trace = Trace(
+        trace = Filtered(
             np.ones(len(stretch)),
             np.zeros(len(stretch), dtype=bool),
             np.zeros((len(stretch) * distributions, self.outcomes)),

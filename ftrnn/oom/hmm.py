@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from ftrnn.checks import check_count
 from ftrnn.errors import InputError
 from ftrnn.oom.alphabet import Alphabet, Symbol
 from ftrnn.oom.automata import distributions
-from ftrnn.oom.corpus import Corpus
-from ftrnn.oom.expectation import Expectation
+from ftrnn.oom.data.corpus import Corpus
 from ftrnn.oom.jit import kernel
-from ftrnn.oom.limits import MAX_SAMPLE, require_count, require_operator_room, require_room
+from ftrnn.oom.learn.em import Automaton
+from ftrnn.oom.learn.expectation import Expectation
+from ftrnn.oom.limits import MAX_SAMPLE, require_operator_room, require_room
 from ftrnn.oom.model import Seed
-from ftrnn.oom.refinement import Automaton
 from ftrnn.oom.system import SequentialSystem
 
 
@@ -49,7 +50,7 @@ class HiddenMarkovModel:
     ) -> "HiddenMarkovModel":
         """Every row is drawn from a Dirichlet distribution; a low concentration gives sharp ones."""
         rng, symbols = np.random.default_rng(seed), tuple(symbols)
-        require_count("states", states, 1, 2**12)
+        check_count("states", states, 1, 2**12)
         drawn = HmmParameters.random(states, len(symbols), rng, concentration)
         return cls(drawn.start, drawn.transitions, drawn.emissions, symbols)
 
@@ -78,7 +79,7 @@ class HiddenMarkovModel:
 
     def predict(self, sequence: Iterable[Symbol], steps: int = 1) -> np.ndarray:
         """The state's distribution `steps` after the last symbol. Times `emissions`, that of its symbol."""
-        require_count("steps", steps, 1, 2**62)
+        check_count("steps", steps, 1, 2**62)
         filtered = self.filter(sequence)
         following = filtered[-1] @ self.transitions if len(filtered) else self.start
         return following @ np.linalg.matrix_power(self.transitions, steps - 1)
@@ -95,7 +96,7 @@ class HiddenMarkovModel:
         return StatePath(states, symbols, best)
 
     def sample(self, length: int, seed: Seed = None) -> StatePath:
-        require_count("length", length, 0, MAX_SAMPLE)
+        check_count("length", length, 0, MAX_SAMPLE)
         moves = np.vstack([self.transitions, self.start])
         draws = np.random.default_rng(seed).random((length, 2))
         states, codes = _walk(moves.cumsum(axis=1), self.emissions.cumsum(axis=1), draws)
@@ -110,7 +111,7 @@ class HiddenMarkovModel:
         It stops early when an iteration gains less than `tolerance` nats per symbol.
         """
         corpus = Corpus.of(data, "runs", self.symbols)
-        require_count("iterations", iterations, 1, 2**62)
+        check_count("iterations", iterations, 1, 2**62)
         (last,) = deque(islice(baum_welch_steps(self._parameters, corpus, tolerance), iterations), maxlen=1)
         return HiddenMarkovModel(last.start, last.transitions, last.emissions, self.symbols)
 

@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from ftrnn.errors import DataWarning, InputError
-from ftrnn.oom.corpus import Corpus
+from ftrnn.oom.data.corpus import Corpus
+from ftrnn.oom.data.policy import Policy, known_propensities
 from ftrnn.oom.limits import require_operator_room
 from ftrnn.oom.model import SequenceModel
-from ftrnn.oom.policy import Policy, known_propensities
 from ftrnn.oom.report import Report
 from ftrnn.oom.search import search
-from ftrnn.oom.search.contest import Candidate, Contest, OutOfTimeError, Progress
-from ftrnn.oom.settings import Settings, corpus_for, refines
+from ftrnn.oom.search.candidates import Candidate, Contest, OutOfTimeError, Progress
+from ftrnn.oom.search.settings import LearnerSettings, corpus_for, refines
 
 _LEAST_HELD_OUT = 8
 _SETBACK_SAMPLE = 2**12
 
 
 @dataclass(frozen=True, kw_only=True)
-class SequenceLearner(Settings):
-    __doc__ = Settings.__doc__
+class SequenceLearner(LearnerSettings):
+    __doc__ = LearnerSettings.__doc__
 
     def fit(
         self,
@@ -81,7 +81,7 @@ class SequenceLearner(Settings):
         )
         return replace(model, report=report)
 
-    def _hold_out(self, corpus: Corpus, validation: Any) -> tuple[Settings, Corpus, Corpus | None]:
+    def _hold_out(self, corpus: Corpus, validation: Any) -> tuple[LearnerSettings, Corpus, Corpus | None]:
         if validation is not None:
             held_out = Corpus.over(corpus.alphabet, validation)
             if not held_out.size:

@@ -28,17 +28,3 @@ def require_operator_room(letters: int, dimension: int) -> None:
         f"{letters:,} operators of dimension {dimension:,}",
         "Lower the dimension (--dimension), or merge rare symbols.",
     )
-
-
-def require_count(name: str, value: object, lowest: int, highest: int) -> None:
-    if (
-        isinstance(value, bool)
-        or not hasattr(value, "__index__")
-        or not lowest <= value.__index__() <= highest
-    ):
-        raise InputError(f"{name} must be a whole number from {lowest:,} to {highest:,}, not {value!r}.")
-
-
-def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")

@@ -1,7 +1,7 @@
 """A sequential system put to use: predictions, scores, samples and the model file."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from ftrnn import storage
+from ftrnn.checks import check_count
 from ftrnn.errors import InputError, ModelFileError
 from ftrnn.oom.alphabet import Alphabet, Kind, Symbol, listed
-from ftrnn.oom.corpus import Corpus
+from ftrnn.oom.data.corpus import Corpus
+from ftrnn.oom.data.policy import Policy
 from ftrnn.oom.filtering import Filter, Stabiliser
-from ftrnn.oom.limits import MAX_SAMPLE, require_count, require_room
-from ftrnn.oom.policy import Policy
-from ftrnn.oom.report import Layout, Report
-from ftrnn.oom.stream import Stream
+from ftrnn.oom.limits import MAX_SAMPLE, require_room
+from ftrnn.oom.report import FileLayout, Report
+from ftrnn.oom.stream import SymbolStream
 from ftrnn.oom.system import SequentialSystem, frozen_array
 
 Seed = int | np.random.Generator | None
@@ -59,7 +60,7 @@ class SequenceModel:
     typical_state: np.ndarray  # where a setback restarts
     stabiliser: Stabiliser | None = None
     report: Report | None = None
-    layout: Layout | None = None
+    layout: FileLayout | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "typical_state", frozen_array("the typical state", self.typical_state))
@@ -72,8 +73,8 @@ class SequenceModel:
                 f"with this alphabet the stabiliser's floor must be under 1/{self.alphabet.outcomes}."
             )
 
-    def __reduce__(self) -> tuple[type, tuple]:
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+    def __reduce__(self) -> tuple[Callable[[bytes], "SequenceModel"], tuple[bytes]]:
+        return _from_bytes, (storage.to_bytes(self._stored()),)
 
     @classmethod
     def from_system(
@@ -144,8 +145,8 @@ class SequenceModel:
         """Of the symbol after `history`. For a language, the key `None` is the end of the string."""
         return self.stream(history).distribution(action)
 
-    def stream(self, history: Iterable[Any] = ()) -> Stream:
-        return Stream(self.alphabet, self._filter, self._encode_one(history))
+    def stream(self, history: Iterable[Any] = ()) -> SymbolStream:
+        return SymbolStream(self.alphabet, self._filter, self._encode_one(history))
 
     def forecast(self, ahead: int | Sequence[Symbol], history: Iterable[Any] = ()) -> np.ndarray:
         """One distribution for each coming step, not knowing the symbols between.
@@ -158,7 +159,7 @@ class SequenceModel:
                 "forecast takes planned actions if controlled, and a number of steps for a process."
             )
         steps = ahead if isinstance(ahead, int | np.integer) else len(ahead)
-        require_count("the number of steps", steps, 0, MAX_SAMPLE)
+        check_count("the number of steps", steps, 0, MAX_SAMPLE)
         state, outcomes = self.stream(history).state, self.alphabet.outcomes
         require_room(steps * outcomes, "the forecast", "Look fewer steps ahead.")
         plan: Sequence[Symbol | None] = [None] * steps if isinstance(ahead, int | np.integer) else ahead
@@ -182,14 +183,14 @@ class SequenceModel:
     def sample(self, length: int, seed: Seed = None) -> list[Symbol]:
         """The first symbols of a process."""
         self._require_kind("sample", "stationary", "runs")
-        require_count("length", length, 0, MAX_SAMPLE)
+        check_count("length", length, 0, MAX_SAMPLE)
         codes = self._draw(np.zeros(length, dtype=np.int32), np.random.default_rng(seed))
         return [self.alphabet.symbols[code] for code in codes.tolist()]
 
     def sample_strings(self, count: int, seed: Seed = None) -> list[list[Symbol]]:
         """Whole strings of a language."""
         self._require_kind("sample_strings", "language")
-        require_count("count", count, 0, MAX_SAMPLE)
+        check_count("count", count, 0, MAX_SAMPLE)
         rng, marker = np.random.default_rng(seed), self.alphabet.size
         codes, state, drawn = np.zeros(0, dtype=np.int32), self._filter.start.copy(), 0
         while np.sum(codes == marker) < count:
@@ -214,7 +215,7 @@ class SequenceModel:
         self._require_kind("simulate", "controlled")
         rng, alphabet = np.random.default_rng(seed), self.alphabet
         if isinstance(steps, int | np.integer):
-            require_count("the number of steps", steps, 0, MAX_SAMPLE)
+            check_count("the number of steps", steps, 0, MAX_SAMPLE)
             if policy is not None:
                 return self._follow(policy, int(steps), rng)
             firsts = rng.integers(len(alphabet.actions), size=steps) * alphabet.outcomes
@@ -249,14 +250,15 @@ class SequenceModel:
         return rows
 
     def save(self, path: storage.StrPath) -> None:
+        storage.write(path, self._stored())
+
+    def _stored(self) -> storage.Stored:
         parts: dict[str, Any] = {
             name: getattr(self, name) for name in ("alphabet", "stabiliser", "report", "layout")
         }
         description = {name: part and asdict(part) for name, part in parts.items()}
         arrays = {name: getattr(self.process, name) for name in ("sigma", "tau", "omega")}
-        storage.write(
-            path, storage.Stored("oom", description, {**arrays, "typical_state": self.typical_state})
-        )
+        return storage.Stored("oom", description, {**arrays, "typical_state": self.typical_state})
 
     @classmethod
     def load(cls, path: storage.StrPath) -> "SequenceModel":
@@ -277,7 +279,7 @@ class SequenceModel:
             arrays["typical_state"],
             None if parts["stabiliser"] is None else Stabiliser(**parts["stabiliser"]),
             None if parts["report"] is None else Report.from_json(parts["report"]),
-            None if parts["layout"] is None else Layout(**parts["layout"]),
+            None if parts["layout"] is None else FileLayout(**parts["layout"]),
         )
 
     @cached_property
@@ -308,6 +310,11 @@ class SequenceModel:
                     action, left = candidate, left - chance
             history.append((action, stream.draw(rng, action)))
         return history
+
+
+def _from_bytes(content: bytes) -> SequenceModel:
+    """Pickles name this function, so it stays here."""
+    return SequenceModel.from_stored(storage.from_bytes(content))
 
 
 def assemble(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ftrnn.oom.limits import require_choice
+from ftrnn.checks import check_choice
 
 FORMATS = ("text", "tokens", "fasta", "pautomac", "csv")
 
@@ -57,7 +57,7 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileLayout:
     """How symbols are laid out in a file. The columns matter for event logs only."""
 
     format: str
@@ -66,7 +66,7 @@ class Layout:
     action_column: str | None = None
 
     def __post_init__(self) -> None:
-        require_choice("format", self.format, FORMATS)
+        check_choice("format", self.format, FORMATS)
         if not all(
             isinstance(name, str)
             for name in (self.event_column, self.case_column or "", self.action_column or "")

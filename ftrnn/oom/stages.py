@@ -1,11 +1,11 @@
 """The stages of learning, to combine: counts, words, Hankel blocks, weights, subspace and solver."""
 
-from ftrnn.oom.corpus import Corpus
-from ftrnn.oom.estimators import estimate_hankel
-from ftrnn.oom.hankel import Hankel, Weights
-from ftrnn.oom.mlpca import ElementWeighted
-from ftrnn.oom.sharpening import SuffixPasts, sharpen, sharpen_by_suffixes
-from ftrnn.oom.spectral import (
+from ftrnn.oom.data.corpus import Corpus
+from ftrnn.oom.learn.counting import estimate_hankel
+from ftrnn.oom.learn.element_weighted import ElementWeighted
+from ftrnn.oom.learn.hankel import Hankel, Weights
+from ftrnn.oom.learn.sharpening import SuffixPasts, sharpen, sharpen_by_suffixes
+from ftrnn.oom.learn.spectral import (
     Spectral,
     Subspace,
     error_controlling,

@@ -7,7 +7,7 @@ from ftrnn.oom.alphabet import Alphabet, Symbol, listed
 from ftrnn.oom.filtering import MAX_REPLAY, Filter
 
 
-class Stream:
+class SymbolStream:
     """The running state of one sequence. Streams of one model are independent of each other."""
 
     def __init__(self, alphabet: Alphabet, filter_: Filter, history: np.ndarray) -> None:

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from ftrnn.errors import InputError
 from ftrnn.oom import FrequentWords, WordsOfLength
-from ftrnn.oom.policy import estimated_propensities, known_propensities
+from ftrnn.oom.data.policy import estimated_propensities, known_propensities
 from ftrnn.oom.stages import Corpus, estimate_hankel
 from tests.oom.sources import draw, reactive, truth
 

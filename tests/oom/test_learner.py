@@ -14,9 +14,9 @@ from sklearn.base import clone
 
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.oom import FrequentWords, SequenceLearner, SequenceModel, WordsOfLength, compare
-from ftrnn.oom.ngram import ngram_losses
-from ftrnn.oom.refinement import Automaton, expectation_maximisation, mixture, spectral_start, stepwise
-from ftrnn.oom.settings import METHODS
+from ftrnn.oom.learn.em import Automaton, expectation_maximisation, mixture, spectral_start, stepwise
+from ftrnn.oom.learn.ngram import ngram_losses
+from ftrnn.oom.search.settings import METHODS
 from ftrnn.oom.stages import Corpus
 from tests.oom.sources import KINDS, draw, excess, reactive, truth, words
 

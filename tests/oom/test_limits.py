@@ -53,7 +53,7 @@ def test_too_large_a_request_is_refused_before_it_is_allocated(attempt, message)
 def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "MAX_FILE_BYTES", 1000)
     (path := tmp_path / "long.gz").write_bytes(gzip.compress(b"a " * 501))
-    with pytest.raises(InputError, match="over 1,000 bytes"):
+    with pytest.raises(InputError, match="limit of 1,000 bytes"):
         read_tokens(path)
 
 

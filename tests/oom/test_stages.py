@@ -10,8 +10,8 @@ from scipy.optimize import least_squares as minimise_residuals
 
 from ftrnn.errors import InputError
 from ftrnn.oom import FrequentWords, HiddenMarkovModel, SequenceLearner, SequenceModel, WordsOfLength
-from ftrnn.oom.equations import stacked_svd
-from ftrnn.oom.mlpca import weighted_low_rank
+from ftrnn.oom.learn.element_weighted import weighted_low_rank
+from ftrnn.oom.learn.equations import stacked_svd
 from ftrnn.oom.stages import (
     Corpus,
     ElementWeighted,

@@ -1,11 +1,11 @@
 """Choosing words, weighting, dimension, stabiliser and refinement on held-out data."""
 
-from ftrnn.oom.search.contest import Contest
+from ftrnn.oom.search.candidates import Contest
+from ftrnn.oom.search.em import enter_refinements
 from ftrnn.oom.search.hmm import enter_hidden_markov_models
-from ftrnn.oom.search.refinement import enter_refinements
+from ftrnn.oom.search.settings import refines
 from ftrnn.oom.search.sharpening import enter_sharpened_models
 from ftrnn.oom.search.spectral import enter_spectral_models
-from ftrnn.oom.settings import refines
 
 
 def search(contest: Contest) -> None:

@@ -2,13 +2,13 @@
 
 from itertools import islice
 
-from ftrnn.oom.corpus import Corpus
+from ftrnn.oom.data.corpus import Corpus
 from ftrnn.oom.filtering import Stabiliser
 from ftrnn.oom.hmm import HmmParameters, baum_welch_steps
 from ftrnn.oom.model import SequenceModel
-from ftrnn.oom.search.contest import Candidate, Contest
-from ftrnn.oom.search.refinement import EM_BUDGET, pass_cost
-from ftrnn.oom.settings import dimension_grid
+from ftrnn.oom.search.candidates import Candidate, Contest
+from ftrnn.oom.search.em import EM_BUDGET, pass_cost
+from ftrnn.oom.search.settings import dimension_grid
 
 _STATES = (1, 2, 3, 5, 8, 12, 19, 30, 48)
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from ftrnn.oom.corpus import Corpus
-from ftrnn.oom.estimators import estimate_hankel
+from ftrnn.oom.data.corpus import Corpus
+from ftrnn.oom.learn.counting import estimate_hankel
+from ftrnn.oom.learn.sharpening import SuffixPasts, sharpen, sharpen_by_suffixes
 from ftrnn.oom.model import SequenceModel
-from ftrnn.oom.search.contest import Contest
+from ftrnn.oom.search.candidates import Contest
 from ftrnn.oom.search.spectral import stabilised
-from ftrnn.oom.sharpening import SuffixPasts, sharpen, sharpen_by_suffixes
 
 
 def enter_sharpened_models(contest: Contest) -> None:

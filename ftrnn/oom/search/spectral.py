@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from ftrnn.oom.corpus import Corpus
-from ftrnn.oom.estimators import estimate_hankel
-from ftrnn.oom.hankel import Hankel
+from ftrnn.oom.data.corpus import Corpus
+from ftrnn.oom.data.words import FrequentWords, Words
+from ftrnn.oom.learn.counting import estimate_hankel
+from ftrnn.oom.learn.hankel import Hankel
+from ftrnn.oom.learn.spectral import typical_state
 from ftrnn.oom.limits import TooLargeError
 from ftrnn.oom.model import SequenceModel, assemble
 from ftrnn.oom.report import Trial
-from ftrnn.oom.search.contest import Candidate, Contest, beats
-from ftrnn.oom.settings import Learner, dimension_grid, learners, word_choices
-from ftrnn.oom.spectral import typical_state
+from ftrnn.oom.search.candidates import Candidate, Contest, beats
+from ftrnn.oom.search.settings import Learner, dimension_grid, learners, word_choices
 from ftrnn.oom.system import SequentialSystem
-from ftrnn.oom.words import FrequentWords, Words
 
 
 def enter_spectral_models(contest: Contest) -> None:

@@ -14,7 +14,7 @@ from ftrnn.cli.console import progress_bar, report, show, show_table
 from ftrnn.errors import InputError
 
 if TYPE_CHECKING:
-    from ftrnn.cli.oom_files import SymbolFiles
+    from ftrnn.cli.oom.files import SymbolFiles
     from ftrnn.oom import SequenceLearner
 
 app = typer.Typer(help="Models of symbol sequences.", no_args_is_help=True, rich_markup_mode=None)
@@ -86,8 +86,8 @@ def fit(
     began = time.monotonic()
     from threadpoolctl import threadpool_limits
 
-    from ftrnn.cli.oom_files import read_training_files
-    from ftrnn.cli.oom_output import check_outputs
+    from ftrnn.cli.oom.files import read_training_files
+    from ftrnn.cli.oom.output import check_outputs
 
     check_outputs(files, output, plot)
     if plot:
@@ -120,8 +120,8 @@ def predict(
     encoding: Encoding = "utf-8",
 ) -> None:
     """Write each symbol's distribution given those before it; for a language, each string's probability."""
-    from ftrnn.cli.oom_files import read_for_model
-    from ftrnn.cli.oom_output import check_tables, write_predictions
+    from ftrnn.cli.oom.files import read_for_model
+    from ftrnn.cli.oom.output import check_tables, write_predictions
     from ftrnn.oom import SequenceModel
 
     check_tables([model_path, file], output)
@@ -148,8 +148,8 @@ def score(
     encoding: Encoding = "utf-8",
 ) -> None:
     """Print the loss in bits per symbol, and the setback rate."""
-    from ftrnn.cli.oom_files import read_for_model
-    from ftrnn.cli.oom_output import check_tables, write_sequence_scores, write_symbol_scores
+    from ftrnn.cli.oom.files import read_for_model
+    from ftrnn.cli.oom.output import check_tables, write_sequence_scores, write_symbol_scores
     from ftrnn.oom import SequenceModel
 
     check_tables([model_path, file], per_sequence, per_symbol)
@@ -187,7 +187,7 @@ def sample(
     seed: Seed = 0,
 ) -> None:
     """Print random sequences from a model."""
-    from ftrnn.cli.oom_output import draw_samples, print_samples
+    from ftrnn.cli.oom.output import draw_samples, print_samples
     from ftrnn.oom import SequenceModel
 
     model = SequenceModel.load(model_path)
@@ -218,7 +218,7 @@ def compare(
     from threadpoolctl import threadpool_limits
 
     from ftrnn import oom
-    from ftrnn.cli.oom_files import read_training_files
+    from ftrnn.cli.oom.files import read_training_files
 
     data = read_training_files(files, file_format, kind, (event_column, case_column, action_column), encoding)
     learner = _learner(

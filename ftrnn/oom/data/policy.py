@@ -6,7 +6,7 @@ import numpy as np
 
 from ftrnn.errors import InputError
 from ftrnn.oom.alphabet import Symbol
-from ftrnn.oom.corpus import Corpus
+from ftrnn.oom.data.corpus import Corpus
 
 # From the (action, observation) pairs so far to each action's probability.
 Policy = Callable[[Sequence[tuple[Symbol, Symbol]]], Mapping[Symbol, float]]

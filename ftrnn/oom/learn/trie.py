@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from ftrnn.oom.words import Codes
+from ftrnn.oom.data.words import Codes
 
 
 class Trie:

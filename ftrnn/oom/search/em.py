@@ -8,12 +8,12 @@ from itertools import islice
 
 import numpy as np
 
-from ftrnn.oom.corpus import Corpus
+from ftrnn.oom.data.corpus import Corpus
 from ftrnn.oom.filtering import Stabiliser
+from ftrnn.oom.learn.em import Automaton, expectation_maximisation, mixture, spectral_start, stepwise
 from ftrnn.oom.model import Score, SequenceModel
-from ftrnn.oom.refinement import Automaton, expectation_maximisation, mixture, spectral_start, stepwise
 from ftrnn.oom.report import Trial
-from ftrnn.oom.search.contest import Candidate, Contest
+from ftrnn.oom.search.candidates import Candidate, Contest
 
 # EM is budgeted in arithmetic and not in seconds, so that a fit is reproducible.
 EM_BUDGET = 1.4e11

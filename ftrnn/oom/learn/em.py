@@ -9,9 +9,9 @@ from scipy.cluster.vq import kmeans2, vq
 from scipy.linalg import block_diag
 
 from ftrnn.oom.alphabet import Alphabet
-from ftrnn.oom.corpus import Corpus
-from ftrnn.oom.expectation import Expectation
+from ftrnn.oom.data.corpus import Corpus
 from ftrnn.oom.filtering import Filter, Stabiliser
+from ftrnn.oom.learn.expectation import Expectation
 from ftrnn.oom.model import SequenceModel, assemble
 from ftrnn.oom.system import SequentialSystem, Word
 

@@ -10,7 +10,7 @@ import numpy as np
 from ftrnn.errors import InputError
 from ftrnn.oom.alphabet import Symbol
 from ftrnn.oom.automata import ROUNDING, Pomdp
-from ftrnn.oom.formats.text import malformed, read_lines
+from ftrnn.oom.data.text import malformed, read_lines
 from ftrnn.oom.limits import MAX_LETTERS, require_room
 from ftrnn.storage import StrPath
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ftrnn.checks import check_count
 from ftrnn.cli.console import plain
-from ftrnn.cli.oom_files import SymbolFiles, usual_layout
+from ftrnn.cli.oom.files import SymbolFiles, usual_layout
 from ftrnn.data.tables import check_table_path, write_table
 from ftrnn.errors import InputError
 from ftrnn.oom import SequenceModel
-from ftrnn.oom.limits import MAX_SAMPLE, require_count
+from ftrnn.oom.limits import MAX_SAMPLE
 from ftrnn.oom.model import Score
 from ftrnn.storage import check_writable
 
@@ -80,7 +81,7 @@ def draw_samples(
         length = len(plan)
     if length is None:
         raise InputError("say how many symbols to draw, with --length.")
-    require_count("--length times --count", max(length, 1) * count, 0, MAX_SAMPLE)
+    check_count("--length times --count", max(length, 1) * count, 0, MAX_SAMPLE)
     if kind == "controlled":
         return [model.simulate(length if actions is None else plan, rng) for _ in range(count)]
     return [model.sample(length, rng) for _ in range(count)]

@@ -10,13 +10,13 @@ from typing import Any, cast
 
 import numpy as np
 
+from ftrnn.checks import check_choice
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.oom import SequenceModel, read_fasta, read_pautomac, read_tokens
 from ftrnn.oom.alphabet import KINDS, Alphabet, Kind, Symbol, in_order
-from ftrnn.oom.corpus import Corpus
-from ftrnn.oom.formats.text import read_lines, read_text
-from ftrnn.oom.limits import require_choice
-from ftrnn.oom.report import Layout
+from ftrnn.oom.data.corpus import Corpus
+from ftrnn.oom.data.text import read_lines, read_text
+from ftrnn.oom.report import FileLayout
 
 Columns = tuple[str | None, str | None, str | None]  # event, case and action, where the user named them
 
@@ -36,7 +36,7 @@ _USUAL_KINDS = {
 
 @dataclass(frozen=True)
 class SymbolFiles:
-    layout: Layout
+    layout: FileLayout
     kind: Kind
     sequences: list[Any]
     symbols: tuple[Symbol, ...] = ()  # the alphabet, where more is known of it than what occurs
@@ -72,9 +72,9 @@ def read_training_files(
         raise InputError(
             f"the files' names suggest {' and '.join(sorted(formats))}. Name one format with --format."
         )
-    layout = _with_columns(Layout(formats.pop()), columns)
+    layout = _with_columns(FileLayout(formats.pop()), columns)
     kind = kind or ("controlled" if layout.action_column else _USUAL_KINDS[layout.format])
-    require_choice("kind", kind, KINDS)
+    check_choice("kind", kind, KINDS)
     if layout.format == "csv" and layout.case_column is None:
         layout = _with_usual_case_column(paths[0], layout, encoding)
     parts = [_read(path, layout, cast(Kind, kind), encoding) for path in paths]
@@ -114,14 +114,14 @@ def read_for_model(
     return data
 
 
-def usual_layout(model: SequenceModel) -> Layout:
+def usual_layout(model: SequenceModel) -> FileLayout:
     """The one it was fitted on or, for a model made in Python, the one that suits its symbols."""
     if model.layout:
         return model.layout
     if model.alphabet.actions:
-        return Layout("csv", action_column="action")
+        return FileLayout("csv", action_column="action")
     characters = all(isinstance(symbol, str) and len(symbol) == 1 for symbol in model.alphabet.symbols)
-    return Layout("text" if characters else "tokens")
+    return FileLayout("text" if characters else "tokens")
 
 
 def _warn_of_look_alikes(letters: set[Any]) -> None:
@@ -141,11 +141,11 @@ def _format_by_name(path: Path) -> str:
     return "pautomac" if ".pautomac" in name else _SUFFIXES.get(Path(name).suffix, "text")
 
 
-def _with_columns(layout: Layout, columns: Columns) -> Layout:
+def _with_columns(layout: FileLayout, columns: Columns) -> FileLayout:
     if any(columns) and layout.format != "csv":
         raise InputError(f"columns belong to the format csv, not {layout.format}.")
     event, case, action = columns
-    return Layout(
+    return FileLayout(
         layout.format,
         event or layout.event_column,
         case or layout.case_column,
@@ -153,7 +153,7 @@ def _with_columns(layout: Layout, columns: Columns) -> Layout:
     )
 
 
-def _with_usual_case_column(path: Path, layout: Layout, encoding: str) -> Layout:
+def _with_usual_case_column(path: Path, layout: FileLayout, encoding: str) -> FileLayout:
     from ftrnn.data.tables import ReadOptions, read_table
 
     try:
@@ -164,7 +164,7 @@ def _with_usual_case_column(path: Path, layout: Layout, encoding: str) -> Layout
     return replace(layout, case_column="case")
 
 
-def _read(path: Path, layout: Layout, kind: Kind, encoding: str) -> SymbolFiles:
+def _read(path: Path, layout: FileLayout, kind: Kind, encoding: str) -> SymbolFiles:
     if (kind == "controlled") != (layout.format == "csv" and layout.action_column is not None):
         raise InputError("controlled data, and no other kind, is CSV with --action-column.")
     if layout.format == "csv":
@@ -185,7 +185,7 @@ def _read(path: Path, layout: Layout, kind: Kind, encoding: str) -> SymbolFiles:
     return data
 
 
-def _read_event_log(path: Path, layout: Layout, kind: Kind, encoding: str) -> SymbolFiles:
+def _read_event_log(path: Path, layout: FileLayout, kind: Kind, encoding: str) -> SymbolFiles:
     """The rows of a case, in the file's order, are one sequence. Cases may be interleaved."""
     from ftrnn.data.tables import ReadOptions, read_table
 

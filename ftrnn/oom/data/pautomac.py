@@ -7,7 +7,7 @@ import numpy as np
 
 from ftrnn.errors import InputError
 from ftrnn.oom.automata import pfa_system
-from ftrnn.oom.formats.text import malformed, read_lines
+from ftrnn.oom.data.text import malformed, read_lines
 from ftrnn.oom.limits import MAX_LETTERS, require_room
 from ftrnn.oom.system import SequentialSystem
 from ftrnn.storage import StrPath

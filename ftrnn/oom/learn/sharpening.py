@@ -6,15 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ftrnn.checks import check_count
 from ftrnn.errors import InputError
-from ftrnn.oom import equations
-from ftrnn.oom.corpus import Corpus
+from ftrnn.oom.data.corpus import Corpus
 from ftrnn.oom.filtering import Filter
-from ftrnn.oom.hankel import Hankel, Weights
 from ftrnn.oom.jit import kernel
-from ftrnn.oom.limits import MAX_WORD_LENGTH, require_count, require_room
+from ftrnn.oom.learn import equations
+from ftrnn.oom.learn.hankel import Hankel, Weights
+from ftrnn.oom.learn.spectral import least_squares
+from ftrnn.oom.limits import MAX_WORD_LENGTH, require_room
 from ftrnn.oom.model import SequenceModel, assemble
-from ftrnn.oom.spectral import least_squares
 from ftrnn.oom.system import SequentialSystem
 
 
@@ -38,9 +39,9 @@ class SuffixPasts:
     min_count: int = 20
 
     def __post_init__(self) -> None:
-        require_count("max_length", self.max_length, 0, MAX_WORD_LENGTH)
-        require_count("min_length", self.min_length, 0, self.max_length)
-        require_count("min_count", self.min_count, 1, 2**62)
+        check_count("max_length", self.max_length, 0, MAX_WORD_LENGTH)
+        check_count("min_length", self.min_length, 0, self.max_length)
+        check_count("min_count", self.min_count, 1, 2**62)
 
     def assign(self, corpus: Corpus) -> np.ndarray:
         """Number each letter of the corpus by its longest past in X; -1 where it has none.

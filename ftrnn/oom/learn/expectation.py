@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ftrnn.oom.corpus import Corpus
+from ftrnn.oom.data.corpus import Corpus
 from ftrnn.oom.jit import kernel
 
 # Longer sequences are smoothed piece by piece, in bounded memory. The likelihood stays exact.

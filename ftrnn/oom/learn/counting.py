@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ftrnn.oom.corpus import Corpus
-from ftrnn.oom.hankel import Hankel
+from ftrnn.oom.data.corpus import Corpus
+from ftrnn.oom.data.policy import estimated_propensities
+from ftrnn.oom.data.words import Codes, Words
+from ftrnn.oom.learn.hankel import Hankel
+from ftrnn.oom.learn.trie import Trie
 from ftrnn.oom.limits import require_room
-from ftrnn.oom.policy import estimated_propensities
-from ftrnn.oom.trie import Trie
-from ftrnn.oom.words import Codes, Words
 
 _FEWER_WORDS = "Use fewer words (--words, --word-length), or merge rare symbols."
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ftrnn.oom.corpus import Corpus
+from ftrnn.oom.data.corpus import Corpus
+from ftrnn.oom.data.words import Words
 from ftrnn.oom.filtering import Stabiliser
 from ftrnn.oom.model import SequenceModel
 from ftrnn.oom.report import Trial
-from ftrnn.oom.settings import Settings, first_stabiliser
+from ftrnn.oom.search.settings import LearnerSettings, first_stabiliser
 from ftrnn.oom.system import Word
-from ftrnn.oom.words import Words
 
 Progress = Callable[[float, str], None]
 
@@ -50,7 +50,7 @@ class Contest:
     """Keeps the candidate with the least loss on `judged`."""
 
     def __init__(
-        self, settings: Settings, training: Corpus, judged: Corpus, deadline: float, progress: Progress
+        self, settings: LearnerSettings, training: Corpus, judged: Corpus, deadline: float, progress: Progress
     ) -> None:
         self.settings, self.training, self.judged = settings, training, judged
         self.rng = np.random.default_rng(settings.seed)

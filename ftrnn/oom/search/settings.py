@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, get_args
 
+from ftrnn.checks import check_choice, check_count
 from ftrnn.errors import InputError
 from ftrnn.oom.alphabet import KINDS, Kind, Symbol
-from ftrnn.oom.corpus import Corpus
+from ftrnn.oom.data.corpus import Corpus
+from ftrnn.oom.data.words import FrequentWords, Words, WordsOfLength
 from ftrnn.oom.filtering import Stabiliser
-from ftrnn.oom.limits import MAX_WORDS, require_choice, require_count
-from ftrnn.oom.mlpca import ElementWeighted
-from ftrnn.oom.spectral import SOLVERS, Solver, Spectral
-from ftrnn.oom.words import FrequentWords, Words, WordsOfLength
+from ftrnn.oom.learn.element_weighted import ElementWeighted
+from ftrnn.oom.learn.spectral import SOLVERS, Solver, Spectral
+from ftrnn.oom.limits import MAX_WORDS
 
 Method = Literal["spectral", "weighted", "mlpca", "es", "suffix-es", "hmm"]
 METHODS: tuple[Method, ...] = get_args(Method)
@@ -22,7 +23,7 @@ _DIMENSIONS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 19, 24, 30, 38, 48, 60, 76, 96, 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class LearnerSettings:
     """What is left as `None` is chosen on held-out data.
 
     Given a `dimension`, there is no search: the other settings keep plain defaults, and unless a method or
@@ -43,14 +44,14 @@ class Settings:
     max_seconds: float | None = None
 
     def __post_init__(self) -> None:
-        require_choice("kind", self.kind, KINDS)
-        require_choice("solver", self.solver, SOLVERS)
+        check_choice("kind", self.kind, KINDS)
+        check_choice("solver", self.solver, SOLVERS)
         if self.method is not None:
-            require_choice("method", self.method, METHODS)
+            check_choice("method", self.method, METHODS)
         if self.dimension not in (None, "threshold"):
-            require_count("dimension", self.dimension, 1, MAX_WORDS)
-        require_count("rounds", self.rounds, 1, 1000)
-        require_count("seed", self.seed, 0, 2**64)
+            check_count("dimension", self.dimension, 1, MAX_WORDS)
+        check_count("rounds", self.rounds, 1, 1000)
+        check_count("seed", self.seed, 0, 2**64)
         if not isinstance(self.words, FrequentWords | WordsOfLength | None):
             raise InputError(
                 f"words must be FrequentWords(count) or WordsOfLength(length), not {self.words!r}."
@@ -69,7 +70,7 @@ class Settings:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
-def corpus_for(settings: Settings, data: Any) -> Corpus:
+def corpus_for(settings: LearnerSettings, data: Any) -> Corpus:
     if not isinstance(data, Corpus):
         return Corpus.of(data, settings.kind, settings.symbols, settings.actions)
     if data.alphabet.kind != settings.kind:
@@ -79,13 +80,13 @@ def corpus_for(settings: Settings, data: Any) -> Corpus:
     return data
 
 
-def refines(settings: Settings) -> bool:
+def refines(settings: LearnerSettings) -> bool:
     return (
         settings.method is None and settings.dimension is None if settings.refine is None else settings.refine
     )
 
 
-def learners(settings: Settings) -> dict[str, Learner]:
+def learners(settings: LearnerSettings) -> dict[str, Learner]:
     """The first stage's candidates, by name. Sharpening starts from the better of the spectral ones."""
     weighted, plain = Spectral(True, settings.solver), Spectral(False, settings.solver)
     if settings.method == "mlpca":
@@ -97,7 +98,7 @@ def learners(settings: Settings) -> dict[str, Learner]:
     return {"weighted": weighted, "spectral": plain}
 
 
-def word_choices(settings: Settings, corpus: Corpus) -> list[Words]:
+def word_choices(settings: LearnerSettings, corpus: Corpus) -> list[Words]:
     """Small sets first. Noise outgrows the signal at about as many words as the root of the data's size."""
     if settings.words is not None:
         return [settings.words]
@@ -114,7 +115,7 @@ def word_choices(settings: Settings, corpus: Corpus) -> list[Words]:
     return choices
 
 
-def dimension_grid(settings: Settings, letters: int, rank: int) -> list[int]:
+def dimension_grid(settings: LearnerSettings, letters: int, rank: int) -> list[int]:
     """Up to the rank, and to where operators would take 128 MiB or the method would take minutes."""
     if isinstance(settings.dimension, str):
         raise TypeError("the threshold needs no grid")
@@ -124,7 +125,7 @@ def dimension_grid(settings: Settings, letters: int, rank: int) -> list[int]:
     return sorted({min(dimension, most) for dimension in _DIMENSIONS})
 
 
-def first_stabiliser(settings: Settings, outcomes: int) -> Stabiliser:
+def first_stabiliser(settings: LearnerSettings, outcomes: int) -> Stabiliser:
     """Thon's defaults for text. Strings and controlled systems rule more out, and want a lower floor."""
     if settings.stabiliser is not None:
         return settings.stabiliser

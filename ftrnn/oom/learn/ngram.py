@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ftrnn.oom.corpus import Corpus
+from ftrnn.oom.data.corpus import Corpus
 
 _LONGEST_CONTEXT = 11
 

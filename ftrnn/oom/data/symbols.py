@@ -2,7 +2,7 @@
 
 import re
 
-from ftrnn.oom.formats.text import malformed, read_lines
+from ftrnn.oom.data.text import malformed, read_lines
 from ftrnn.storage import StrPath
 
 _NOT_A_RESIDUE = re.compile(r"[^A-Za-z*.\-\s]")

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ftrnn.oom import equations
-from ftrnn.oom.hankel import Hankel
-from ftrnn.oom.limits import require_choice, require_count, require_room
-from ftrnn.oom.spectral import SOLVERS, Solver, Spectral, Subspace
+from ftrnn.checks import check_choice, check_count
+from ftrnn.oom.learn import equations
+from ftrnn.oom.learn.hankel import Hankel
+from ftrnn.oom.learn.spectral import SOLVERS, Solver, Spectral, Subspace
+from ftrnn.oom.limits import require_room
 from ftrnn.oom.system import SequentialSystem
 
 # In TLS the n shifted blocks would outvote A and make it nearly singular; this is the slides' lambda squared.
@@ -49,8 +50,8 @@ class ElementWeighted:
     max_sweeps: int = 100
 
     def __post_init__(self) -> None:
-        require_choice("solver", self.solver, SOLVERS)
-        require_count("max_sweeps", self.max_sweeps, 1, 10**6)
+        check_choice("solver", self.solver, SOLVERS)
+        check_count("max_sweeps", self.max_sweeps, 1, 10**6)
 
     def subspace(self, hankel: Hankel) -> Subspace:
         return Spectral().subspace(hankel)

@@ -7,10 +7,11 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from ftrnn.checks import check_choice
 from ftrnn.errors import InputError
-from ftrnn.oom import equations
-from ftrnn.oom.hankel import Hankel, Weights
-from ftrnn.oom.limits import require_choice, require_operator_room
+from ftrnn.oom.learn import equations
+from ftrnn.oom.learn.hankel import Hankel, Weights
+from ftrnn.oom.limits import require_operator_room
 from ftrnn.oom.system import SequentialSystem
 
 Solver = Literal["ls", "tls"]
@@ -111,7 +112,7 @@ class Spectral:
     stacked: bool = False
 
     def __post_init__(self) -> None:
-        require_choice("solver", self.solver, SOLVERS)
+        check_choice("solver", self.solver, SOLVERS)
 
     def subspace(self, hankel: Hankel) -> Subspace:
         weights = Weights.inverse_deviations(hankel) if self.weighted else Weights.uniform(hankel)

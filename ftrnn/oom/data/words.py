@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ftrnn.checks import check_count
 from ftrnn.errors import InputError
-from ftrnn.oom.corpus import Corpus
-from ftrnn.oom.limits import MAX_WORD_LENGTH, MAX_WORDS, TooLargeError, require_count, require_room
+from ftrnn.oom.data.corpus import Corpus
+from ftrnn.oom.limits import MAX_WORD_LENGTH, MAX_WORDS, TooLargeError, require_room
 
 # A word as letter codes. A past that begins with the corpus's marker is the whole past of its sequence.
 Codes = tuple[int, ...]
@@ -20,7 +21,7 @@ class WordsOfLength:
     length: int
 
     def __post_init__(self) -> None:
-        require_count("the word length", self.length, 1, MAX_WORD_LENGTH)
+        check_count("the word length", self.length, 1, MAX_WORD_LENGTH)
 
     def __str__(self) -> str:
         return f"all of length {self.length}"
@@ -52,8 +53,8 @@ class FrequentWords:
     from_start: bool = False
 
     def __post_init__(self) -> None:
-        require_count("the number of words (--words)", self.count, 1, MAX_WORDS)
-        require_count("the longest word", self.max_length, 1, MAX_WORD_LENGTH)
+        check_count("the number of words (--words)", self.count, 1, MAX_WORDS)
+        check_count("the longest word", self.max_length, 1, MAX_WORD_LENGTH)
 
     def __str__(self) -> str:
         return f"{self.count:,} most frequent" + (", from the start" if self.from_start else "")
@@ -132,3 +133,10 @@ def _most_frequent(
         word_at = numbers[keys]
         starts, word_at = starts[word_at >= 0], word_at[word_at >= 0]
     return list(found)
+
+
+def frequent_pasts(corpus: Corpus, count: int | None, longest: int) -> list[Codes]:
+    """The most frequent words that a letter could follow. Unless stationary, some begin with the marker."""
+    if corpus.alphabet.kind == "stationary":
+        return _most_frequent(corpus, corpus.positions, count, longest)
+    return _most_frequent(corpus, np.arange(len(corpus.codes) - 1), count, longest, _end_code(corpus))

@@ -1,1 +1,0 @@
-"""Readers of symbol files and of other programs' models."""
