@@ -7,6 +7,7 @@ NAMES = {
     "fleets": "real.fleets",
     "command": "real.command",
     "transfer": "real.simulated",
+    "fits": "speed.fits",
     "race": "speed.race",
     "single": "speed.single",
     "product": "speed.product",

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from ftrnn.codegen.c_printer import c_lines, element
+from ftrnn.codegen.form import Routine, Vector
+from ftrnn.codegen.literals import numbers
+from ftrnn.codegen.numpy_printer import numpy_lines
 from ftrnn.errors import InputError
 from ftrnn.fleet.model import Model
-from ftrnn.graphs.compiled import routine_of
-from ftrnn.graphs.dialects import c_lines, element, numbers, numpy_lines
-from ftrnn.graphs.lowering import Routine, Vector
+from ftrnn.graphs.loop import routine_of
 from ftrnn.storage import StrPath, replacing
 
 _NUMPY = '''"""A {kind} exported by ftrnn. It needs only NumPy. Values are in the log's units.

@@ -16,8 +16,8 @@ from ftrnn.fleet.calibration import LEVELS
 from ftrnn.fleet.freerun import DIVERGED, horizon_bins
 from ftrnn.fleet.model import Model
 from ftrnn.fleet.options import check_count
-from ftrnn.graphs.compiled import compiled_run
 from ftrnn.graphs.differentiable import Values
+from ftrnn.graphs.loop import compiled_run
 from ftrnn.graphs.stacked import stack, stepping
 
 _CHUNK = 20_000  # steps of all windows, whose members' outputs are held at once

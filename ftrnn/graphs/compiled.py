@@ -1,76 +1,162 @@
-"""A step compiled by Numba with its loop over time, for one long stream.
+"""The compiled loop over time on stacked values: forward, and with its Jacobian applied from either side."""
 
-Under `scan`, every operation of every step allocates its result, which costs more than a small network's
-arithmetic. The lowered step works in arrays that are made once.
-"""
-
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from pytensor.graph import Variable
 
-from ftrnn.graphs.dialects import element, numba_lines
-from ftrnn.graphs.differentiable import Values
-from ftrnn.graphs.loop import Piece
-from ftrnn.graphs.lowering import Routine, Vector, lower
-from ftrnn.graphs.stacked import stack
+from ftrnn.codegen.form import UnsupportedError
+from ftrnn.codegen.time_loop import Kernel, TimeLoop
+from ftrnn.graphs.dependence import is_length
+from ftrnn.graphs.differentiable import Pulled, Values
+from ftrnn.graphs.lanes import Lanes
+from ftrnn.graphs.program import LoweredStep, Sizes, StepGraphs
 
-
-def routine_of(piece: Piece, given: Values, arguments: list[Vector], members: int, prefix: str) -> Routine:
-    """`arguments` are the parts of the state and then the data."""
-    variables = dict(zip(piece.arguments, arguments, strict=True))
-    weights = dict(zip(piece.weights, map(stack, given), strict=True))
-    return lower(piece.graphs, variables, weights, members, prefix)
+# With more weights than this, a block's sums outgrow the cache, and BLAS on all windows is faster.
+MAX_WEIGHTS = 40_000
 
 
-def compiled_run(
-    step: Piece, given: Values, widths: list[int], members: int
-) -> Callable[[Values, np.ndarray], tuple[Values, np.ndarray]]:
-    """As `Loop.run` for these weights. `widths` are those of the state's parts and of a row."""
-    *parts, row = (Vector(f"part{at}", width) for at, width in enumerate(widths))
-    routine = routine_of(step, given, [*parts, row], members, "v")
-    *stepped, output = routine.results
-    weights = [np.ascontiguousarray(x.values) for x in routine.weights]
-    kernel = _jitted(_source(routine, parts, row, stepped, output))
+class Programs:
+    """A step's `Program` for each set of sizes."""
 
-    def run(state: Values, inputs: np.ndarray) -> tuple[Values, np.ndarray]:
-        rows = np.ascontiguousarray(stack(inputs)[0])
-        states = [np.array(stack(np.broadcast_to(x, (members, *x.shape[1:]))), order="C") for x in state]
-        outputs = np.empty((members, *rows.shape[:2], output.size))
-        kernel(rows, outputs, *states, *weights)
-        return [stack(x) for x in states], stack(outputs)
+    def __init__(
+        self,
+        graphs: Sequence[Variable],
+        state: Sequence[Variable],
+        data: Variable,
+        trained: Sequence[Variable],
+        untrained: Sequence[Variable],
+        precision: Any,
+    ) -> None:
+        self._graphs, self._precision = StepGraphs(graphs, [*state, *trained, data], untrained), precision
+        self._trained = len(trained)
+        self._lengths = [x.type.dtype == "int64" and is_length(x) for x in untrained]
+        self._made: dict[Sizes, Program | None] = {}
 
-    return run
-
-
-def _source(routine: Routine, parts: list[Vector], row: Vector, stepped: list[Vector], output: Vector) -> str:
-    def copy(to: str, vector: Vector) -> str:
-        return f"for i in range({vector.size}): {to}i] = {element(vector, 'i')}"
-
-    arguments = ["rows", "outputs", *(f"{x.name}s" for x in parts), *(x.name for x in routine.weights)]
-    made = [*parts, row, *(operation.result for operation in routine.operations)]
-    each_step = [
-        f"for i in range({row.size}): {row.name}[i] = rows[w, t, i]",
-        *(f"for i in range({x.size}): {x.name}[i] = {x.name}s[m, w, i]" for x in parts),
-        *numba_lines(routine.operations),
-        *(copy(f"{x.name}s[m, w, ", new) for x, new in zip(parts, stepped, strict=True)),
-        copy("outputs[m, w, t, ", output),
-    ]
-    return "\n".join(
-        [
-            f"def run({', '.join(arguments)}):",
-            *(f"    {x.name} = np.empty({x.size})" for x in made),
-            "    for m, w, t in np.ndindex(outputs.shape[:3]):",
-            *(f"        {line}" for line in each_step),
-        ]
-    )
+    def fitting(self, given: Values, state: Values, data: np.ndarray) -> "Program | None":
+        """None if the step is better left to NumPy, or has to be."""
+        if sum(x[0].size for x in given) > MAX_WEIGHTS:
+            return None
+        shapes, rest = [x.shape[1:] for x in given], zip(given[self._trained :], self._lengths, strict=True)
+        sizes = Sizes(
+            tuple(x.shape[1] for x in state),
+            tuple(shapes[: self._trained]),
+            data.shape[1],
+            tuple(shapes[self._trained :]),
+            tuple(tuple(x[0].ravel().tolist()) if known else None for x, known in rest),
+        )
+        if sizes not in self._made:
+            program = None
+            with suppress(UnsupportedError):
+                program = Program(LoweredStep(self._graphs, sizes), sizes, self._precision)
+            self._made[sizes] = program
+        return self._made[sizes]
 
 
-@lru_cache(maxsize=16)
-def _jitted(source: str) -> Any:
-    import numba
+class Program:
+    """Each kernel is compiled when it is first needed."""
 
-    scope: dict[str, Any] = {"np": np}
-    exec(source, scope)  # the source holds generated names and sizes only
-    return numba.njit(scope["run"], error_model="numpy", fastmath={"contract", "reassoc"})
+    def __init__(self, step: LoweredStep, sizes: Sizes, precision: Any) -> None:
+        self.sizes, self.precision, self._step = sizes, precision, step
+        self._loops: dict[tuple, Any] = {}
+        self._kernels: dict[tuple[int, bool], Kernel] = {}
+
+    @cached_property
+    def differentiable(self) -> bool:
+        try:
+            return bool(self._step.tape and self._step.push(1, by_data=True))
+        except UnsupportedError:
+            return False
+
+    def loop(self, name: str, *options: Any) -> Any:
+        """What the `LoweredStep`'s method of that name gives."""
+        if (name, *options) not in self._loops:
+            self._loops[name, *options] = getattr(self._step, name)(*options)
+        return self._loops[name, *options]
+
+    def kernel(self, loop: TimeLoop, lanes: Lanes) -> Kernel:
+        key = id(loop), lanes.uniform
+        if key not in self._kernels:
+            self._kernels[key] = Kernel(loop, self.precision, lanes.uniform)
+        return self._kernels[key]
+
+    def weights(self, given: Values) -> Values:
+        """Without the lengths, which are compiled in."""
+        lengths = [None] * len(self.sizes.trained) + list(self.sizes.lengths)
+        return [x for x, length in zip(given, lengths, strict=True) if length is None]
+
+    def run(self, given: Values, state: Values, data: np.ndarray, emitted: int) -> tuple[Values, Values]:
+        return self.forward(Lanes.of([*given, *state, data], self.precision), given, state, data, emitted)[:2]
+
+    def forward(
+        self,
+        lanes: Lanes,
+        given: Values,
+        state: Values,
+        data: np.ndarray,
+        emitted: int,
+        recording: bool = False,
+    ) -> tuple[Values, Values, np.ndarray]:
+        """The last state, the emitted sequences and the tape."""
+        carried = [lanes.spread(x[:, :, None], copy=True)[0] for x in state]
+        written, tape, _ = self.kernel(self.loop("forward", emitted, recording), lanes)(
+            lanes.table(self.weights(given)), carried, [lanes.spread(data)], (data.shape[2], lanes.total)
+        )
+        return [lanes.collect(x[None])[:, :, 0] for x in carried], [lanes.collect(x) for x in written], tape
+
+
+class CompiledSweep:
+    """One forward pass, kept for any number of products with its Jacobian."""
+
+    def __init__(
+        self, program: Program, given: Values, state: Values, data: np.ndarray, emitted: int
+    ) -> None:
+        self._program, self._weights, self._steps = program, program.weights(given), data.shape[2]
+        self._lanes = Lanes.of([*given, *state, data], program.precision)
+        _, self.sequences, self._tape = program.forward(
+            self._lanes, given, state, data, emitted, recording=True
+        )
+
+    def push(self, weights: Values, state: Values, data: np.ndarray | None, emitted: int) -> Values:
+        """The change of the sequences, from those of the trained weights, the first state and the data."""
+        read = [] if data is None else [data]
+        lanes, loop = (
+            self._lanes.widened([*weights, *state, *read]),
+            self._program.loop("push", emitted, bool(read)),
+        )
+        written, _, _ = self._program.kernel(loop, lanes)(
+            lanes.table([*self._weights, *weights]),
+            [lanes.spread(x[:, :, None], derivative=True, copy=True)[0] for x in state],
+            [lanes.spread(x, derivative=True) for x in read],
+            (self._steps, lanes.total),
+            self._tape,
+        )
+        return [lanes.collect(x) for x in written]
+
+    def pull(self, sequences: Values, each: bool = False, by_data: bool = False) -> Pulled:
+        """The weights' cotangents are summed over the windows of a case, unless `each` window is a case."""
+        program, lanes = self._program, self._lanes.widened(sequences)
+        loop, terms = program.loop("pull", len(sequences), by_data)
+        carried = [np.zeros((size, lanes.total), program.precision) for size in program.sizes.state]
+        written, _, sums = program.kernel(loop, lanes)(
+            lanes.table(self._weights),
+            carried,
+            [lanes.spread(x, derivative=True) for x in sequences],
+            (self._steps, lanes.total),
+            self._tape,
+            lanes.groups(each),
+        )
+        totals, weights = lanes.totals(sums, each), []
+        starts = np.cumsum([0, *(left.size * right.size for left, right in loop.summed)])
+        for shape, summands in zip(program.sizes.trained, terms, strict=True):
+            parts = [
+                totals.take(starts[product] + indices, 1).reshape(-1, *shape) for product, indices in summands
+            ]
+            weights.append(
+                sum(parts[1:], parts[0]) if parts else np.zeros((len(totals), *shape), totals.dtype)
+            )
+        state = [lanes.collect(x[None])[:, :, 0] for x in carried]
+        return Pulled(state, weights, lanes.collect(written[0]) if by_data else None)

@@ -1,17 +1,18 @@
 """A graph with its pushforward and pullback, linearised once and then applied to many vectors."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from pytensor import gradient
 from pytensor.compile import optdb
-from pytensor.gradient import pullback
 from pytensor.graph import FunctionGraph, Variable, clone_replace, graph_replace
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 
-from ftrnn.graphs.cutting import unchanging
-from ftrnn.graphs.stacked import Kernel, program
+from ftrnn.graphs.dependence import unchanging
+from ftrnn.graphs.stacked import Evaluator, program
 
 Values = Sequence[np.ndarray]
 
@@ -20,6 +21,15 @@ _SIMPLIFY = RewriteDatabaseQuery(
     include=["merge", "useless", "canonicalize", "stabilize", "specialize", "ShapeOpt"],
     exclude=["local_greedy_distributor", "local_mul_canonizer", "local_add_canonizer", "scan"],
 )
+
+
+@dataclass(frozen=True)
+class Pulled:
+    """What a pullback through time gives: the cotangents of the first state, the weights and the data."""
+
+    state: Values
+    weights: Values
+    data: np.ndarray | None
 
 
 def simplified(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionGraph:
@@ -37,18 +47,20 @@ def pushforward(
     PyTensor's `pushforward` does the same, but loses a tangent where two inputs share a gradient (a + b).
     """
     cotangents = [x.type() for x in outputs]
-    pushed = _pullback(_pullback(outputs, inputs, cotangents), cotangents, tangents)
+    pushed = pullback(pullback(outputs, inputs, cotangents), cotangents, tangents)
     shapes_only = {u: x.zeros_like() for u, x in zip(cotangents, outputs, strict=True)}
     return graph_replace(pushed, shapes_only, strict=False) if pushed else []
 
 
-def _pullback(
+def pullback(
     outputs: Sequence[Variable], inputs: Sequence[Variable], cotangents: Sequence[Variable]
 ) -> list[Variable]:
     if not outputs or not inputs:
         return [x.zeros_like() for x in inputs]
     # Copies keep an output that is also an input, or is listed twice, apart from its twin.
-    return pullback([x.copy() for x in outputs], list(inputs), list(cotangents), disconnected_inputs="ignore")
+    return gradient.pullback(
+        [x.copy() for x in outputs], list(inputs), list(cotangents), disconnected_inputs="ignore"
+    )
 
 
 class Differentiable:
@@ -70,10 +82,10 @@ class Differentiable:
         self._varying = self._inputs[: len(varying)]
         self._outputs = clone_replace(list(outputs), dict(zip([*varying, *fixed], self._inputs, strict=True)))
         self._precision = precision
-        self._partial_pulls: dict[int, Kernel] = {}
+        self._partial_pulls: dict[int, Evaluator] = {}
 
     @cached_property
-    def value(self) -> Kernel:
+    def value(self) -> Evaluator:
         graph = simplified(self._inputs, self._outputs)
         return program(graph.inputs, graph.outputs, self._precision)
 
@@ -82,14 +94,14 @@ class Differentiable:
         return results[: len(self._outputs)], results[len(self._outputs) :]
 
     @cached_property
-    def push(self) -> Kernel:
+    def push(self) -> Evaluator:
         return program(*self._stages[1], self._precision)
 
     @cached_property
-    def pull(self) -> Kernel:
+    def pull(self) -> Evaluator:
         return program(*self._stages[2], self._precision)
 
-    def pull_first(self, count: int) -> Kernel:
+    def pull_first(self, count: int) -> Evaluator:
         """`pull` for the first `count` varying inputs only."""
         if count not in self._partial_pulls:
             inputs, pulled = self._stages[2]
@@ -104,7 +116,7 @@ class Differentiable:
         return Differentiable(self._varying, [*tangents, *fixed], pushed, self._precision)
 
     @cached_property
-    def _forward(self) -> Kernel:
+    def _forward(self) -> Evaluator:
         return program(*self._stages[0], self._precision)
 
     @cached_property
@@ -114,7 +126,7 @@ class Differentiable:
         cotangents = [x.type() for x in self._outputs]
         outputs = [x.copy() for x in self._outputs]
         pushed = pushforward(outputs, self._varying, tangents)
-        pulled = _pullback(outputs, self._varying, cotangents)
+        pulled = pullback(outputs, self._varying, cotangents)
         graph = simplified([*self._inputs, *tangents, *cotangents], [*outputs, *pushed, *pulled])
 
         inputs, tangents, cotangents = _sections(graph.inputs, len(self._inputs), len(tangents))

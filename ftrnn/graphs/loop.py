@@ -1,25 +1,27 @@
-"""The fast path: a recurrence's step, looped over time on stacked values, with its derivatives."""
+"""The fast path: a recurrence's start and step, run on stacked values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from pytensor.compile import SharedVariable
 from pytensor.graph import Variable, clone_replace
 from pytensor.graph.traversal import applys_between, graph_inputs
 from pytensor.tensor.basic import ScalarFromTensor
 from pytensor.tensor.subtensor import Subtensor
 
-from ftrnn.graphs.cutting import shared_variables, unchanging
-from ftrnn.graphs.differentiable import Differentiable, Values, pushforward
-from ftrnn.graphs.recurrence import Trace
+from ftrnn.codegen.form import Routine, Vector
+from ftrnn.codegen.lowering import lower
+from ftrnn.graphs.differentiable import Differentiable, Values
+from ftrnn.graphs.piece import Piece
+from ftrnn.graphs.stacked import stack
+from ftrnn.graphs.trace import Trace
 
 
-def own_rows(trace: Trace) -> dict[SharedVariable, list[Variable]]:
-    """The shared variables that the step only ever reads as `variable[system]`, with those readings."""
-    readings: dict[SharedVariable, list[Variable]] = {x: [] for x in shared_variables(trace.graphs)}
+def own_rows(trace: Trace) -> dict[Variable, list[Variable]]:
+    """The variables that the step only ever reads as `variable[system]`, with those readings."""
+    readings: dict[Variable, list[Variable]] = {x: [] for x in trace.parameters}
     for node in applys_between(list(graph_inputs(trace.graphs)), trace.graphs):
         index = node.inputs[-1] if node.inputs else None
         if index is not None and index.owner and isinstance(index.owner.op, ScalarFromTensor):
@@ -33,46 +35,23 @@ def own_rows(trace: Trace) -> dict[SharedVariable, list[Variable]]:
     return {variable: rows for variable, rows in readings.items() if rows}
 
 
-def steps_first(sequence: np.ndarray) -> np.ndarray:
-    """A stacked (cases, columns, steps, windows) sequence as a view with one step in each item."""
-    return sequence.transpose(2, 0, 1, 3)
+def routine_of(piece: Piece, given: Values, arguments: list[Vector], members: int, prefix: str) -> Routine:
+    """A piece with its weights as constants, for export. `arguments` are the state's parts and the data."""
+    variables = dict(zip(piece.arguments, arguments, strict=True))
+    weights = dict(zip(piece.weights, map(stack, given), strict=True))
+    return lower(piece.graphs, variables, weights, members, prefix)
 
 
-def sequence_of(steps: Sequence[np.ndarray]) -> np.ndarray:
-    if len(steps[0]) != len(steps[-1]):  # cases can agree at first
-        steps = np.broadcast_arrays(*steps)
-    return np.array(steps).transpose(1, 2, 0, 3)
+def compiled_run(
+    step: Piece, given: Values, widths: list[int], members: int
+) -> Callable[[Values, np.ndarray], tuple[Values, np.ndarray]]:
+    """As `Loop.run` for these weights."""
 
+    def run(state: Values, inputs: np.ndarray) -> tuple[Values, np.ndarray]:
+        state, [outputs] = step.run(given, state, inputs, 1)
+        return state, outputs
 
-class Piece:
-    """The start or the step, cut in two: its weights from the parameters, and the rest given those.
-
-    `function` takes the state (none, for the start), the weights, the sizes and the data.
-    """
-
-    def __init__(
-        self,
-        graphs: Sequence[Variable],
-        state: Sequence[Variable],
-        data: Variable,
-        varying: Sequence[Variable],
-        fixed: Sequence[Variable],
-        precision: Any,
-    ) -> None:
-        found = unchanging(graphs, [*state, data])
-        weights = [x for x in found if x.type.dtype.startswith("float")]
-        sizes = [x for x in found if x not in weights]  # and indices: nothing is derived through them
-        self.graphs, self.arguments, self.weights = graphs, [*state, data], [*weights, *sizes]
-        self.expand = Differentiable(varying, fixed, weights, precision)
-        self.measure = Differentiable([], [*varying, *fixed], sizes, precision)
-        self.function = Differentiable([*state, *weights], [*sizes, data], graphs, precision)
-        self.by_state = Differentiable(state, [*weights, *sizes, data], graphs, precision)
-        self.by_weights = Differentiable(weights, [*sizes, *state, data], graphs, precision)
-        self.by_state_and_data = Differentiable([*state, data], [*weights, *sizes], graphs, precision)
-
-    def given(self, local: Values, system: np.ndarray) -> Values:
-        """The weights and the sizes."""
-        return [*self.expand.value(*local, system), *self.measure.value(*local, system)]
+    return run
 
 
 class Loop:
@@ -95,32 +74,36 @@ class Loop:
         inputs = self._varying, [*self._fixed, trace.system]
         self.start = Piece(graphs[:parts], [], trace.first, *inputs, precision)
         self.step = Piece(graphs[parts:], trace.state, trace.row, *inputs, precision)
+        self.expand = Differentiable(*inputs, [*self.start.trained, *self.step.trained], precision)
+        self._untrained = Differentiable(*inputs, [*self.start.untrained, *self.step.untrained], precision)
 
     @cached_property
     def tangent(self) -> "Loop":
         """The recurrence whose output is J v, with v between the varying values and the fixed ones."""
-        trace, varying = self._trace, self._varying
-        tangents, state = [x.type() for x in varying], [x.type() for x in trace.state]
-        *stepped, output = pushforward(
-            [*trace.stepped, trace.output], [*varying, *trace.state], [*tangents, *state]
+        tangents = [x.type() for x in self._varying]
+        trace = self._trace.tangent(self._varying, tangents)
+        return Loop(trace, self._varying, [*tangents, *self._fixed], self._precision)
+
+    def givens(self, trained: Values, local: Values, system: np.ndarray) -> tuple[Values, Values]:
+        """`start.given` and `step.given`, from the results of `expand`."""
+        rest, ends = (
+            self._untrained.value(*local, system),
+            (len(self.start.trained), len(self.start.untrained)),
         )
-        doubled = replace(
-            trace,
-            started=[*trace.started, *pushforward(trace.started, varying, tangents)],
-            state=[*trace.state, *state],
-            stepped=[*trace.stepped, *stepped],
-            output=output,
-        )
-        return Loop(doubled, varying, [*tangents, *self._fixed], self._precision)
+        return [*trained[: ends[0]], *rest[: ends[1]]], [*trained[ends[0] :], *rest[ends[1] :]]
 
     def run(self, given: Values, state: Values, inputs: np.ndarray) -> tuple[Values, np.ndarray]:
         """The last state and all outputs, from `step.given`."""
-        step, outputs = self.step.function.value, []
-        for row in steps_first(inputs):
-            *state, output = step(*state, *given, row)
-            outputs.append(output)
-        return state, sequence_of(outputs)
+        state, [outputs] = self.step.run(given, state, inputs, 1)
+        return state, outputs
 
     def outputs(self, local: Values, system: np.ndarray, first: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        state = self.start.function.value(*self.start.given(local, system), first)
-        return self.run(self.step.given(local, system), state, inputs)[1]
+        return self.sequences(local, system, first, inputs, hidden=False)[0]
+
+    def sequences(
+        self, local: Values, system: np.ndarray, first: np.ndarray, inputs: np.ndarray, hidden: bool
+    ) -> Values:
+        """The outputs, and if asked for the hidden units."""
+        starting, stepping = self.givens(self.expand.value(*local, system), local, system)
+        _, started = self.start.run(starting, [], first[:, :, None], self.parts)
+        return self.step.run(stepping, [x[:, :, 0] for x in started], inputs, 1 + hidden)[1]

@@ -1,7 +1,7 @@
 """Run a PyTensor graph as straight-line NumPy, on a stack of independent cases at once.
 
-Small networks spend their time in matrix products and `tanh`, where NumPy is as fast as compiled
-code. So nothing is compiled, and one program serves every size and both precisions.
+This serves what lies outside the loop over time: weights, losses and penalties. Their few operations are
+as fast in NumPy as compiled, and one program serves every size with no wait for PyTensor's compiler.
 
 Every value is *stacked*: a variable of shape (a, b, ...) is held as (cases, ..., b, a). The first
 axis has length 1 where all cases agree. The others are reversed so that the examples of a batch
@@ -28,7 +28,9 @@ from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import IncSubtensor, Subtensor, indices_from_subtensor
 
-Kernel = Callable[..., Any]
+from ftrnn.graphs.dependence import is_length
+
+Evaluator = Callable[..., Any]
 
 
 def stack(array: np.ndarray) -> np.ndarray:
@@ -51,7 +53,7 @@ def stepping() -> Iterator[None]:
         yield
 
 
-def program(inputs: Sequence[Variable], outputs: Sequence[Variable], precision: Any) -> Kernel:
+def program(inputs: Sequence[Variable], outputs: Sequence[Variable], precision: Any) -> Evaluator:
     """A function from stacked `inputs` to a tuple of stacked `outputs`, with all floats in `precision`."""
     names = {variable: f"input_{index}" for index, variable in enumerate(inputs)}
     scope: dict[str, Any] = {}
@@ -84,7 +86,7 @@ def _dtype(variable: Variable, precision: Any) -> np.dtype:
     return np.dtype(precision if variable.type.dtype.startswith("float") else variable.type.dtype)
 
 
-def _case_by_case(node: Apply, precision: Any) -> Kernel:
+def _case_by_case(node: Apply, precision: Any) -> Evaluator:
     """Any other operation, by PyTensor's own implementation."""
     if isinstance(node.op, HasInnerGraph):  # a `scan` needs a linker; compiling its derivatives takes minutes
         free = [x if isinstance(x, Constant) else x.type() for x in node.inputs]
@@ -126,7 +128,7 @@ def _case_by_case(node: Apply, precision: Any) -> Kernel:
 
 
 @singledispatch
-def _kernel(op: Op, node: Apply, precision: Any) -> Kernel | None:
+def _kernel(op: Op, node: Apply, precision: Any) -> Evaluator | None:
     """The NumPy function that does a node's work on stacked values, if there is a direct one."""
     return None
 
@@ -135,7 +137,7 @@ def _kernel(op: Op, node: Apply, precision: Any) -> Kernel | None:
 @_kernel.register(SpecifyShape)
 @_kernel.register(ScalarFromTensor)
 @_kernel.register(TensorFromScalar)
-def _unchanged(op: Op, node: Apply, precision: Any) -> Kernel:
+def _unchanged(op: Op, node: Apply, precision: Any) -> Evaluator:
     return lambda value, *_: value
 
 
@@ -143,7 +145,7 @@ def _logistic(x: np.ndarray) -> np.ndarray:
     return 0.5 * np.tanh(0.5 * x) + 0.5  # NumPy's tanh is vectorised; SciPy's expit is not
 
 
-_ELEMENTWISE: dict[type, Kernel] = {
+_ELEMENTWISE: dict[type, Evaluator] = {
     ps.Identity: lambda x: x,
     ps.Second: lambda shape, value: np.broadcast_arrays(shape, value)[1],
     ps.Sigmoid: _logistic,
@@ -152,7 +154,7 @@ _ELEMENTWISE: dict[type, Kernel] = {
 
 
 @_kernel.register(Elemwise)
-def _elementwise(op: Elemwise, node: Apply, precision: Any) -> Kernel | None:
+def _elementwise(op: Elemwise, node: Apply, precision: Any) -> Evaluator | None:
     dtype = _dtype(node.outputs[0], precision)
     if isinstance(op.scalar_op, ps.Cast):
         return lambda x: x.astype(dtype, copy=False)
@@ -173,7 +175,7 @@ def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 @_kernel.register(Dot)
 @_kernel.register(Blockwise)
-def _dot(op: Op, node: Apply, precision: Any) -> Kernel | None:
+def _dot(op: Op, node: Apply, precision: Any) -> Evaluator | None:
     if not isinstance(getattr(op, "core_op", op), Dot) or any(x.type.ndim < 2 for x in node.inputs):
         return None
     if node.outputs[0].type.ndim == 2:
@@ -182,7 +184,7 @@ def _dot(op: Op, node: Apply, precision: Any) -> Kernel | None:
 
 
 @_kernel.register(DimShuffle)
-def _shuffle(op: DimShuffle, node: Apply, precision: Any) -> Kernel:
+def _shuffle(op: DimShuffle, node: Apply, precision: Any) -> Evaluator:
     ndim = node.inputs[0].type.ndim
     kept = [axis for axis in reversed(op.new_order) if axis != "x"]
     order = (0, *(ndim - axis for axis in [*kept, *op.drop]))
@@ -197,7 +199,7 @@ def _shuffle(op: DimShuffle, node: Apply, precision: Any) -> Kernel:
 
 
 @_kernel.register(Sum)
-def _sum(op: Sum, node: Apply, precision: Any) -> Kernel:
+def _sum(op: Sum, node: Apply, precision: Any) -> Evaluator:
     ndim = node.inputs[0].type.ndim
     axes = tuple(ndim - axis for axis in (range(ndim) if op.axis is None else op.axis))
     dtype = _dtype(node.outputs[0], precision)
@@ -209,17 +211,17 @@ def _sum(op: Sum, node: Apply, precision: Any) -> Kernel:
 
 
 @_kernel.register(Shape)
-def _shape(op: Shape, node: Apply, precision: Any) -> Kernel:
+def _shape(op: Shape, node: Apply, precision: Any) -> Evaluator:
     return lambda x: np.array([x.shape[:0:-1]], np.int64)
 
 
 @_kernel.register(Shape_i)
-def _length(op: Shape_i, node: Apply, precision: Any) -> Kernel:
+def _length(op: Shape_i, node: Apply, precision: Any) -> Evaluator:
     return lambda x: np.array([x.shape[-1 - op.i]])
 
 
 @_kernel.register(Alloc)
-def _alloc(op: Alloc, node: Apply, precision: Any) -> Kernel:
+def _alloc(op: Alloc, node: Apply, precision: Any) -> Evaluator:
     def run(value: np.ndarray, *lengths: np.ndarray) -> np.ndarray:
         padded = value.reshape(value.shape + (1,) * (1 + len(lengths) - value.ndim))
         return np.broadcast_to(padded, (len(value), *(length[0] for length in reversed(lengths))))
@@ -236,7 +238,7 @@ def _axis(node: Apply, position: int) -> tuple[int, int] | None:
 
 
 @_kernel.register(Join)
-def _join(op: Join, node: Apply, precision: Any) -> Kernel | None:
+def _join(op: Join, node: Apply, precision: Any) -> Evaluator | None:
     if (found := _axis(node, 0)) is None:
         return None
     axis, skipped = found
@@ -250,34 +252,27 @@ def _join(op: Join, node: Apply, precision: Any) -> Kernel | None:
 
 
 @_kernel.register(Split)
-def _split(op: Split, node: Apply, precision: Any) -> Kernel | None:
+def _split(op: Split, node: Apply, precision: Any) -> Evaluator | None:
     if (found := _axis(node, 1)) is None or len(node.outputs) == 1:
         return None
     return lambda x, *rest: np.split(x, np.cumsum(rest[-1][0, :-1]), found[0])
 
 
-def _indexer(op: Op, indices: Sequence[Variable]) -> Kernel | None:
+def _indexer(op: Op, indices: Sequence[Variable]) -> Evaluator | None:
     """Maps index values to a stacked index. An index that can vary by case has no direct form."""
-    if not all(isinstance(x, Constant) or _is_length(x) for x in indices):
+    if not all(isinstance(x, Constant) or is_length(x) for x in indices):
         return None
     return lambda values: (..., *reversed(indices_from_subtensor([int(x[0]) for x in values], op.idx_list)))
 
 
-def _is_length(variable: Variable) -> bool:
-    node = variable.owner
-    if node is None:
-        return isinstance(variable, Constant)
-    return isinstance(node.op, Shape | Shape_i) or all(map(_is_length, node.inputs))
-
-
 @_kernel.register(Subtensor)
-def _subtensor(op: Subtensor, node: Apply, precision: Any) -> Kernel | None:
+def _subtensor(op: Subtensor, node: Apply, precision: Any) -> Evaluator | None:
     index = _indexer(op, node.inputs[1:])
     return None if index is None else lambda x, *values: x[index(values)]
 
 
 @_kernel.register(IncSubtensor)
-def _inc_subtensor(op: IncSubtensor, node: Apply, precision: Any) -> Kernel | None:
+def _inc_subtensor(op: IncSubtensor, node: Apply, precision: Any) -> Evaluator | None:
     index = _indexer(op, node.inputs[2:])
     if index is None:
         return None

@@ -78,8 +78,8 @@ class Examples:
         dtype = self._precision if values.dtype.kind == "f" else values.dtype
         if stacked.ndim != 4:
             return np.ascontiguousarray(stacked, dtype)
-        # A sequence is read one step at a time, so each step is one piece of memory.
-        return np.ascontiguousarray(stacked.transpose(2, 0, 1, 3), dtype).transpose(1, 2, 0, 3)
+        # The order in which the compiled loop reads a sequence.
+        return np.ascontiguousarray(stacked.transpose(2, 1, 0, 3), dtype).transpose(2, 1, 0, 3)
 
 
 def _fill_evenly(counts: np.ndarray, total: int) -> np.ndarray:

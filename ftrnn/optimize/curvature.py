@@ -48,7 +48,7 @@ class Linearisation:
         """(J' H J + structural * J_h' J_h) v: H is the loss's Hessian in the outputs, h the hidden units."""
         product = np.zeros(self._space.size)
         for tile, model, _, saved in self._parts:
-            outputs, hidden = model.push(self._tangents(vector, tile))
+            outputs, hidden = model.push(self._tangents(vector, tile), structural > 0)
             self._add(
                 product, model.pull(self._curved(saved, outputs), _held(hidden, tile, structural)), tile
             )
@@ -87,7 +87,7 @@ class Linearisation:
         """Local rows R, with their systems, such that the mean of R'R is the Gauss-Newton matrix."""
         for tile, model, _, saved in self._parts:
             probe = self._root_of_curvature(saved, _signs(model.outputs.shape, rng, model.outputs.dtype))
-            hidden = None
+            hidden = []
             if structural:
                 scale = np.sqrt(structural * tile.shares).astype(probe.dtype)
                 signs = [_signs(shape, rng, probe.dtype) for shape in model.hidden_shapes()]
@@ -123,11 +123,8 @@ def _per_example(values: np.ndarray, like: np.ndarray) -> np.ndarray:
     return values.reshape(len(values), *[1] * (like.ndim - 2), -1)
 
 
-def _held(hidden: Values, tile: Tile, structural: float) -> Values | None:
-    if not structural or not hidden:
-        return None
-    scale = (structural * tile.shares).astype(hidden[0].dtype)
-    return [x * _per_example(scale, x) for x in hidden]
+def _held(hidden: Values, tile: Tile, structural: float) -> Values:
+    return [x * _per_example((structural * tile.shares).astype(x.dtype), x) for x in hidden]
 
 
 def _signs(shape: tuple[int, ...], rng: np.random.Generator, dtype: Any) -> np.ndarray:

@@ -19,13 +19,13 @@ class Linearised(Protocol):
 
     outputs: np.ndarray
 
-    def push(self, tangents: Values) -> tuple[np.ndarray, Values]: ...
-    def pull(self, outputs: np.ndarray, hidden: Values | None = None) -> Values: ...
-    def pull_each(self, outputs: np.ndarray, hidden: Values | None = None) -> Values: ...
+    def push(self, tangents: Values, hidden: bool = False) -> tuple[np.ndarray, Values]: ...
+    def pull(self, outputs: np.ndarray, hidden: Values = ()) -> Values: ...
+    def pull_each(self, outputs: np.ndarray, hidden: Values = ()) -> Values: ...
     def hidden_shapes(self) -> list[tuple[int, ...]]: ...
 
 
-class Pass(Protocol):
+class ModelPass(Protocol):
     own: frozenset[SharedVariable]
 
     def outputs(self, local: Values, tile: Tile) -> np.ndarray: ...
@@ -86,22 +86,22 @@ class _LinearisedGraph:
         self._function, self._local, self._data = function, local, data
         (self.outputs, *self._hidden), self._saved = function.linearise(*local, *data)
 
-    def push(self, tangents: Values) -> tuple[np.ndarray, Values]:
-        outputs, *hidden = self._function.push(*self._saved, *tangents)
-        return outputs, hidden
+    def push(self, tangents: Values, hidden: bool = False) -> tuple[np.ndarray, Values]:
+        outputs, *units = self._function.push(*self._saved, *tangents)
+        return outputs, units if hidden else []
 
-    def pull(self, outputs: np.ndarray, hidden: Values | None = None) -> Values:
+    def pull(self, outputs: np.ndarray, hidden: Values = ()) -> Values:
         return self._function.pull(*self._saved, outputs, *self._or_zeros(hidden))
 
-    def pull_each(self, outputs: np.ndarray, hidden: Values | None = None) -> Values:
+    def pull_each(self, outputs: np.ndarray, hidden: Values = ()) -> Values:
         _, saved = self._function.linearise(*self._local, *map(_one_example_a_case, self._data))
         return self._function.pull(*saved, *map(_one_example_a_case, [outputs, *self._or_zeros(hidden)]))
 
     def hidden_shapes(self) -> list[tuple[int, ...]]:
         return [x.shape for x in self._hidden]
 
-    def _or_zeros(self, hidden: Values | None) -> Values:
-        return [np.zeros_like(x) for x in self._hidden] if hidden is None else hidden
+    def _or_zeros(self, hidden: Values) -> Values:
+        return hidden or [np.zeros_like(x) for x in self._hidden]
 
 
 def _one_example_a_case(stacked: np.ndarray) -> np.ndarray:

@@ -11,10 +11,10 @@ from pytensor.graph import Constant, clone_replace, graph_replace
 from pytensor.graph.traversal import ancestors, graph_inputs
 from pytensor.tensor import TensorVariable
 
-from ftrnn.graphs.cutting import shared_variables
+from ftrnn.graphs.dependence import shared_variables
 from ftrnn.graphs.differentiable import Differentiable
 from ftrnn.graphs.recurrence import Recurrence
-from ftrnn.optimize.passes import GraphPass, Pass, RecurrentPass
+from ftrnn.optimize.passes import GraphPass, ModelPass, RecurrentPass
 
 Loss = Callable[[TensorVariable], TensorVariable]
 
@@ -62,7 +62,7 @@ class Derived:
         self._problem, self._parameters = problem, parameters
         model = problem.model
         self.system: int | TensorVariable = 0
-        self.model: Pass
+        self.model: ModelPass
         if isinstance(model, Recurrence) and _loops(problem, model):
             self.model_constants = self._constants(model.trace.graphs)
             self.model = RecurrentPass(problem.inputs, model, parameters, self.model_constants, precision)

@@ -4,6 +4,7 @@ import pytensor.tensor as pt
 import pytest
 
 from ftrnn import InputError, nn
+from ftrnn.optimize import HessianFree, Problem, Settings
 
 THESIS = ["rnn", "naive", "rnn+id", "tensor", "ftrnn", "linear"]
 SYSTEMS = np.array([2, 0, 1, 2])
@@ -94,3 +95,22 @@ def test_an_architecture_survives_json():
 def test_impossible_choices_are_named(changes, cause):
     with pytest.raises(InputError, match=cause):
         nn.Sensor(2, 1, 3, **changes)
+
+
+@pytest.mark.parametrize("simulator", [False, True])
+def test_a_network_trains_and_predicts_where_floats_are_single_by_default(simulator):
+    rng, design = (
+        np.random.default_rng(0),
+        nn.Architecture.named("default" if simulator else "rnn", simulator=simulator),
+    )
+    x = rng.standard_normal((200, 4, 1)).astype("float32")
+    with pytensor.config.change_flags(floatX="float32"):
+        inputs, targets = pt.tensor3s(2)
+        net = (nn.Simulator if simulator else nn.Sensor)(1, 1, 4, 1, design)
+        run = net(0 * inputs[:, 0], inputs) if simulator else net(inputs)
+        problem = Problem(
+            [inputs, targets], run, nn.squared_error(targets), penalty=1e-8 * nn.l2(net.parameters)
+        )
+        HessianFree(problem, net.parameters, Settings(max_updates=30)).fit([x, 0.1 * x.cumsum(1)])
+        outputs = run.outputs.eval({inputs: x}, mode="FAST_COMPILE")
+    assert np.std(outputs - 0.1 * x.cumsum(1)) < 0.02

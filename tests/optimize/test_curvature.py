@@ -8,7 +8,7 @@ import pytensor.tensor as pt
 import pytest
 
 from ftrnn import nn
-from ftrnn.graphs import linearised
+from ftrnn.graphs import compiled
 from ftrnn.optimize import Problem
 from ftrnn.optimize.curvature import Linearisation
 from ftrnn.optimize.objective import Objective
@@ -62,9 +62,10 @@ class Case:
 built = cache(Case)
 
 
-@pytest.fixture(params=[(name, narrow) for name in NETS for narrow in (0, 400)], ids=str)
+@pytest.fixture(params=[(name, way) for name in NETS for way in ("compiled", "interpreted")], ids=str)
 def case(request, monkeypatch):
-    monkeypatch.setattr(linearised, "NARROW", request.param[1])
+    if request.param[1] == "interpreted":
+        monkeypatch.setattr(compiled, "MAX_WEIGHTS", 0)
     return built(request.param[0])
 
 

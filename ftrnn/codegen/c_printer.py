@@ -1,0 +1,51 @@
+"""The intermediate form as C99 for one member, `m`. Constants are indexed by the member first."""
+
+from collections.abc import Iterable, Iterator
+
+from ftrnn.codegen.form import Gather, Map, Operation, Product, Vector
+
+_FORMULAS = {
+    "add": "{} + {}",
+    "subtract": "{} - {}",
+    "multiply": "{} * {}",
+    "divide": "{} / {}",
+    "power": "pow({}, {})",
+    "maximum": "isless({0}, {1}) || isnan({1}) ? {1} : {0}",
+    "minimum": "isless({1}, {0}) || isnan({1}) ? {1} : {0}",
+    "less": "isless({}, {})",
+    "less_equal": "{} <= {}",
+    "equal": "{} == {}",
+    "not_equal": "{} != {}",
+    "where": "{} != 0 ? {} : {}",
+    "abs": "fabs({})",
+    "sigmoid": "0.5 * tanh(0.5 * {}) + 0.5",
+}
+
+
+def element(vector: Vector, index: str) -> str:
+    return f"{vector.name}{'' if vector.values is None else '[m]'}[{index if vector.size > 1 else 0}]"
+
+
+def c_lines(operations: Iterable[Operation]) -> Iterator[str]:
+    for operation in operations:
+        name, size = operation.result.name, operation.result.size
+        yield f"double {name}[{size}] = {{0}};"
+        match operation:
+            case Map(arguments=arguments, function=function):
+                formula = _FORMULAS.get(function, f"{function}({{}})")
+                formula = formula.format(*(element(x, "i") for x in arguments))
+                yield f"{_each('i', size)} {name}[i] = {formula};"
+            case Product(arguments=[left, right], inner=inner, rows=rows, columns=columns):
+                within = f"i * {inner} + k" if operation.transposed else f"k * {columns} + i"
+                row, to = (f"j * {inner} + k", f"j * {columns} + i") if rows > 1 else ("k", "i")
+                yield f"{_each('j', rows)} " * (rows > 1) + _each("k", inner)
+                term = f"{element(left, row)} * {element(right, within)}"
+                yield f"    {_each('i', columns)} {name}[{to}] += {term};"
+            case Gather():
+                for run in operation.runs():
+                    index = f"{run.start} + {f'{run.stride} * ' * (run.stride != 1)}i"
+                    yield f"{_each('i', run.length)} {name}[{run.to} + i] = {element(run.source, index)};"
+
+
+def _each(index: str, count: int) -> str:
+    return f"for (int {index} = 0; {index} < {count}; {index}++)"

@@ -1,0 +1,230 @@
+"""Lower a PyTensor graph on one window to the intermediate form."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pytensor.compile.builders import OpFromGraph
+from pytensor.compile.ops import TypeCastingOp
+from pytensor.graph import Apply, Constant, Variable
+from pytensor.graph.op import HasInnerGraph
+from pytensor.graph.traversal import toposort
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor import basic, extra_ops, subtensor
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.math import Dot, Sum
+from pytensor.tensor.reshape import JoinDims, SplitDims
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+
+from ftrnn.codegen.builder import Builder, Tensor
+from ftrnn.codegen.elementwise import elementwise
+from ftrnn.codegen.form import Routine, UnsupportedError, Vector
+
+_UNCHANGED = (TypeCastingOp, SpecifyShape, basic.ScalarFromTensor, basic.TensorFromScalar)
+# These rearrange their first input, as the others say.
+_MOVES = (
+    *(DimShuffle, Reshape, JoinDims, SplitDims),
+    *(basic.Alloc, basic.Split, basic.ExtractDiag, extra_ops.Repeat),
+)
+_READS = (subtensor.Subtensor, subtensor.AdvancedSubtensor, subtensor.AdvancedSubtensor1)
+_WRITES = (subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor, subtensor.AdvancedIncSubtensor1)
+
+
+@dataclass(frozen=True)
+class Known:
+    """A value that is known while lowering, for each member."""
+
+    each: list[Any]
+
+
+Value = Tensor | Known
+
+
+def lower(
+    outputs: Sequence[Variable],
+    arguments: Mapping[Variable, Vector],
+    weights: Mapping[Variable, np.ndarray],
+    members: int,
+    prefix: str,
+) -> Routine:
+    """`arguments` stand for matrices of one row. `weights` have the member as an extra first axis."""
+    builder = Builder(members, prefix)
+    values: dict[Variable, Value] = {x: builder.addresses(vector)[None] for x, vector in arguments.items()}
+    values |= {
+        x: Known(list(np.broadcast_to(each, (members, *each.shape[1:])))) for x, each in weights.items()
+    }
+    return builder.routine(Lowering(builder, values).tensors(outputs))
+
+
+class Lowering:
+    """Builds the variables that it is asked for, from the `values` of those that they depend on."""
+
+    def __init__(self, builder: Builder, values: Mapping[Variable, Value]) -> None:
+        self._builder, self._values = builder, dict(values)
+
+    def tensors(self, outputs: Sequence[Variable]) -> list[Tensor]:
+        return [self._tensor(x) for x in self._evaluated(outputs)]
+
+    def _evaluated(self, outputs: Sequence[Variable]) -> list[Value]:
+        for node in toposort(outputs, blockers=list(self._values)):
+            results = self._node(node, [self._value(x) for x in node.inputs])
+            self._values.update(zip(node.outputs, results, strict=True))
+        return [self._value(x) for x in outputs]
+
+    def _value(self, variable: Variable) -> Value:
+        is_constant = isinstance(variable, Constant)
+        return Known([variable.data] * self._builder.members) if is_constant else self._values[variable]
+
+    def _tensor(self, value: Value) -> Tensor:
+        return self._builder.constants(value.each) if isinstance(value, Known) else np.asarray(value)
+
+    def _node(self, node: Apply, inputs: list[Value]) -> Sequence[Value]:
+        op = node.op
+        if isinstance(op, OpFromGraph):
+            inner = Lowering(self._builder, dict(zip(op.inner_inputs, inputs, strict=True)))
+            return inner._evaluated(op.inner_outputs)
+        if isinstance(op, HasInnerGraph) or any("complex" in getattr(x, "dtype", "") for x in node.outputs):
+            raise _unsupported(node)
+        if all(isinstance(x, Known) for x in inputs):
+            each = [_perform(node, list(x)) for x in zip(*(x.each for x in inputs), strict=True)]  # type: ignore[union-attr]
+            return [Known(list(x)) for x in zip(*each, strict=True)]
+        if isinstance(op, Shape | Shape_i):
+            return [Known(_perform(node, inputs) * self._builder.members)]
+        if isinstance(op, _UNCHANGED) or (isinstance(op, CheckAndRaise) and all(_fixed(node, inputs[1:]))):
+            return inputs[:1]
+        if isinstance(op, _MOVES):
+            # The copy of the node holds floats, whose type no operation would change.
+            moved = op.make_node(node.inputs[0].type.clone(dtype="float64")(), *node.inputs[1:])
+            given = [self._tensor(inputs[0]).astype(float), *_fixed(node, inputs[1:])]
+            return [x.astype(np.int64) for x in _perform(moved, given)]
+        if isinstance(op, _READS):
+            return [self._read(node, self._tensor(inputs[0]), inputs[1:])]
+        if isinstance(op, _WRITES):
+            return [self._written(node, self._tensor(inputs[0]), self._tensor(inputs[1]), inputs[2:])]
+        if isinstance(op, basic.Join):  # PyTensor's versions differ in where they keep the axis
+            [axis] = [op.axis] if hasattr(op, "axis") else _fixed(node, [inputs.pop(0)])
+            return [np.concatenate([self._tensor(x) for x in inputs], int(axis))]
+        result = self._computed(node, [self._tensor(x) for x in inputs])
+        if result is None:
+            raise _unsupported(node)
+        return [result]
+
+    def _computed(self, node: Apply, inputs: list[Tensor]) -> Tensor | None:
+        op, types = node.op, (node.inputs[0].type.dtype, node.outputs[0].type.dtype)
+        if isinstance(op, basic.MakeVector):
+            return np.array(inputs)
+        if isinstance(op, Elemwise):
+            return elementwise(self._builder, type(op.scalar_op).__name__, inputs, *types)
+        if isinstance(op, CAReduce):
+            return self._reduced(op, inputs[0], *types)
+        if isinstance(getattr(op, "core_op", op), Dot) and min(x.ndim for x in inputs) >= 2:
+            return self._product(*inputs)
+        return None
+
+    def _product(self, left: Tensor, right: Tensor) -> Tensor:
+        batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+        left, right = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (left, right))
+        products = [self._builder.product(left[at], right[at]) for at in np.ndindex(batch)]
+        return np.reshape(products, (*batch, left.shape[-2], right.shape[-1]))
+
+    def _reduced(self, op: CAReduce, tensor: Tensor, given: str, dtype: str) -> Tensor | None:
+        axes = range(tensor.ndim) if op.axis is None else op.axis
+        moved = np.moveaxis(tensor, axes, range(len(axes)))
+        kept = moved.shape[len(axes) :]
+        rows = moved.reshape(int(np.prod(moved.shape[: len(axes)])), int(np.prod(kept)))
+        if isinstance(op, Sum) and len(rows) != 1:
+            return self._builder.product(np.full((1, len(rows)), self._builder.one), rows).reshape(kept)
+        if dtype == "bool" and given != "bool":
+            rows = self._builder.map("not_equal", rows, 0.0)
+        while len(rows) > 1:
+            half = len(rows) // 2
+            pairs = [rows[:half], rows[half : 2 * half]]
+            paired = elementwise(self._builder, type(op.scalar_op).__name__, pairs, dtype, dtype)
+            if paired is None:
+                return None
+            rows = np.concatenate([paired, rows[2 * half :]])
+        return rows.reshape(kept) if len(rows) else None
+
+    def _read(self, node: Apply, tensor: Tensor, indices: list[Value]) -> Tensor:
+        chosen, places = self._choices(node, tensor.shape, indices)
+        options = tensor.ravel()[places].reshape(len(places), -1)
+        return (options if chosen is None else self._builder.product(chosen, options)).reshape(
+            places.shape[1:]
+        )
+
+    def _written(self, node: Apply, tensor: Tensor, change: Tensor, indices: list[Value]) -> Tensor:
+        chosen, places = self._choices(node, tensor.shape, indices)
+        result, setting = tensor.flatten(), node.op.set_instead_of_inc
+        change, places = np.broadcast_to(change, places.shape[1:]).ravel(), places.reshape(len(places), -1)
+        if setting:
+            for at, option in enumerate(places):
+                kept = result[option]
+                result[option] = (
+                    change if chosen is None else self._builder.map("where", chosen[0, at], change, kept)
+                )
+            return result.reshape(tensor.shape)
+        if chosen is not None:
+            change = self._builder.product(chosen.T, change[None]).ravel()
+        places = places.ravel()
+        while places.size:  # an index may come more than once
+            once = np.unique(places, return_index=True)[1]
+            added = np.full_like(result, self._builder.zero)
+            added[places[once]] = change[once]
+            result = self._builder.map("add", result, added)
+            places, change = np.delete(places, once), np.delete(change, once)
+            if places.size and getattr(node.op, "ignore_duplicates", False):
+                raise _unsupported(node)
+        return result.reshape(tensor.shape)
+
+    def _choices(
+        self, node: Apply, lengths: tuple[int, ...], indices: list[Value]
+    ) -> tuple[Tensor | None, np.ndarray]:
+        """The flat places that an index may mean, and a one-hot row to choose by if that depends on data."""
+        index: list[Any] = []
+        varying, chosen, inputs = {}, None, node.inputs[len(node.inputs) - len(indices) :]
+        for axis, entry in enumerate(getattr(node.op, "idx_list", (0,))):
+            if isinstance(entry, slice):
+                ends = (entry.start, entry.stop, entry.step)
+                index.append(slice(*(x if x is None else _fixed(node, [indices[x]])[0] for x in ends)))
+            elif isinstance(value := indices[entry], Known):
+                index += _fixed(node, [value])
+            elif value.size == 1 and not any(x.type.dtype == "bool" for x in inputs):
+                index.append(None)
+                varying[axis] = value.shape
+                row = self._one_hot(value.ravel(), lengths[axis])
+                chosen = row if chosen is None else self._builder.product(chosen.T, row).reshape(1, -1)
+            else:
+                raise _unsupported(node)
+        every, places = np.arange(np.prod(lengths, dtype=int)).reshape(lengths), []
+        for choice in np.ndindex(*(lengths[axis] for axis in varying)):
+            for axis, at in zip(varying, choice, strict=True):
+                index[axis] = np.full(varying[axis], at)
+            places.append(every[tuple(index)])
+        return chosen, np.array(places)
+
+    def _one_hot(self, index: Tensor, length: int) -> Tensor:
+        """Generated code cannot raise, so an index out of range gives NaN."""
+        f = self._builder.map
+        index = f("where", f("less", index, 0.0), f("add", index, float(length)), index)
+        inside = f("multiply", f("less_equal", 0.0, index), f("less", index, float(length)))
+        return f("where", inside, f("equal", index, self._builder.constant(np.arange(length))), np.nan)[None]
+
+
+def _fixed(node: Apply, values: Sequence[Value]) -> list[Any]:
+    """Shapes and bounds, which must be known, and the same for all members."""
+    known = [x.each for x in values if isinstance(x, Known)]
+    if len(known) < len(values) or not all(np.array_equal(x, each[0]) for each in known for x in each):
+        raise _unsupported(node)
+    return [each[0] for each in known]
+
+
+def _perform(node: Apply, inputs: list[Any]) -> list[Any]:
+    cells: list[list[Any]] = [[None] for _ in node.outputs]
+    with np.errstate(all="ignore"):
+        node.op.perform(node, inputs, cells)
+    return [cell[0] for cell in cells]
+
+
+def _unsupported(node: Apply) -> UnsupportedError:
+    return UnsupportedError(f"the cell uses {node.op}, which cannot be exported.")

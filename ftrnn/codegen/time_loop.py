@@ -1,0 +1,231 @@
+"""A step in the intermediate form, with its loop over time, as one native function.
+
+Windows lie side by side in *lanes*, and a *block* is as many as a register holds. Each block runs through
+all its steps before the next begins, so that its state never leaves the first-level cache.
+"""
+
+import platform
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ftrnn.codegen.form import Operation, Routine, Vector
+from ftrnn.codegen.llvm_printer import write_operations, write_product
+from ftrnn.codegen.llvm_writer import REGISTER_BYTES, Integer, Place, Writer
+from ftrnn.codegen.native import native_function
+
+# Outer products wait for this many steps, and are then summed as one product of matrices.
+_WAITING_STEPS = 16
+_COUNTS = ("blocks", "steps", "weight_blocks", "tape_blocks", "sum_blocks")
+_ARRAYS = ("constants", "scratch", "weights", "tape", "sums")
+# x86's flags that take numbers below the normal range as zero. Fading gradients pass through that
+# range, where many processors are a hundred times slower.
+_FLUSH_TO_ZERO = 0x8040
+
+
+@dataclass(frozen=True)
+class TimeLoop:
+    """What each step reads and gives. `operations` may hold more than that needs."""
+
+    operations: Sequence[Operation]
+    weights: list[Vector]  # the same at every step
+    carried: list[tuple[Vector, Vector]]  # before a step and after it
+    read: list[Vector]  # from a sequence each
+    written: list[Vector]  # to a sequence each
+    recorded: list[Vector] = field(default_factory=list)  # on the tape
+    recalled: list[Vector] = field(default_factory=list)  # from the tape: all that another loop recorded
+    summed: list[tuple[Vector, Vector]] = field(default_factory=list)  # outer products, over all steps
+    backwards: bool = False
+
+    @cached_property
+    def routine(self) -> Routine:
+        factors = [x for pair in self.summed for x in pair]
+        results = [*(after for _, after in self.carried), *self.written, *self.recorded, *factors]
+        return Routine.of(self.operations, results, set(self.recalled))
+
+
+def lanes_of(precision: Any) -> int:
+    return REGISTER_BYTES // np.dtype(precision).itemsize
+
+
+def aligned(shape: tuple[int, ...], precision: Any) -> np.ndarray:
+    """An empty array whose registers do not straddle the cache's lines."""
+    size = np.prod(shape, dtype=int) * np.dtype(precision).itemsize
+    memory = np.empty(size + 2 * REGISTER_BYTES, np.uint8)
+    start = -memory.ctypes.data % (2 * REGISTER_BYTES)
+    return memory[start : start + size].view(precision).reshape(shape)
+
+
+class Kernel:
+    """A compiled `TimeLoop`. If `uniform`, all lanes of a block have the same weights."""
+
+    def __init__(self, loop: TimeLoop, precision: Any, uniform: bool) -> None:
+        source = _Source(loop, precision, uniform)
+        self._function = native_function(source.text, len(_COUNTS), len(source.pointers))
+        self._loop, self._precision, self._lanes = loop, precision, lanes_of(precision)
+        values = [x.values[0] for x in loop.routine.weights]  # type: ignore[index]
+        self._constants = np.concatenate([[], *values]).astype(precision)
+        self._scratch = source.scratch_bytes
+        self._sums = sum(left.size * right.size for left, right in loop.summed)
+
+    def __call__(
+        self,
+        weights: np.ndarray,
+        carried: Sequence[np.ndarray],
+        read: Sequence[np.ndarray],
+        shape: tuple[int, int],
+        tape: np.ndarray | None = None,
+        groups: int = 1,
+    ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
+        """The written sequences, the tape and the sums, for `shape` = (steps, windows).
+
+        - `weights` are (sets, size), or (blocks, size, lanes). Each set serves equally many blocks in a row.
+        - `carried` are (size, windows), and are changed in place. Sequences are (steps, size, windows).
+        - The tape is (blocks, steps, size, lanes). One with fewer blocks is read again from its start.
+        - The sums are (groups, size, lanes), where each group is equally many blocks in a row.
+        """
+        loop, (steps, windows), precision = self._loop, shape, self._precision
+        blocks = windows // self._lanes
+        if tape is None:
+            tape = aligned((blocks, steps, sum(x.size for x in loop.recorded), self._lanes), precision)
+        written = [aligned((steps, x.size, windows), precision) for x in loop.written]
+        sums, scratch = (
+            aligned((groups, self._sums, self._lanes), precision),
+            aligned((self._scratch,), np.uint8),
+        )
+        sums[...] = 0
+        # Native code checks nothing.
+        size = sum(x.size for x in loop.weights)
+        expected = [
+            (len(weights), size) if weights.ndim == 2 else (blocks, size, self._lanes),
+            (len(tape), steps, sum(x.size for x in loop.recorded + loop.recalled), self._lanes),
+            *((before.size, windows) for before, _ in loop.carried),
+            *((steps, x.size, windows) for x in loop.read),
+        ]
+        for array, wanted in zip([weights, tape, *carried, *read], expected, strict=True):
+            if array.shape != wanted or array.dtype != precision or not array.flags.c_contiguous:
+                raise ValueError(f"the time loop needs an array of the shape {wanted}, not {array.shape}.")
+        if steps and blocks:
+            arrays = [self._constants, scratch, weights, tape, sums, *carried, *read, *written]
+            counts = blocks, steps, blocks // len(weights), len(tape), blocks // groups
+            self._function(*counts, *(x.ctypes.data for x in arrays))
+        return written, tape, sums
+
+
+class _Source:
+    def __init__(self, loop: TimeLoop, precision: Any, uniform: bool) -> None:
+        self._loop, self._code, self._uniform = loop, Writer(precision), uniform
+        self.scratch_bytes = 0
+        roles = {"carried": len(loop.carried), "read": len(loop.read), "written": len(loop.written)}
+        self.pointers = [*_ARRAYS, *(f"{role}{at}" for role, x in roles.items() for at in range(x))]
+        code = self._code
+        self._row_bytes = code.integer("mul", "%blocks", REGISTER_BYTES)
+        if code.bits == 32 and platform.machine() in ("x86_64", "AMD64"):
+            self._flushing_to_zero()
+        else:
+            code.each("%blocks", self._block)
+        arguments = ", ".join([*(f"i64 %{x}" for x in _COUNTS), *(f"i8* %{x}" for x in self.pointers)])
+        head = f"define void @run({arguments}) nounwind {{"
+        self.text = "\n".join([*code.declarations, head, *code.lines, "ret void", "}"])
+
+    def _flushing_to_zero(self) -> None:
+        code, cell = self._code, self._scratch(1)
+        code.declarations |= {f"declare void @llvm.x86.sse.{x}mxcsr(i8*)": None for x in ("st", "ld")}
+        code.lines.append(f"call void @llvm.x86.sse.stmxcsr(i8* {cell.base})")
+        flags = code.value(f"bitcast i8* {cell.base} to i32*")
+        before = code.value(f"load i32, i32* {flags}")
+
+        def assign(value: str) -> None:
+            code.lines += [
+                f"store i32 {value}, i32* {flags}",
+                f"call void @llvm.x86.sse.ldmxcsr(i8* {cell.base})",
+            ]
+
+        assign(code.value(f"or i32 {before}, {_FLUSH_TO_ZERO}"))
+        code.each("%blocks", self._block)
+        assign(before)
+
+    def _scratch(self, size: int) -> Place:
+        self.scratch_bytes += size * REGISTER_BYTES
+        return Place("%scratch", offset=self.scratch_bytes - size * REGISTER_BYTES)
+
+    def _record(self, start: Place, index: Integer, vectors: Sequence[Vector]) -> dict[Vector, Place]:
+        """The places in item `index` of an array whose items are these vectors, one after the other."""
+        offsets = np.cumsum([0, *(x.size for x in vectors)]).tolist()
+        item = self._code.at(start, index, offsets[-1])
+        return {x: self._code.at(item, offset) for x, offset in zip(vectors, offsets, strict=False)}
+
+    def _lanes(self, pointer: str, block: Integer, step: Integer = 0, size: int = 0) -> Place:
+        """A block's part of an array whose last axis is the windows."""
+        return self._code.at(
+            Place(self._code.moved(pointer, block, REGISTER_BYTES), self._row_bytes), step, size
+        )
+
+    def _block(self, block: Integer) -> None:
+        code, loop = self._code, self._loop
+        numbers = Place("%constants", code.precision.itemsize, uniform=True)
+        weights = replace(numbers, base="%weights") if self._uniform else Place("%weights")
+        fixed = self._record(numbers, 0, loop.routine.weights)
+        fixed |= self._record(weights, code.integer("udiv", block, "%weight_blocks"), loop.weights)
+        state = [self._scratch(before.size) for before, _ in loop.carried]
+        outside = [self._lanes(f"%carried{at}", block) for at in range(len(state))]
+        for inner, outer, (before, _) in zip(state, outside, loop.carried, strict=True):
+            code.copy(inner, outer, before.size)
+        taped = code.integer("mul", code.integer("urem", block, "%tape_blocks"), "%steps")
+        group = code.integer("udiv", block, "%sum_blocks")
+        code.each("%steps", lambda count: self._step(block, count, taped, group, fixed, state))
+        for inner, outer, (before, _) in zip(state, outside, loop.carried, strict=True):
+            code.copy(outer, inner, before.size)
+
+    def _step(
+        self,
+        block: Integer,
+        count: Integer,
+        taped: Integer,
+        group: Integer,
+        fixed: dict[Vector, Place],
+        state: list[Place],
+    ) -> None:
+        code, loop = self._code, self._loop
+        left_to_do = code.integer("sub", code.integer("sub", "%steps", 1), count)
+        time = left_to_do if loop.backwards else count
+        tape = self._record(Place("%tape"), code.integer("add", taped, time), loop.recorded + loop.recalled)
+        factors = list(dict.fromkeys(x for pair in loop.summed for x in pair))
+        waiting = self._scratch(_WAITING_STEPS * sum(x.size for x in factors))
+        slot = code.integer("urem", count, _WAITING_STEPS)
+
+        # A vector is computed, or fetched, straight into the first place where it is due.
+        due = [*(tape.items() if loop.recorded else []), *self._record(waiting, slot, factors).items()]
+        due += [(after, place) for (_, after), place in zip(loop.carried, state, strict=True)]
+        places = dict(reversed(due)) | fixed | (tape if loop.recalled else {})
+        due += [(x, self._lanes(f"%written{at}", block, time, x.size)) for at, x in enumerate(loop.written)]
+
+        def place(vector: Vector) -> Place:
+            places[vector] = places.get(vector) or self._scratch(vector.size)
+            return places[vector]
+
+        fetched = [(before, place) for (before, _), place in zip(loop.carried, state, strict=True)]
+        fetched += [(x, self._lanes(f"%read{at}", block, time, x.size)) for at, x in enumerate(loop.read)]
+        for vector, source in fetched:
+            if places.get(vector) in state:  # where another part of the state may still lie
+                del places[vector]
+            code.copy(place(vector), source, vector.size)
+        write_operations(code, loop.routine.operations, place, set(loop.routine.results))
+        for vector, target in due:
+            if place(vector) != target:
+                code.copy(target, place(vector), vector.size)
+        if factors:
+            room = code.integer("sub", _WAITING_STEPS - 1, slot)
+            full_or_last = code.integer("icmp eq", code.integer("mul", room, left_to_do), 0)
+            code.when(full_or_last, lambda: self._sum(waiting, factors, code.integer("add", slot, 1), group))
+
+    def _sum(self, waiting: Place, factors: list[Vector], steps: Integer, group: Integer) -> None:
+        places, width = self._record(waiting, 0, factors), sum(x.size for x in factors)
+        totals = [Vector("sum", left.size * right.size) for left, right in self._loop.summed]
+        sums = self._record(Place("%sums"), group, totals).values()
+        for (left, right), total in zip(self._loop.summed, sums, strict=True):
+            matrices = (places[left], 1, width), (places[right], width, 1)
+            write_product(self._code, total, *matrices, (left.size, steps, right.size), add=True)

@@ -1,0 +1,79 @@
+"""The start or the step of a recurrence, cut from its weights, and run along a sequence."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from pytensor.graph import Variable
+
+from ftrnn.graphs.compiled import CompiledSweep, Programs
+from ftrnn.graphs.dependence import depending, unchanging
+from ftrnn.graphs.differentiable import Differentiable, Values
+from ftrnn.graphs.interpreted import InterpretedSweep, interpreted_run
+
+
+class Piece:
+    """`graphs` are the next `state` and then the outputs; the start has no state, and outputs the first.
+
+    All that depends on neither state nor data is computed outside the loop over time, and is *given*:
+    first the weights that depend on the `varying` parameters, then the rest. A piece *emits* a sequence
+    for each output, and then one for the first part of its state.
+    """
+
+    def __init__(
+        self,
+        graphs: Sequence[Variable],
+        state: Sequence[Variable],
+        data: Variable,
+        varying: Sequence[Variable],
+        fixed: Sequence[Variable],
+        precision: Any,
+    ) -> None:
+        found = unchanging(graphs, [*state, data])
+        self.trained = [x for x in depending(found, varying) if x.type.dtype.startswith("float")]
+        self.untrained = [x for x in found if x not in self.trained]
+        self.graphs, self.state, self.data, self.precision = list(graphs), list(state), data, precision
+        self.arguments, self.weights = [*state, data], [*self.trained, *self.untrained]
+        self._parameters = [*varying, *fixed]
+        self._programs = Programs(self.graphs, self.state, data, self.trained, self.untrained, precision)
+
+    def given(self, local: Values, system: np.ndarray) -> Values:
+        return self._expand.value(*local, system)
+
+    def run(self, given: Values, state: Values, data: np.ndarray, emitted: int) -> tuple[Values, Values]:
+        """The last state, and so many of the emitted sequences."""
+        if program := self._programs.fitting(given, state, data):
+            return program.run(given, state, data, emitted)
+        return interpreted_run(self.function, given, state, data, emitted)
+
+    def linearise(
+        self, given: Values, state: Values, data: np.ndarray, emitted: int
+    ) -> CompiledSweep | InterpretedSweep:
+        if (program := self._programs.fitting(given, state, data)) and program.differentiable:
+            return CompiledSweep(program, given, state, data, emitted)
+        weights, rest = given[: len(self.trained)], given[len(self.trained) :]
+        return InterpretedSweep(self._by_all, self._by_weights, weights, rest, state, data, emitted)
+
+    @cached_property
+    def function(self) -> Differentiable:
+        """One step in NumPy, of the state, the given values and a row."""
+        return Differentiable([], [*self.state, *self.weights, self.data], self.graphs, self.precision)
+
+    @cached_property
+    def by_state_and_data(self) -> Differentiable:
+        return Differentiable(self.arguments, self.weights, self.graphs, self.precision)
+
+    @cached_property
+    def _by_all(self) -> Differentiable:
+        return Differentiable(
+            [*self.state, *self.trained, self.data], self.untrained, self.graphs, self.precision
+        )
+
+    @cached_property
+    def _by_weights(self) -> Differentiable:
+        return Differentiable(self.trained, [*self.untrained, *self.arguments], self.graphs, self.precision)
+
+    @cached_property
+    def _expand(self) -> Differentiable:
+        return Differentiable([], self._parameters, self.weights, self.precision)
