@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ftrnn.errors import InputError
 
 Progress = Callable[[float, str], None]  # the share that is done, and a note
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,12 @@ class Budget:
             yield
         except KeyboardInterrupt:
             self.interrupted = True
+
+    def insist(self, work: Callable[[], Result]) -> Result:
+        """Work without which there is nothing to keep. It restarts after Ctrl-C; a second one gives up."""
+        with self.interruptible():
+            return work()
+        return work()
 
     def report(self, done: float, note: str) -> None:
         if self._progress is not None:

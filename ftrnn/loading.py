@@ -7,19 +7,30 @@ from ftrnn import storage
 
 
 def load(path: storage.StrPath, architecture: Callable[..., Any] | None = None) -> Any:
-    """A `SoftSensor`, a `Simulator` or an `oom.SequenceModel`. `architecture` builds a cell of your own."""
+    """Open a model file of any release: a `SoftSensor`, a `Simulator` or an `oom.SequenceModel`.
+
+    Parameters
+    ----------
+    path
+        The file. It holds no code, so opening it runs none.
+    architecture
+        For a model with a cell of your own: the function or class that builds that cell.
+
+    Examples
+    --------
+    ```python
+    ftrnn.load("fleet.ftrnn").predict(log, "unit-3")
+    ```
+    """
     stored = storage.read(path)
     with storage.interpreting(path):
         if stored.kind == "oom":
             from ftrnn.oom import SequenceModel
 
             return SequenceModel.from_stored(stored)
-        from ftrnn.fleet import estimators, persistence
+        from ftrnn.fleet.estimators import Simulator, SoftSensor
+        from ftrnn.fleet.kinds import SENSOR, SIMULATOR
 
-        kinds: dict[str, type[estimators.FleetModel]] = {
-            persistence.SENSOR: estimators.SoftSensor,
-            persistence.SIMULATOR: estimators.Simulator,
-        }
-        if stored.kind not in kinds:
+        if stored.kind not in (SENSOR.name, SIMULATOR.name):
             raise ValueError(f"it holds a {stored.kind}")
-        return kinds[stored.kind].from_stored(stored, architecture)
+        return (SoftSensor if stored.kind == SENSOR.name else Simulator).from_stored(stored, architecture)

@@ -11,8 +11,9 @@ import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -60,6 +61,25 @@ def run_many(
         if workers > 1 and len(tasks) > 1:
             return _in_workers(work, tasks, workers)
     return (_run(index, task, work) for index, task in enumerate(tasks))
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where tasks run, as for `run_many`."""
+
+    jobs: int = 1
+    scheduler: str | None = None
+
+    def __post_init__(self) -> None:
+        check_jobs(self.jobs)
+
+    def map(
+        self, function: Callable[[Any, Any], Any], shared: Any, tasks: Iterable[Any], deadline: Deadline
+    ) -> closing[Any]:
+        results: Any = run_many(
+            function, shared, tasks, jobs=self.jobs, scheduler=self.scheduler, deadline=deadline
+        )
+        return closing(results)
 
 
 def _run(index: int, task: Task, work: Callable[[Task], Result]) -> tuple[int, Result]:

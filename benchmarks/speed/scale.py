@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from ftrnn.fleet.training import Recipe, Task, train
 from scipy.signal import lfilter
 
 from benchmarks.harness import Row, isolated, show, timed
@@ -13,7 +14,6 @@ from ftrnn import DataWarning, SoftSensor, nn
 from ftrnn.data.episodes import Layout
 from ftrnn.fleet.dataset import Dataset, record_of
 from ftrnn.fleet.network import Blueprint
-from ftrnn.fleet.training import Recipe, Task, train
 from ftrnn.optimize import Settings
 
 INPUTS = tuple(f"x{at}" for at in range(9))

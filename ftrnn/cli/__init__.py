@@ -6,11 +6,14 @@ import threading
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import Annotated
 
 import typer
 
-from ftrnn.cli import demo, learning, oom, using
-from ftrnn.cli.console import report
+from ftrnn import __version__
+from ftrnn.cli import oom
+from ftrnn.cli.console import report, show
+from ftrnn.cli.fleet import demo, learning, models, using
 from ftrnn.errors import DataWarning, InputError
 
 app = typer.Typer(
@@ -21,9 +24,33 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 _LEARNING = (demo.demo, learning.fit, learning.adapt, learning.compare)
-for _command in (*_LEARNING, using.predict, using.score, using.similarity, using.info, using.export):
+for _command in (
+    *_LEARNING,
+    using.predict,
+    using.score,
+    using.similarity,
+    models.info,
+    models.remove,
+    models.rename,
+    models.export,
+):
     app.command()(_command)
 app.add_typer(oom.app, name="oom")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        show(f"ftrnn {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -14,9 +14,8 @@ LINE = "line"  # an index of this name counts a file's lines, not a table's rows
 
 def loosely(label: object) -> str:
     """A name without what people and programs vary: blanks, letter case, quotes, a header's "#"."""
-    return (
-        " ".join(unicodedata.normalize("NFKC", str(label)).lstrip("#\ufeff").split()).strip('" ').casefold()
-    )
+    words = unicodedata.normalize("NFKC", str(label)).lstrip("#\ufeff").split()
+    return " ".join(words).strip('" ').casefold()
 
 
 def find_columns(labels: Iterable[object], names: Sequence[str], source: str) -> dict[str, int]:
@@ -37,23 +36,33 @@ def find_columns(labels: Iterable[object], names: Sequence[str], source: str) ->
     return found
 
 
+def time_parts(labels: Iterable[object], time: str | None) -> list[str]:
+    """ "Date,Time" names two columns, unless one is called so."""
+    if time is None:
+        return []
+    whole = "," not in time or loosely(time) in map(loosely, labels)
+    return [time] if whole else [part.strip() for part in time.split(",")]
+
+
 def require_columns(
-    found: Mapping[str, int], labels: Iterable[object], needed: Sequence[str], source: str
+    found: Mapping[str, int], labels: Sequence[object], needed: Sequence[str], source: str
 ) -> None:
-    missing = [name for name in needed if name not in found]
-    if not missing:
+    if not (missing := [name for name in needed if name not in found]):
         return
     taken = set(found.values())
     others = {loosely(label): str(label).strip() for at, label in enumerate(labels) if at not in taken}
-    others.pop("", None)
-    wanted = loosely(missing[0])
-    closest = difflib.get_close_matches(wanted, others, n=1) or [key for key in others if wanted in key]
-    if closest:
+    unnamed = others.pop("", None) is not None and not loosely(labels[0])
+    wanted, advice = (
+        loosely(missing[0]),
+        ' Column 1 has no name: call it "", as in --time-column "".' * unnamed,
+    )
+    if closest := difflib.get_close_matches(wanted, others, n=1) or [key for key in others if wanted in key]:
         hint = f" (closest: {quoted(others[closest[0]])})"
+        if "," in closest[0]:
+            advice = f' Give a name with a comma a new one: --rename "{others[closest[0]]}=NAME".'
     else:
-        shown = ", ".join(map(quoted, list(others.values())[:12])) + (", ..." if len(others) > 12 else "")
-        hint = f" (unused columns: {shown})" if others else ""
-    raise InputError(f'{source} has no column "{missing[0]}"{hint}. Needed: {", ".join(map(str, needed))}.')
+        hint = f" (unused columns: {listed(map(quoted, others.values()))})" if others else ""
+    raise InputError(f'{source} has no column "{missing[0]}"{hint}. Needed: {", ".join(needed)}.{advice}')
 
 
 def quoted(cell: object) -> str:
@@ -61,13 +70,23 @@ def quoted(cell: object) -> str:
     return f'"{text}"' if len(text) <= 60 else f'"{text[:57]}..."'
 
 
+def listed(items: Iterable[str], most: int = 12) -> str:
+    items = list(items)
+    return ", ".join(items[:most]) + ", ..." * (len(items) > most)
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * int(number != 1)}"
+
+
+def place(column: pd.Series, at: int, source: str) -> str:
+    return (
+        f'{source}, column "{column.name}", {LINE if column.index.name == LINE else "row"} {column.index[at]}'
+    )
 
 
 def refuse_cells(column: pd.Series, flagged: np.ndarray | pd.Series, source: str, problem: str) -> None:
     """Raise an error that points at the first flagged cell, if there is one."""
     if flagged.any():
         at = int(np.argmax(flagged))
-        row = f"{LINE if column.index.name == LINE else 'row'} {column.index[at]}"
-        raise InputError(f'{source}, column "{column.name}", {row}: {quoted(column.iloc[at])} {problem}')
+        raise InputError(f"{place(column, at, source)}: {quoted(column.iloc[at])} {problem}")

@@ -1,44 +1,23 @@
 """From a table to episodes: unbroken stretches of equally spaced steps, with every input known."""
 
-import math
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from ftrnn.data.columns import counted, find_columns, require_columns
+from ftrnn.data.layout import Layout
 from ftrnn.data.numerals import numbers_of
-from ftrnn.data.timing import Grid, grid_of
+from ftrnn.data.screening import warn_if_backwards, warn_if_stuck, wild_cells, without_wild
+from ftrnn.data.stamps import stamps_of
+from ftrnn.data.systems import rows_by_name
+from ftrnn.data.tags import widened
+from ftrnn.data.timing import Grid, grid_of, sampling_period
 from ftrnn.errors import DataWarning, InputError
 
-
-@dataclass(frozen=True)
-class Layout:
-    """Which columns a model reads, and how rows become steps.
-
-    Without a time column each row is a step. `period` is in seconds for dates, and in the time column's
-    own unit for numbers. A log must match it, unless `resample` averages the log into bins of that length.
-    """
-
-    inputs: tuple[str, ...]
-    targets: tuple[str, ...]
-    time_column: str | None = None
-    period: float | None = None
-    resample: bool = False
-
-    def __post_init__(self) -> None:
-        names = [*self.inputs, *self.targets]
-        if not self.targets:
-            raise InputError("name at least one column to predict.")
-        for name in names:
-            if names.count(name) > 1:
-                raise InputError(f'column "{name}" is named twice. Each column is an input or is predicted.')
-        if self.period is not None and not 0 < self.period < math.inf:
-            raise InputError(f"the sampling period must be positive, not {self.period}.")
-        if self.resample and (self.time_column is None or self.period is None):
-            raise InputError("resampling needs a time column (--time-column) and a period.")
+_HOLD = "For an input that is logged only when it changes, give --hold COLUMN."
 
 
 @dataclass(frozen=True)
@@ -46,74 +25,151 @@ class Episode:
     """`out[episode.rows] = predicted[episode.steps]` gives each of the table's rows its prediction."""
 
     inputs: np.ndarray  # (steps, inputs), all finite
-    targets: np.ndarray  # (steps, targets), NaN where there is no label
+    outputs: np.ndarray  # (steps, outputs), NaN where there is no label
     rows: np.ndarray  # positions in the table, in time order
     steps: np.ndarray  # the step of each of those rows
+    measured: np.ndarray  # (rows, outputs): their labels, before those of one step are averaged
+    wild: np.ndarray  # flags the rows that had a label left out
 
     def __len__(self) -> int:
         return len(self.inputs)
 
 
+def wide(table: pd.DataFrame, layout: Layout, name: str) -> pd.DataFrame:
+    """The table, or if it has a reading in each row, one with a column for each signal."""
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"{name} must be a pandas DataFrame, not a {type(table).__name__}.")
+    source, tag = table.attrs.get("source", name), layout.cells.tag_column
+    if tag is None or not find_columns(table.columns, [tag], source):
+        return table
+    keys = find_columns(
+        table.columns, [x for x in (layout.system_column, layout.episode_column) if x], source
+    )
+    cells, labels = replace(layout.cells, time_unit=None), [table.columns[at] for at in keys.values()]
+    return widened(table, layout.inputs, layout.outputs, labels, layout.time_column, source, cells)
+
+
+def with_period(layout: Layout, table: pd.DataFrame, name: str) -> Layout:
+    """With the period of the table's longest recording, unless it has one or there are no stamps."""
+    if layout.time_column is None or layout.period is not None:
+        return layout
+    source = table.attrs.get("source", name)
+    stamps = stamps_of(table, layout.time_column, source, layout.cells)
+    rows = max(_recordings(table, layout, source).values(), key=len)
+    return replace(
+        layout, period=sampling_period(stamps.iloc[rows], source), in_seconds=stamps.dtype.kind != "f"
+    )
+
+
 def episodes_of(
-    table: pd.DataFrame, layout: Layout, name: str, *, need_targets: bool = True
+    table: pd.DataFrame, layout: Layout, name: str, *, need_outputs: bool = True
 ) -> list[Episode]:
     """Cut a log at its long gaps. Across a short one, each input holds its last value.
 
     Rows inside a long gap, or before every input has had a value, belong to no episode.
-    Without `need_targets`, a target column may be absent or empty.
+    Without `need_outputs`, an output column may be absent or empty.
     """
-    if not isinstance(table, pd.DataFrame):
-        raise InputError(f"{name} must be a pandas DataFrame, not a {type(table).__name__}.")
     source = table.attrs.get("source", name)
-    needed = [*layout.inputs, *layout.targets] if need_targets else list(layout.inputs)
-    found = find_columns(table.columns, [*layout.inputs, *layout.targets], source)
-    require_columns(found, table.columns, needed, source)
+    needed = [*layout.inputs, *layout.outputs] if need_outputs else list(layout.inputs)
+    found = find_columns(table.columns, [*layout.inputs, *layout.outputs], source)
+    require_columns(found, list(table.columns), needed, source)
     if not len(table):
         raise InputError(f"{source} has no rows.")
+    recordings = _recordings(table, layout, source)
     if layout.time_column is None:
-        every_row = np.arange(len(table))
-        grid = Grid(every_row, every_row)
+        warn_if_backwards(_unread(table, list(found.values())), source)
+        grids = [Grid(rows, np.arange(len(rows))) for rows in recordings.values()]
     else:
-        grid = grid_of(table, layout.time_column, layout.period, layout.resample, source)
+        stamps = stamps_of(table, layout.time_column, source, layout.cells)
+        grids = [grid_of(stamps.iloc[rows], layout, part) for part, rows in recordings.items()]
+        grids = [replace(x, rows=rows[x.rows]) for x, rows in zip(grids, recordings.values(), strict=True)]
+    (grid, spans), wild = _end_to_end(grids), np.zeros(len(table), bool)
 
-    def on_grid(column: str) -> np.ndarray:
+    def screened(column: str) -> np.ndarray:
+        """For each of the grid's rows."""
         if column not in found:
-            return np.full(grid.length, np.nan)
-        [values] = numbers_of([table.iloc[:, found[column]]], source)
-        if layout.time_column is not None:
-            values = _mean_per_step(values, grid)
-        if column in needed and np.isnan(values).all():
+            return np.full(len(grid.rows), np.nan)
+        [values] = numbers_of(
+            [table.iloc[:, found[column]]], source, layout.cells.decimal, layout.cells.missing
+        )
+        values, is_output = values[grid.rows], column in layout.outputs
+        if column not in needed:  # it is only drawn
+            return values if layout.keep_wild else np.where(wild_cells(values), np.nan, values)
+        if np.isnan(values).all():
             raise InputError(f'{source}: column "{column}" is empty.')
-        return values
+        if not layout.keep_wild:
+            kept = without_wild(values, column, labels, source)
+            wild[grid.rows] |= is_output & np.isnan(kept) & ~np.isnan(values)
+            values = kept
+        if column not in (*layout.hold, *layout.changes_only):
+            warn_if_stuck(values, column, is_output, labels, source)
+            return values
+        held = (
+            pd.Series(values).groupby(np.repeat(np.arange(len(grids)), [len(x.rows) for x in grids])).ffill()
+        )
+        return np.where(held == held.shift(), np.nan, values) if is_output else held.to_numpy()
 
-    # One column at a time, so that a long log is held only once more.
-    targets = np.empty((grid.length, len(layout.targets)))
-    for at, column in enumerate(layout.targets):
-        targets[:, at] = on_grid(column)
+    labels = table.index[grid.rows]
+    measured = np.column_stack([screened(column) for column in layout.outputs])
+    outputs = np.column_stack([_mean_per_step(values, grid) for values in measured.T])
     logged = np.zeros(grid.length, bool)
     logged[grid.steps] = True
     usable = ~_long_gaps(~logged, grid.longest_bridge)
-    inputs = np.empty((grid.length, len(layout.inputs)))
-    gaps = {}
-    for at, column in enumerate(layout.inputs):
-        values = on_grid(column)
+    inputs, gaps = np.empty((grid.length, len(layout.inputs))), {}
+    for at, column in enumerate(layout.inputs):  # one at a time, so that a long log is held only once more
+        values = _mean_per_step(screened(column), grid)
         if (missing := np.isnan(values)).any():
-            usable &= ~_long_gaps(missing, grid.longest_bridge)
+            for span in spans:
+                usable[span] &= ~_long_gaps(missing[span], grid.longest_bridge)
             values = pd.Series(values).ffill().to_numpy()
             if (missing & logged).any():
                 gaps[column] = missing & logged
         inputs[:, at] = values
 
-    episodes = list(_cut(inputs, targets, grid, usable))
+    episodes = [
+        Episode(
+            inputs[span],
+            outputs[span],
+            grid.rows[rows],
+            grid.steps[rows] - span.start,
+            measured[rows],
+            wild[grid.rows[rows]],
+        )
+        for rows, span in _stretches(grid, usable)
+    ]
     if not episodes:
-        raise InputError(f"{source} has no row in which {', '.join(gaps)} all have a recent value.")
+        raise InputError(f"{source} has no row in which {', '.join(gaps)} all have a recent value. {_HOLD}")
     if gaps:
         warnings.warn(_gap_report(gaps, usable, grid, table.index, source), DataWarning, stacklevel=2)
     return episodes
 
 
+def _recordings(table: pd.DataFrame, layout: Layout, source: str) -> dict[str, np.ndarray]:
+    parts = rows_by_name(table, layout.episode_column, "episode", source)
+    return {f"{source}, episode {name}": rows for name, rows in parts.items()} or {
+        source: np.arange(len(table))
+    }
+
+
+def _unread(table: pd.DataFrame, read: list[int]) -> pd.DataFrame:
+    head = table.iloc[:50, np.setdiff1d(np.arange(table.shape[1]), read)]
+    return (
+        head.assign(**{str(table.index.name or "index"): head.index})
+        if head.index.dtype.kind in "mM"
+        else head
+    )
+
+
+def _end_to_end(grids: list[Grid]) -> tuple[Grid, list[slice]]:
+    """One grid, with a hole between recordings that is too long to bridge; and each one's steps."""
+    bridge = max(grid.longest_bridge for grid in grids)
+    offsets = np.cumsum([0, *(grid.length + bridge + 1 for grid in grids)])
+    steps = [grid.steps + offset for grid, offset in zip(grids, offsets, strict=False)]
+    spans = [slice(part[0], part[-1] + 1) for part in steps]
+    return Grid(np.concatenate([grid.rows for grid in grids]), np.concatenate(steps), bridge), spans
+
+
 def _mean_per_step(values: np.ndarray, grid: Grid) -> np.ndarray:
-    values = values[grid.rows]
     known = ~np.isnan(values)
     steps = grid.steps[known]
     with np.errstate(invalid="ignore"):
@@ -133,12 +189,11 @@ def _long_gaps(missing: np.ndarray, longest_bridge: int) -> np.ndarray:
     return long
 
 
-def _cut(inputs: np.ndarray, targets: np.ndarray, grid: Grid, usable: np.ndarray) -> Iterator[Episode]:
+def _stretches(grid: Grid, usable: np.ndarray) -> Iterator[tuple[slice, slice]]:
+    """Each episode's part of the grid's rows, and its steps."""
     for first, end in np.searchsorted(grid.steps, _runs(usable)):
         if first < end:
-            steps = grid.steps[first:end]
-            span = slice(steps[0], steps[-1] + 1)
-            yield Episode(inputs[span], targets[span], grid.rows[first:end], steps - steps[0])
+            yield slice(first, end), slice(grid.steps[first], grid.steps[end - 1] + 1)
 
 
 def _gap_report(
@@ -149,7 +204,7 @@ def _gap_report(
         return f"{counted(len(rows), 'row')} (first: row {labels[rows[0]]})"
 
     missing = np.logical_or.reduce(list(gaps.values()))
-    notes = []
+    notes, advice = [], f" {_HOLD}" * bool((missing & ~usable).any())
     if (missing & usable).any():
         notes.append(f"the last value is held in {rows_in(missing & usable)}")
     if (missing & ~usable).any():
@@ -157,4 +212,4 @@ def _gap_report(
             f"left out are {rows_in(missing & ~usable)} at the start or in a gap of over "
             f"{grid.longest_bridge} steps, after which a new episode starts"
         )
-    return f"{source} lacks values of {', '.join(map(str, gaps))}: {'; '.join(notes)}."
+    return f"{source} lacks values of {', '.join(map(str, gaps))}: {'; '.join(notes)}.{advice}"

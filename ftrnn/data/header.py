@@ -1,11 +1,20 @@
 """Finding a table's header: it is the line that holds the names of the needed columns."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NoReturn
 
-from ftrnn.data.columns import find_columns, loosely, require_columns
+from ftrnn.data.columns import find_columns, loosely, require_columns, time_parts
+from ftrnn.data.options import ReadOptions
+from ftrnn.errors import InputError
 
-HEADER_LINES = 100
+HEADER_LINES = 1000
+# A cell that starts like a number or a date, though a unit may be 1/min.
+VALUE = re.compile(r"\s*(?:\W?\W?(?!1/\D)\d|(?:true|false|on|off|[+-]?inf(?:inity)?)\s*$)", re.IGNORECASE)
+
+Cells = Sequence[object]
 
 
 @dataclass(frozen=True)
@@ -13,37 +22,59 @@ class Wanted:
     """The columns to read from the file called `source`."""
 
     source: str
+    time: str | None
     needed: Sequence[str]
     optional: Sequence[str]
-    rename: Mapping[str, str]
+    options: ReadOptions
+    has_values: bool  # rows of words can be told from the data only if that has numbers or times
 
-    def renamed(self, labels: Sequence[object]) -> list[str]:
-        found = find_columns(labels, list(self.rename), self.source)
-        new_names = {position: self.rename[old] for old, position in found.items()}
+    def may_be_in(self, line: str) -> bool:
+        """A quick test, before a line is split."""
+        names = [*(self.time or "").split(","), *self.needed, *self.optional, *self.options.rename]
+        line = loosely(line)
+        return '"' in line or any(loosely(name) in line for name in filter(None, names))
+
+    def renamed(self, labels: Cells) -> list[str]:
+        found = find_columns(labels, list(self.options.rename), self.source)
+        new_names = {position: self.options.rename[old] for old, position in found.items()}
         # A renamed column takes the place of one that already had its new name.
         displaced = {name.strip() for name in new_names.values()}
         kept = ["" if str(label).strip() in displaced else str(label) for label in labels]
         return [new_names.get(position, label) for position, label in enumerate(kept)]
 
-    def matches(self, labels: Sequence[object]) -> int:
-        """How many of the needed columns (or, if none is needed, of the optional ones) a line names."""
-        present = set(map(loosely, labels))
-        present |= {loosely(new) for old, new in self.rename.items() if loosely(old) in present}
-        return sum(loosely(name) in present for name in self.needed or self.optional)
+    def positions(self, labels: Cells) -> dict[str, int] | None:
+        """Of every wanted column that there is, if these labels are the header."""
+        _, needed, found = self._search(labels)
+        return found if found and found.keys() >= set(needed) else None
 
-    def is_header(self, labels: Sequence[object]) -> bool:
-        return self.matches(labels) >= max(1, len(self.needed))
+    def refuse(self, rows: Sequence[Cells]) -> NoReturn:
+        """Say why none of the top rows is the header."""
 
-    def positions(self, labels: Sequence[object]) -> dict[str, int]:
+        def merit(row: Cells) -> tuple[int, int]:
+            return len(self._search(row)[2]), sum(loosely(cell)[:1].isalpha() for cell in row)
+
+        closest = max(rows, key=merit)
+        table = [row for row in rows if len(row) == len(closest) > 1]
+        names = set(map(loosely, self.needed))
+        tags = Counter(at for row in table for at, cell in enumerate(row) if loosely(cell) in names)
+        if tags and max(tags.values()) > 2:
+            tag = table[0][max(tags, key=tags.__getitem__)]
+            raise InputError(
+                f'{self.source} has the needed names as values of the column "{tag}". '
+                f'Give --tag-column "{tag}" with --value-column and --time-column.'
+            )
+        words = [row for row in rows if len(row) == len(rows[-1]) and not any(map(is_value, row))]
+        if not merit(closest)[0] and not words and any(map(is_value, closest)):
+            raise InputError(f"{self.source} has no header. Give its columns' names with --names A,B,C.")
+        labels, needed, found = self._search(closest)
+        require_columns(found, labels, needed or self.optional, self.source)
+        raise InputError(f"{self.source} has the needed names in a title, but no header.")
+
+    def _search(self, labels: Cells) -> tuple[list[str], list[str], dict[str, int]]:
         names = self.renamed(labels)
-        found = find_columns(names, [*self.needed, *self.optional], self.source)
-        require_columns(found, names, self.needed or ([] if found else self.optional), self.source)
-        return found
+        needed = list(dict.fromkeys([*time_parts(names, self.time), *self.needed]))
+        return names, needed, find_columns(names, [*needed, *self.optional], self.source)
 
-    def best_header(self, candidates: Sequence[Sequence[object]]) -> int:
-        """The first candidate with the most needed names and, among those, the most words."""
 
-        def merit(at: int) -> tuple[int, int]:
-            return self.matches(candidates[at]), sum(loosely(cell)[:1].isalpha() for cell in candidates[at])
-
-        return max(range(len(candidates)), key=merit)
+def is_value(cell: object) -> bool:
+    return VALUE.match(str(cell)) is not None

@@ -1,15 +1,15 @@
 """Cells to numbers: decimal points and commas, thousands separators and missing values."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ftrnn.data.columns import refuse_cells
+from ftrnn.data.columns import listed, quoted, refuse_cells
 
 TEXT = "string[pyarrow]"
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none")
@@ -19,7 +19,12 @@ _ASK = "Give --decimal . or --decimal , to name the decimal mark."
 
 
 def numbers_of(
-    columns: Sequence[pd.Series], source: str, decimal: str | None = None, *, point_is_usual: bool = True
+    columns: Sequence[pd.Series],
+    source: str,
+    decimal: str | None = None,
+    missing: Sequence[object] = (),
+    *,
+    point_is_usual: bool = True,
 ) -> list[np.ndarray]:
     """Each column as finite float64 values, with NaN where one is missing. They may share its memory.
 
@@ -27,8 +32,18 @@ def numbers_of(
     Where nothing does, 1.234 is a fraction if `point_is_usual`, and 1,234 is always an error.
     """
     texts = [text_cells(column) for column in columns]
+    if missing:
+        texts = [text.mask(is_missing(text, missing), "") for text in texts]
     decimal = decimal or _decimal_mark(texts, source, point_is_usual)
-    return [_numbers(column, text, decimal, source) for column, text in zip(columns, texts, strict=True)]
+    parsed = [_plain(text) if decimal == "." else None for text in texts]
+    _refuse_words([text for text, values in zip(texts, parsed, strict=True) if values is None], source)
+    codes = pd.to_numeric(pd.Series(missing, dtype=object).str.replace(",", "."), errors="coerce").to_numpy(
+        float
+    )
+    return [
+        _numbers(column, _parse(text, decimal, source) if values is None else values, codes, source)
+        for column, text, values in zip(columns, texts, parsed, strict=True)
+    ]
 
 
 def text_cells(column: pd.Series) -> pd.Series:
@@ -36,8 +51,12 @@ def text_cells(column: pd.Series) -> pd.Series:
     return column[_is_text(column)].astype(TEXT)
 
 
-def is_missing(text: pd.Series) -> pd.Series:
-    return text.str.strip().str.lower().isin(MISSING)
+def gap_words(missing: Sequence[object] = ()) -> set[str]:
+    return {*MISSING, *(str(word).strip().lower() for word in missing)}
+
+
+def is_missing(text: pd.Series, missing: Sequence[object] = ()) -> pd.Series:
+    return text.str.strip().str.lower().isin(gap_words(missing))
 
 
 def is_numeral(text: pd.Series) -> pd.Series:
@@ -53,7 +72,7 @@ def _is_text(column: pd.Series) -> np.ndarray:
     return np.zeros(len(column), bool)
 
 
-def _numbers(column: pd.Series, text: pd.Series, decimal: str, source: str) -> np.ndarray:
+def _numbers(column: pd.Series, from_text: np.ndarray, codes: np.ndarray, source: str) -> np.ndarray:
     if column.dtype.kind in "biuf":
         values = column.to_numpy(np.float64, na_value=np.nan)
     else:
@@ -63,32 +82,53 @@ def _numbers(column: pd.Series, text: pd.Series, decimal: str, source: str) -> n
         foreign = np.array([not isinstance(cell, Real | Decimal | np.bool_) for cell in typed], bool)
         refuse_cells(typed, foreign, source, "is not a number.")
         values = np.full(len(column), np.nan)
-        values[is_typed] = typed.to_numpy(object)
-        values[is_text] = _parse(text, decimal, source)
-    refuse_cells(column, np.isinf(values), source, "is not finite. Leave the cell empty if it has no value.")
+        values[is_typed], values[is_text] = typed.to_numpy(object), from_text
+    for code in codes:  # a code such as -999.9 may have been stored in single precision
+        values = np.where(np.isclose(values, code, rtol=1e-7, atol=0), np.nan, values)
+    refuse_cells(column, np.isinf(values), source, "is not finite. Empty the cell, or give it as --missing.")
     return values
 
 
-def _parse(text: pd.Series, decimal: str, source: str) -> np.ndarray:
-    if decimal == ".":
-        with suppress(pa.ArrowInvalid):  # plain numbers need no tidying
-            return _cast(text.mask(text == ""))
+def _refuse_words(texts: Sequence[pd.Series], source: str) -> None:
+    """One error for all the columns, so that one more run is enough."""
+    words = [text[~is_missing(text) & ~is_numeral(text)] for text in texts]
+    for text, found in zip(texts, words, strict=True):
+        if 1 < len(found) == (~is_missing(text)).sum():
+            modes = listed(map(quoted, found.unique()))
+            problem = (
+                f"is not a number. If the column holds modes ({modes}), code them as columns of 0 and 1."
+            )
+            refuse_cells(found, found.notna(), source, problem)
+    if words := [found for found in words if len(found)]:
+        counts = pd.concat(words).str.strip().value_counts()
+        shown = listed((f"{quoted(word)} ({count:,})" for word, count in counts.items()), 20)
+        problem = (
+            f"is not a number. Words among the numbers: {shown}. Give --missing WORD for each gap's word."
+        )
+        refuse_cells(words[0], words[0].notna(), source, problem)
+
+
+def _plain(text: pd.Series) -> np.ndarray | None:
+    try:  # Arrow rounds correctly, so every spelling of a number gives the same bits
+        return np.asarray(pa.array(text.mask(text == "")).cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _parse(text: pd.Series, decimal: str, source: str) -> Any:
     tidy = _tidy(text)
     missing = is_missing(tidy)
-    refuse_cells(text, ~missing & ~is_numeral(tidy), source, "is not a number. Correct it or leave it empty.")
     refuse_cells(text, ~missing & ~_fits(tidy, decimal), source, f'does not use "{decimal}" as decimal mark.')
     ungrouped = tidy.str.replace(f"[{_OTHER_MARK[decimal]}{_SPACERS}]", "", regex=True)
-    return _cast(ungrouped.str.replace(",", ".").str.removeprefix("+").mask(missing))
-
-
-def _cast(text: pd.Series) -> np.ndarray:
-    # Arrow rounds correctly, so every spelling of a number gives the same bits.
-    return np.asarray(pa.array(text).cast(pa.float64()))
+    return _plain(ungrouped.str.replace(",", ".").str.removeprefix("+").mask(missing, ""))
 
 
 def _tidy(text: pd.Series) -> pd.Series:
     text = text.str.strip().str.lower().str.replace("\u2212", "-")
-    return text.mask(text == "true", "1").mask(text == "false", "0")
+    # Among measurements, "Off" is a status and not a zero.
+    is_switch = text.isin(["on", "off", "true", "false", "0", "1", *MISSING]).all()
+    ones, zeros = (["true", "on"], ["false", "off"]) if is_switch else (["true"], ["false"])
+    return text.mask(text.isin(ones), "1").mask(text.isin(zeros), "0")
 
 
 def _fits(text: pd.Series, decimal: str) -> pd.Series:

@@ -12,7 +12,7 @@ from ftrnn.data.episodes import Episode
 @dataclass(frozen=True)
 class Record:
     inputs: np.ndarray  # (rows, inputs)
-    targets: np.ndarray  # (rows, targets), NaN where there is no label
+    outputs: np.ndarray  # (rows, outputs), NaN where there is no label
     bounds: np.ndarray  # episode e has the rows from bounds[e] to before bounds[e + 1]
     episode_systems: np.ndarray  # ascending
 
@@ -22,7 +22,7 @@ class Record:
         alone = len(episodes) == 1  # a single long log is not copied
         return cls(
             episodes[0].inputs if alone else np.concatenate([episode.inputs for episode in episodes]),
-            episodes[0].targets if alone else np.concatenate([episode.targets for episode in episodes]),
+            episodes[0].outputs if alone else np.concatenate([episode.outputs for episode in episodes]),
             np.cumsum([0, *map(len, episodes)]),
             np.repeat(np.arange(len(systems)), [len(system) for system in systems]),
         )
@@ -32,7 +32,7 @@ class Record:
 
     @cached_property
     def labelled(self) -> np.ndarray:
-        return ~np.isnan(self.targets).all(1)
+        return ~np.isnan(self.outputs).all(1)
 
     @cached_property
     def systems(self) -> np.ndarray:
@@ -48,7 +48,7 @@ class Record:
         first, end = np.searchsorted(self.episode_systems, [system, system + 1])
         rows = slice(self.bounds[first], self.bounds[end])
         bounds = self.bounds[first : end + 1] - rows.start
-        return Record(self.inputs[rows], self.targets[rows], bounds, np.zeros(end - first, int))
+        return Record(self.inputs[rows], self.outputs[rows], bounds, np.zeros(end - first, int))
 
     def episode_of(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.bounds, rows, "right") - 1

@@ -1,12 +1,15 @@
 """Standardisation of columns."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 
 @dataclass(frozen=True)
 class Scaling:
+    """Of arrays, and of PyTensor expressions."""
+
     mean: np.ndarray
     spread: np.ndarray
 
@@ -21,8 +24,13 @@ class Scaling:
                 spread[at] = known.std() if np.ptp(known) > 1e-12 * abs(mean[at]) else max(abs(mean[at]), 1)
         return cls(mean, spread)
 
-    def apply(self, values: np.ndarray) -> np.ndarray:
+    def apply(self, values: Any) -> Any:
         return (values - self.mean) / self.spread
 
-    def undo(self, values: np.ndarray) -> np.ndarray:
+    def undo(self, values: Any) -> Any:
         return values * self.spread + self.mean
+
+
+class Scalings(NamedTuple):
+    inputs: Scaling
+    outputs: Scaling

@@ -1,46 +1,24 @@
-"""Reading the named columns of a table file, and writing tables."""
+"""Reading the named columns of a table file."""
 
-import csv
-import re
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ftrnn.data.cells import Cells
-from ftrnn.data.containers import parquet_cells, workbook_cells
-from ftrnn.data.delimited import delimited_cells
+from ftrnn.data.files import file_body
 from ftrnn.data.header import Wanted
 from ftrnn.data.numerals import TEXT, numbers_of
-from ftrnn.data.stamps import dates_of, holds_numbers
+from ftrnn.data.options import ReadOptions
+from ftrnn.data.screening import warn_if_backwards
+from ftrnn.data.stamps import stamps_of
+from ftrnn.data.tags import widened
 from ftrnn.data.timing import LONGEST_BRIDGE
 from ftrnn.errors import DataWarning, InputError
-from ftrnn.storage import StrPath, check_writable, replacing
-
-_PARQUET = (".parquet", ".pq")
-_WORKBOOKS = (".xlsx", ".xlsm")
-_UNSUPPORTED = (".xls", ".xlsb", ".ods", ".mat", ".json", ".zip", ".bz2", ".xz", ".zst", ".tar")
-_FORMULA = re.compile(r"\s*(?![+-][0-9]+\.?[0-9]*\Z)[=+\-@].", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """What a file may leave open. `rename` maps its names to the ones asked for."""
-
-    encoding: str = "utf-8"
-    decimal: str | None = None
-    day_first: bool | None = None
-    rename: Mapping[str, str] = field(default_factory=dict)
-    sheet: str | None = None
-    time_format: str | None = None
-    time_unit: str | None = None
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f'the decimal mark must be "." or ",", not "{self.decimal}".')
+from ftrnn.storage import StrPath
 
 
 def read_table(
@@ -49,106 +27,78 @@ def read_table(
     numbers: Sequence[str] = (),
     text: Sequence[str] = (),
     optional: Sequence[str] = (),
+    optional_text: Sequence[str] = (),
     time: str | None = None,
     options: ReadOptions = ReadOptions(),
+    **changes: Any,
 ) -> pd.DataFrame:
-    """Read columns by name from CSV or TSV (gzipped or not), Parquet or xlsx.
+    """Read columns by name from CSV or TSV (gzipped or not), Parquet or xlsx. Rows count from 0.
 
-    `numbers` come back as floats, with NaN for missing values, and so do the `optional` columns that exist.
-    `text` comes back verbatim, and `time` as floats, dates or durations. Rows count from 0.
+    Parameters
+    ----------
+    path
+        The file.
+    numbers, text
+        Columns to read as floats, with NaN for missing values, and columns to read verbatim.
+    optional, optional_text
+        Columns of each kind to read if the file has them.
+    time
+        The column of time stamps, or two as ``"DATE,TIME"``. It comes back as floats, dates or durations.
+    options
+        What the file leaves open.
+    **changes
+        Fields of `options` to replace, such as ``missing=[-9999]``.
+
+    Examples
+    --------
+    ``read_table("unit-1.csv", numbers=["AT", "NOX"], time="stamp", decimal=",")``
     """
-    path = Path(path)
-    source = str(path)
-    times = [] if time is None else [time]
-    for name in text:
-        if name in (*numbers, *optional, *times):
-            raise InputError(f'column "{name}" cannot be read both as text and as numbers or times.')
-    needed = list(dict.fromkeys([*times, *text, *numbers]))
-    if not needed and not optional:
+    source, options = str(path), replace(options, **changes)
+    texts, values = [*text, *optional_text], [*numbers, *optional]
+    if both := set(texts) & {*values, time}:
+        raise InputError(f'column "{min(both)}" cannot be read both as text and as numbers or times.')
+    if not texts and not values and time is None:
         raise InputError(f"name the columns to read from {source}.")
-    wanted = Wanted(source, needed, [name for name in optional if name not in needed], options.rename)
-    cells = _cells(path, wanted, options)
-
-    table = cells.table
-    if cells.units_on_top and len(table.columns) > len(text):
-        warnings.warn(f"{source}: line {table.index[0]} is taken for units.", DataWarning, stacklevel=2)
-        table = table.iloc[1:]
+    needed, spare = [*text, *numbers], [*optional_text, *optional]
+    if options.tag_column is not None:
+        needed, spare = [*text, options.tag_column, str(options.value_column)], [*optional_text]
+    body = file_body(
+        Path(path), Wanted(source, time, needed, spare, options, bool(values) or time is not None)
+    )
+    table, texts = body.table, [name for name in texts if name in body.table]
     if not len(table):
         raise InputError(f"{source} has a header but no rows.")
-    if cells.empty_lines and time is None:
-        table = _without_spacing(table, np.array(cells.empty_lines), source, keep_outages=not text)
-
-    columns = {name: table[name].astype(TEXT).fillna("").astype(str).array for name in text}
-    if time is not None and time not in numbers and not holds_numbers(table[time]):
-        columns[time] = dates_of(table[time], source, options.day_first).array
-    numeric = [table[name] for name in table if name not in columns]
-    values = numbers_of(numeric, source, options.decimal, point_is_usual=cells.separator != ";")
-    columns |= {column.name: parsed for column, parsed in zip(numeric, values, strict=True)}
-    result = pd.DataFrame({name: columns[name] for name in [*needed, *optional] if name in columns})
+    if time is None:
+        warn_if_backwards(body.unread, source)
+        table = _without_spacing(table, np.array(body.empty_lines, int), source, keep_outages=not texts)
+    table = table.assign(**{name: table[name].astype(TEXT).fillna("").astype(str) for name in texts})
+    if options.tag_column is not None:
+        table = widened(table, numbers, optional, texts, time, source, options, body.separator != ";")
+    else:
+        names = [name for name in values if name in table]
+        found = numbers_of(
+            [table[x] for x in names],
+            source,
+            options.decimal,
+            options.missing,
+            point_is_usual=body.separator != ";",
+        )
+        parsed = dict(zip(names, found, strict=True))
+        if time is not None and time not in parsed:
+            parsed[time] = stamps_of(table, time, source, options)
+        table = table.assign(**parsed)
+    order = dict.fromkeys([time, *text, *numbers, *optional_text, *optional])
+    result = table[[name for name in order if name in table]].reset_index(drop=True)
     result.attrs["source"] = source
     return result
 
 
 def _without_spacing(table: pd.DataFrame, empty: np.ndarray, source: str, keep_outages: bool) -> pd.DataFrame:
     """With no stamps to tell, a few empty rows are spacing, and many are samples that were not logged."""
-    empty = empty[empty > table.index[0]]
+    empty = empty[(empty > table.index[0]) & (empty < table.index[-1])]
     run = np.cumsum(np.diff(empty, prepend=-1) > 1)
     outage = (np.bincount(run)[run] > LONGEST_BRIDGE) & keep_outages
     if len(skipped := empty[~outage]):
         message = f"{source}: empty rows are skipped ({len(skipped):,}, from line {skipped[0]})."
         warnings.warn(f"{message} Write NA for a missing sample.", DataWarning, stacklevel=3)
-    return table.reindex(table.index.union(empty[outage]).rename(table.index.name))
-
-
-def _cells(path: Path, wanted: Wanted, options: ReadOptions) -> Cells:
-    if path.is_dir() or not path.exists():
-        raise InputError(
-            f"{path} is a folder. Name the files in it." if path.is_dir() else f"there is no file {path}."
-        )
-    suffix = path.suffix.lower()
-    if suffix in _UNSUPPORTED:
-        raise InputError(f"cannot read {path}: save it as CSV (gzipped or not), Parquet or xlsx.")
-    if suffix in _PARQUET:
-        return parquet_cells(path, wanted)
-    if suffix in _WORKBOOKS:
-        return workbook_cells(path, wanted, options.sheet)
-    return delimited_cells(path, wanted, options.encoding)
-
-
-def check_table_path(path: StrPath) -> None:
-    """Refuse a path that `write_table` would refuse, before the work that would fill it."""
-    if Path(path).suffix.lower() in (*_WORKBOOKS, *_UNSUPPORTED):
-        raise InputError(f"cannot write {path}: end its name in .csv, .tsv, .csv.gz or .parquet.")
-    check_writable(path)
-
-
-def write_table(table: pd.DataFrame, path: StrPath) -> None:
-    """Write the columns, without the index, as Parquet, TSV or CSV by suffix; all of them or nothing.
-
-    In CSV and TSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
-    """
-    check_table_path(path)
-    name = Path(path).name.lower()
-    with replacing(path) as scratch:
-        if name.endswith(_PARQUET):
-            table.to_parquet(scratch, index=False)
-            return
-        table = table.rename(columns=_inert)
-        texts = set(map(str, table.columns))
-        for position, dtype in enumerate(table.dtypes):
-            if dtype.kind not in "biufmM":
-                table.isetitem(position, table.iloc[:, position].astype(object).map(_inert))
-                texts.update(map(str, table.iloc[:, position].unique()))
-        # Left unquoted, these would start a new cell in some spreadsheets.
-        splits = any(re.search(r"[;\t\r]", text) for text in texts)
-        table.to_csv(
-            scratch,
-            sep="\t" if name.endswith((".tsv", ".tsv.gz")) else ",",
-            index=False,
-            quoting=csv.QUOTE_NONNUMERIC if splits else csv.QUOTE_MINIMAL,
-            compression="gzip" if name.endswith(".gz") else None,
-        )
-
-
-def _inert(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    return table.reindex(table.index.union(empty[outage]).rename(table.index.name)) if outage.any() else table

@@ -7,14 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ftrnn.data.columns import counted, find_columns, require_columns
-from ftrnn.data.numerals import numbers_of
-from ftrnn.data.stamps import dates_of, holds_numbers
+from ftrnn.data.columns import counted, refuse_cells
+from ftrnn.data.layout import Layout
 from ftrnn.errors import DataWarning, InputError
 
 LONGEST_BRIDGE = 10  # steps
 RATE_TOLERANCE = 0.1
 MAX_STEPS = 100_000_000
+MAX_STEPS_PER_ROW = 1000
+
+_COMPACT_DATES = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_SPLIT = "give --system-column or --episode-column"
 
 
 @dataclass(frozen=True)
@@ -50,66 +53,108 @@ def parse_period(period: str | float) -> float:
     return value
 
 
-def sampling_period(table: pd.DataFrame, time_column: str, name: str = "the log") -> float:
+def sampling_period(stamps: pd.Series, source: str) -> float:
     """The median time between stamps: in seconds for dates, in the column's own unit for numbers."""
-    source = table.attrs.get("source", name)
-    period = _median_interval(np.diff(np.sort(_times(table, time_column, source))))
-    if period is None:
-        raise InputError(f'{source}: column "{time_column}" needs two different time stamps to give a rate.')
+    times = _times(stamps, source)
+    _refuse_restarts(times[~np.isnan(times)], stamps.index[~np.isnan(times)], source)
+    if (period := _median_interval(np.diff(np.sort(times)))) is None:
+        raise InputError(f'{source}: column "{stamps.name}" needs two different time stamps to give a rate.')
     return period
 
 
-def grid_of(table: pd.DataFrame, time_column: str, period: float | None, resample: bool, source: str) -> Grid:
-    """One step per `period` (by default the log's own). Whatever is irregular is reported."""
-    times = _times(table, time_column, source)
+def grid_of(stamps: pd.Series, layout: Layout, source: str) -> Grid:
+    """One step for each period (by default the log's own). Whatever is irregular is reported."""
+    times = _times(stamps, source)
     rows = np.flatnonzero(~np.isnan(times))
     if not len(rows):
-        raise InputError(f'{source}: column "{time_column}" is empty.')
-    notes = []
+        raise InputError(f'{source}: column "{stamps.name}" is empty.')
+    notes, advice = [], ""
     if len(rows) < len(times):
         notes.append(f"left out {counted(len(times) - len(rows), 'row')} with no stamp")
     times = times[rows]
+    _refuse_restarts(times, stamps.index[rows], source)
     if (times[1:] < times[:-1]).any():
         notes.append("sorted the rows, which were out of order")
         order = np.argsort(times, kind="stable")
+        if (times[1:] <= times[:-1]).all():  # newest first, also among rows with one stamp
+            order = np.arange(len(times))[::-1]
         rows, times = rows[order], times[order]
 
-    own_period = _median_interval(np.diff(times)) or period or 1.0
-    period = period or own_period
-    too_many = f"{source} would have over {MAX_STEPS:,} steps of {period:g}. Give a longer period."
-    if resample:
-        if own_period / period > MAX_STEPS:
+    own_period = _median_interval(np.diff(times)) or layout.period or 1.0
+    period = layout.period or own_period
+    unitless = layout.in_seconds and stamps.dtype.kind == "f"
+    if unitless:
+        notes += _check_unit(times, own_period, period, layout.resample, source)
+    most = min(MAX_STEPS, MAX_STEPS_PER_ROW * max(len(times), 1000))
+    too_many = f"{source} would have over {most:,} steps of {period:g}. Give a longer period."
+    if layout.resample:
+        if own_period / period > most:
             raise InputError(too_many)
         # The slack keeps a stamp such as 0.3 out of the bin that ends there.
         advances = np.diff(np.floor((times + 4 * np.spacing(np.abs(times).max())) / period + 1e-9))
         # Bins finer than the log's own period are empty by design, not holes.
         usual_advance = math.ceil(own_period / period)
+        repeats = int((np.diff(times) == 0).sum())
+        repeats *= 2 * repeats >= len(times)  # averaging was asked for, but not that of several systems
     else:
-        advances = _advances(times, own_period, period, source)
-        usual_advance = 1
-        if repeats := int((advances == 0).sum()):
-            notes.append(f"averaged the rows at {counted(repeats, 'repeated stamp')}")
+        advances, usual_advance = _advances(times, own_period, period, unitless, source), 1
+        repeats = int((advances == 0).sum())
+    if repeats:
+        notes.append(f"averaged the rows at {counted(repeats, 'repeated stamp')}")
+        advice = f" If the rows are of several systems or runs, {_SPLIT}."
+        advice += " If the stamps are coarser than the sampling, leave --time-column out."
 
     longest_bridge = LONGEST_BRIDGE * usual_advance
     long = advances > longest_bridge + 1
     if short := int(((advances > usual_advance) & ~long).sum()):
         notes.append(f"held the inputs across {counted(short, 'short hole')}")
     if long.any():
-        first = table.index[rows[np.argmax(long) + 1]]
+        first = stamps.index[rows[np.argmax(long) + 1]]
         notes.append(
             f"started a new episode after {counted(long.sum(), 'long hole')} (first: before row {first})"
         )
     advances = np.minimum(advances, longest_bridge + 2.0)
-    if not advances.sum() < MAX_STEPS:
+    if not advances.sum() < most:
         raise InputError(too_many)
     if notes:
-        warnings.warn(f'{source}, column "{time_column}": {"; ".join(notes)}.', DataWarning, stacklevel=3)
+        message = f'{source}, column "{stamps.name}": {"; ".join(notes)}.{advice}'
+        warnings.warn(message, DataWarning, stacklevel=3)
     return Grid(rows, np.concatenate([[0], np.cumsum(advances, dtype=np.int64)]), longest_bridge)
 
 
-def _advances(times: np.ndarray, own_period: float, period: float, source: str) -> np.ndarray:
+def _refuse_restarts(times: np.ndarray, labels: pd.Index, source: str) -> None:
+    """Recordings that overlap in time: sorting would shuffle them into one."""
+    moves = np.diff(times)
+    moves *= 1 if (moves > 0).sum() >= (moves < 0).sum() else -1
+    forward, back = moves[moves > 0], moves < 0
+    # A shuffled log steps back as often as forward, and is simply sorted.
+    if not back.any() or 3 * back.sum() >= len(forward):
+        return
+    crowded = np.diff(np.sort(times)) < 0.75 * np.median(forward)
+    if 4 * (crowded.sum() - (moves == 0).sum()) > len(forward):
+        raise InputError(
+            f"{source}: the clock starts again at row {labels[back.argmax() + 1]}, and most stamps repeat or "
+            f"overlap. If the rows are of several systems or runs, {_SPLIT}. If the date is in another "
+            "column, give --time-column DATE,TIME."
+        )
+
+
+def _check_unit(
+    times: np.ndarray, own_period: float, period: float, resample: bool, source: str
+) -> list[str]:
+    """A period such as 10min takes numeric stamps for seconds, which they may not be."""
+    few_steps = times[-1] - times[0] < 20 * period
+    is_spreadsheet_days = 2e4 < times[0] < 8e4 and own_period <= 1 and times[-1] - times[0] < period
+    if times[-1] > 1e11 or is_spreadsheet_days:
+        raise InputError(f"{source}: stamps such as {times[0]:.15g} do not count seconds. Give --time-unit.")
+    doubtful = resample and (few_steps or own_period > (1 + RATE_TOLERANCE) * period)
+    return ["took the stamps for seconds (give --time-unit if they are not)"] * bool(doubtful)
+
+
+def _advances(times: np.ndarray, own_period: float, period: float, unitless: bool, source: str) -> np.ndarray:
     """Steps from each row to the next. Rounding intervals, not stamps, keeps jitter from adding up."""
     offer = f"Give --resample {period:g} to average it into steps of that length."
+    offer += " If the stamps do not count seconds, give --time-unit." * unitless
     if abs(own_period / period - 1) > RATE_TOLERANCE:
         raise InputError(f"{source} is sampled every {own_period:g}, but the model every {period:g}. {offer}")
     advances = np.floor(np.diff(times) / period + 0.5)
@@ -127,19 +172,24 @@ def _median_interval(intervals: np.ndarray) -> float | None:
     return float(f"{np.quantile(positive, 0.5, method='lower'):.6g}") if len(positive) else None
 
 
-def _times(table: pd.DataFrame, time_column: str, source: str) -> np.ndarray:
-    found = find_columns(table.columns, [time_column], source)
-    if not found and find_columns([table.index.name], [time_column], source):
-        column = pd.Series(table.index, name=time_column)
-    else:
-        require_columns(found, table.columns, [time_column], source)
-        column = table.iloc[:, found[time_column]]
-    if holds_numbers(column):
-        return numbers_of([column], source)[0]
-    stamps = dates_of(column, source)
-    if stamps.dtype.kind == "M" and stamps.notna().any():
-        # Counting from midnight keeps nanoseconds exact, and puts bins on round clock times.
-        stamps = stamps - stamps.min().normalize()
-    elif stamps.dtype.kind == "M":
+def _times(stamps: pd.Series, source: str) -> np.ndarray:
+    if stamps.dtype.kind == "f":
+        _refuse_compact_dates(stamps.dropna().head(1000), source)
+        return stamps.to_numpy()
+    if stamps.isna().all():
         return np.full(len(stamps), np.nan)
+    if stamps.dtype.kind == "M":
+        # Counting from midnight keeps nanoseconds exact, and puts bins on round clock times.
+        # It is found on the clock's face, since some zones have days without one.
+        face = stamps.min().tz_localize(None)
+        stamps = stamps - stamps.min() + (face - face.normalize())
     return (stamps / pd.Timedelta(seconds=1)).to_numpy(np.float64, na_value=np.nan)
+
+
+def _refuse_compact_dates(stamps: pd.Series, source: str) -> None:
+    digits = stamps.map("{:.15g}".format)
+    pattern = _COMPACT_DATES.get(len(digits.iloc[0])) if len(digits) else None
+    if pattern and digits.str.fullmatch(r"(?:19|20)[0-9]+").all():
+        dated = pd.to_datetime(digits, format=pattern, errors="coerce").notna()
+        advice = f"Give --time-format {pattern}, or --time-unit if it is a count."
+        refuse_cells(digits, dated & dated.all(), source, f"reads like a date. {advice}")

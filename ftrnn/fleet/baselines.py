@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ftrnn.data.windows import Windows
+from ftrnn.data.windows import Frame, Windows
 from ftrnn.fleet.dataset import Dataset
 
 LAGS = 5
@@ -16,27 +16,28 @@ def sensor_ridge(data: Dataset, lags: int) -> np.ndarray:
     """Outputs for every row of the record, from the inputs of that row and the `lags` - 1 before it."""
     record, rows = data.record, np.arange(len(data.record))
     earlier = np.maximum(rows[:, None] - np.arange(lags), record.bounds[record.episode_of(rows), None])
-    features = data.scalings[0].apply(record.inputs)[earlier].reshape(len(rows), -1)
-    model = _ridge(features, data.scalings[1].apply(record.targets), data.folds == 0)
-    return data.scalings[1].undo(model(features))
+    features = data.scalings.inputs.apply(record.inputs)[earlier].reshape(len(rows), -1)
+    model = _ridge(features, data.scalings.outputs.apply(record.outputs), data.folds == 0)
+    return data.scalings.outputs.undo(model(features))
 
 
 def simulator_ridge(data: Dataset, test: Windows, direct: bool) -> np.ndarray:
     """(windows, steps, states) in physical units: by one step iterated, or `direct` with a model per step."""
     length = test.steps if direct else 1
-    windows = data.windows(np.ones(len(data.record), bool), length, 0)
+    windows = data.windows(np.ones(len(data.record), bool), Frame(length))
     every, tested = np.arange(len(windows)), np.arange(len(test))
-    first, inputs = windows.first(every), windows.inputs(every)
-    targets = np.where(windows.mask(every) > 0, windows.targets(every), np.nan)
+    of_inputs, of_states = data.scalings
+    first, inputs = of_states.apply(windows.first(every)), of_inputs.apply(windows.inputs(every))
+    targets = np.where(windows.mask(every) > 0, of_states.apply(windows.outputs(every)), np.nan)
     models = [
         _ridge(_features(first, inputs[:, : step + 1]), targets[:, step], data.folds[windows.starts] == 0)
         for step in range(windows.steps)
     ]
-    states, actions = [test.first(tested)], test.inputs(tested)
+    states, actions = [of_states.apply(test.first(tested))], of_inputs.apply(test.inputs(tested))
     for step in range(test.steps):
         start = step - step % len(models)
         states.append(models[step - start](_features(states[start], actions[:, start : step + 1])))
-    return data.scalings[1].undo(np.stack(states[1:], 1))
+    return data.scalings.outputs.undo(np.stack(states[1:], 1))
 
 
 def _features(first: np.ndarray, inputs: np.ndarray) -> np.ndarray:

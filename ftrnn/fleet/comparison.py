@@ -1,6 +1,5 @@
 """Does sharing help? Several models learn from one split and are tested on the target's last labels."""
 
-import time
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,21 +7,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from ftrnn.data.episodes import Layout
+from ftrnn.budget import Budget, Progress
+from ftrnn.checks import check_count
+from ftrnn.data.layout import Layout
 from ftrnn.data.record import Record
-from ftrnn.data.windows import Framing, Windows
+from ftrnn.data.windows import Frame, SimulatorWindows, Windows
 from ftrnn.errors import DataWarning, InputError
-from ftrnn.fleet import baselines, fitting, prediction
-from ftrnn.fleet.dataset import Dataset, Logs, named, record_of, with_period
-from ftrnn.fleet.estimators import FleetModel
+from ftrnn.fleet import baselines, defaults
+from ftrnn.fleet.dataset import Dataset
+from ftrnn.fleet.fit import pipeline
+from ftrnn.fleet.fit.search import search
+from ftrnn.fleet.fit.trainer import Trainer
+from ftrnn.fleet.kinds import SENSOR, SIMULATOR
 from ftrnn.fleet.limits import MIN_LABELS
+from ftrnn.fleet.logs import Logs, fleet_record
+from ftrnn.fleet.methods import FleetModel
 from ftrnn.fleet.model import Model
-from ftrnn.fleet.options import Options, check_count
-from ftrnn.fleet.workshop import Progress, Resources, Workshop
-from ftrnn.optimize import Stop
+from ftrnn.fleet.options import LearningOptions
+from ftrnn.fleet.use.predict import moments
+from ftrnn.parallel import Workers
 
-_TEST_SHARE = 0.25
-_HORIZON = 10
 # Each model's architecture (None: the estimator's own), and whether it learns from the sources too.
 _NETWORKS: dict[str, tuple[str | None, bool]] = {
     "fleet": (None, True),
@@ -36,7 +40,17 @@ _NETWORKS: dict[str, tuple[str | None, bool]] = {
 
 @dataclass(frozen=True)
 class Comparison:
-    """`table` has a row for each model and output: the median rmse over seeds, the lowest and the highest."""
+    """What `compare` found.
+
+    Parameters
+    ----------
+    table
+        A row for each model and output: the median ``rmse`` over seeds, the lowest and the highest.
+    verdict
+        One sentence on whether sharing helps.
+    training_labels, test_labels
+        How many of the target's labels the models learned from, and were tested on.
+    """
 
     table: pd.DataFrame
     verdict: str
@@ -45,13 +59,58 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class _Split:
-    """The target's record, with its last labels hidden from training."""
+class _SensorTest:
+    """The target's record, with its last labels hidden from training. Predictions are for all its rows."""
 
     whole: Record
     training: Record
-    tested: np.ndarray  # flags rows
     horizon: int
+
+    @property
+    def tested(self) -> np.ndarray:
+        return self.whole.labelled & ~self.training.labelled
+
+    def ridge(self, data: Dataset, multi_step: bool) -> np.ndarray:
+        return baselines.sensor_ridge(data, baselines.LAGS if multi_step else 1)
+
+    def network(self, model: Model, system: str) -> np.ndarray:
+        episodes = np.split(self.whole.inputs, self.whole.bounds[1:-1])
+        return np.concatenate([moments(model, system, x[:1], x[None], False)[0, 0] for x in episodes])
+
+    def rmse(self, predicted: np.ndarray) -> np.ndarray:
+        measured = self.whole.outputs
+        scored = self.tested[:, None] & ~np.isnan(measured) & ~np.ma.getmaskarray(predicted)
+        with np.errstate(all="ignore"):
+            squares = np.nan_to_num((np.ma.getdata(predicted) - measured) ** 2, nan=np.inf, posinf=np.inf)
+            return np.sqrt(squares.sum(0, where=scored) / scored.sum(0))
+
+
+class _SimulatorTest(_SensorTest):
+    """Predictions restart every `horizon` rows, and are masked where they start."""
+
+    def ridge(self, data: Dataset, multi_step: bool) -> np.ndarray:
+        windows = self._windows()
+        return self._by_row(windows, baselines.simulator_ridge(data, windows, multi_step))
+
+    def network(self, model: Model, system: str) -> np.ndarray:
+        every = np.arange(len(windows := self._windows()))
+        [mean] = moments(model, system, windows.first(every), windows.inputs(every), False)
+        return self._by_row(windows, mean)
+
+    def _windows(self) -> Windows:
+        windows = SimulatorWindows(self.whole, self.tested, Frame(self.horizon), tiled=True)
+        if not len(windows):
+            raise InputError("the target's last labels hold no whole state to start a simulation from.")
+        return windows
+
+    def _by_row(self, windows: Windows, values: np.ndarray) -> np.ma.MaskedArray:
+        every = np.arange(len(windows))
+        predicted, scored = np.ma.masked_all(self.whole.outputs.shape), windows.mask(every).any(2)
+        predicted[windows.rows(every)[scored]] = values[scored]
+        return predicted
+
+
+_TESTS = {SENSOR: _SensorTest, SIMULATOR: _SimulatorTest}
 
 
 def compare(
@@ -66,117 +125,88 @@ def compare(
     max_seconds: float | None = None,
     progress: Progress | None = None,
 ) -> Comparison:
-    """The `estimator`, which is left as it is, gives the columns and the options of every network.
+    """Does sharing help? Fit eight kinds of model without the target's last labels, and test them on those.
 
-    Each network chooses its own settings. A simulator restarts every `horizon` rows, by default 10.
+    Parameters
+    ----------
+    estimator
+        A `SoftSensor` or a `Simulator`, which is left as it is. It gives the columns and the options of
+        every network. Each network chooses its own settings.
+    logs
+        A mapping from systems' names to a table or a list of tables; or a table with the system column.
+    target
+        The name of the little-observed system.
+    seeds
+        The fits of each network.
+    horizon
+        A simulator restarts every so many rows, by default 10.
+    jobs, scheduler, max_seconds, progress
+        As for `SoftSensor.fit`.
+
+    Examples
+    --------
+    ```python
+    print(compare(SoftSensor(["AT", "TIT"], ["NOX"]), logs, "new").verdict)
+    ```
     """
-    resources = Resources(jobs=jobs, scheduler=scheduler, max_seconds=max_seconds, progress=progress)
-    systems, simulator, target = named(logs, None), estimator._simulates, str(target)
+    budget, workers, (reader, spec) = (
+        Budget(max_seconds, progress),
+        Workers(jobs, scheduler),
+        estimator._plan(),
+    )
+    systems, target = reader.systems(logs), str(target)
     check_count("seeds", seeds, 1, 100)
-    prediction.check_horizon(horizon, simulator)
+    spec.kind.check_horizon(horizon)
     if target not in systems:
         raise InputError(f'there is no system "{target}". The logs have: {", ".join(systems)}.')
     if len(systems) < 2:
         raise InputError(f"there is nothing to share: give logs of other systems than {target}.")
-    layout = with_period(estimator._layout(), systems)
-    record, at = record_of(systems, layout, simulator), list(systems).index(target)
-    split, hidden = _split(record, at, horizon or _HORIZON, target)
-    alone = Dataset.of(split.training, simulator, np.ones(1))
-    together = Dataset.of(hidden, simulator, np.ones(len(systems)))
+    record, names, layout = fleet_record(systems, reader.layout, spec.kind)
+    hidden, at = _without_last_labels(record, names.index(target), target), names.index(target)
+    test = _TESTS[spec.kind](record.of_system(at), hidden.of_system(at), horizon or defaults.COMPARED_HORIZON)
+    alone = Dataset.of(test.training, {target: 1.0}, spec.kind)
+    together = Dataset.of(hidden, dict.fromkeys(names, 1.0), spec.kind)
 
-    errors = {name: [_rmse(split, predicted)] for name, predicted in _ridges(alone, split)}
+    errors = {name: [test.rmse(test.ridge(alone, name != "ridge"))] for name in ("ridge", "multi-step ridge")}
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # a divergence shows in the table
-        cut = None
         for done, (name, (architecture, shares)) in enumerate(_NETWORKS.items()):
-            resources.report(done / len(_NETWORKS), name)
-            variant = replace(estimator, architecture=architecture or estimator.architecture)
-            budget = max_seconds and max(
-                (resources.deadline(0.95) - time.time()) / (len(_NETWORKS) - done), 1e-3
+            budget.report(done / len(_NETWORKS), name)
+            variant = (
+                replace(spec, architecture=spec.kind.architecture(architecture)) if architecture else spec
             )
-            own = Resources(jobs=jobs, scheduler=scheduler, max_seconds=budget)
-            workshop = Workshop(variant._blueprint(layout), together if shares else alone, own)
-            models = _fits(workshop, layout, [*systems] if shares else [target], variant, seeds)
-            errors[name] = [_rmse(split, _predicted(model, target, split)) for model in models]
-            cut = workshop.cut or cut
-            if cut is Stop.INTERRUPTED or time.time() > resources.deadline(1.0):
+            left = max(budget.deadline(defaults.WORK_ENDS).seconds_left / (len(_NETWORKS) - done), 1e-3)
+            trainer = Trainer(variant, together if shares else alone, workers, Budget(left))
+            errors[name] = [
+                test.rmse(test.network(x, target)) for x in _fits(trainer, layout, estimator, seeds)
+            ]
+            budget.interrupted |= trainer.budget.interrupted
+            budget.ran_out |= trainer.budget.ran_out
+            if not budget.allows():
                 break
-    if cut is not None:
-        warnings.warn(
-            f"the comparison {cut.value}; its networks are not fully trained.", DataWarning, stacklevel=2
-        )
-    table = _table(errors, layout)
-    counts = (int(rows.sum()) for rows in (split.training.labelled, split.tested))
-    return Comparison(table, _verdict(errors, together.scalings[1].spread), *counts)
+    if budget.cut_short:
+        message = f"the comparison {budget.reason}; its networks are not fully trained."
+        warnings.warn(message, DataWarning, stacklevel=2)
+    counts = (int(rows.sum()) for rows in (test.training.labelled, test.tested))
+    return Comparison(_table(errors, layout), verdict(errors, together.scalings.outputs.spread), *counts)
 
 
-def _split(record: Record, system: int, horizon: int, name: str) -> tuple[_Split, Record]:
+def _without_last_labels(record: Record, system: int, name: str) -> Record:
     labels = np.flatnonzero(record.labelled & (record.systems == system))
-    kept = len(labels) - int(_TEST_SHARE * len(labels))
+    kept = len(labels) - int(defaults.TEST_SHARE * len(labels))
     if kept < MIN_LABELS:
-        raise InputError(
-            f"too few rows: {name} has {len(labels)} labels, and a comparison needs {MIN_LABELS * 4 // 3}."
-        )
-    hidden = replace(record, targets=record.targets.copy())
-    hidden.targets[labels[kept:]] = np.nan
-    whole, training = record.of_system(system), hidden.of_system(system)
-    return _Split(whole, training, whole.labelled & ~training.labelled, horizon), hidden
+        needed = int(MIN_LABELS / (1 - defaults.TEST_SHARE))
+        raise InputError(f"too few rows: {name} has {len(labels)} labels, and a comparison needs {needed}.")
+    hidden = replace(record, outputs=record.outputs.copy())
+    hidden.outputs[labels[kept:]] = np.nan
+    return hidden
 
 
-def _fits(
-    workshop: Workshop, layout: Layout, names: list[str], options: Options, seeds: int
-) -> Iterator[Model]:
-    recipe, pilot = fitting.choose_recipe(workshop, options)
+def _fits(trainer: Trainer, layout: Layout, options: LearningOptions, seeds: int) -> Iterator[Model]:
+    pilot = search(trainer, options)
+    chosen = pipeline.choose_pulls(trainer, options, pilot)
     for seed in range(options.seed, options.seed + seeds):
-        model = fitting.fit_recipe(workshop, layout, names, replace(options, seed=seed), recipe, pilot)
-        yield model
-        if workshop.cut is Stop.INTERRUPTED or time.time() > workshop.resources.deadline(
-            fitting.TRAINING_SHARE
-        ):
-            return
-
-
-def _test_windows(split: _Split, scalings: tuple) -> Windows:
-    windows = Windows(split.whole, split.tested, Framing(split.horizon, 0, True), scalings, tiled=True)
-    if not len(windows):
-        raise InputError("the target's last labels hold no whole state to start a simulation from.")
-    return windows
-
-
-def _ridges(data: Dataset, split: _Split) -> Iterator[tuple[str, np.ndarray]]:
-    """Predictions for every row of the target; masked where a simulator starts."""
-    for name, many in (("ridge", False), ("multi-step ridge", True)):
-        if not data.simulator:
-            yield name, baselines.sensor_ridge(data, baselines.LAGS if many else 1)
-            continue
-        windows = _test_windows(split, data.scalings)
-        yield name, _by_row(windows, baselines.simulator_ridge(data, windows, many))
-
-
-def _predicted(model: Model, system: str, split: _Split) -> np.ndarray:
-    record = split.whole
-    if model.blueprint.simulator:
-        windows = _test_windows(split, model.scalings)
-        every = np.arange(len(windows))
-        [mean] = prediction.moments(model, system, windows.first(every), windows.inputs(every), False)
-        return _by_row(windows, model.scalings[1].undo(mean))
-    episodes = np.split(model.scalings[0].apply(record.inputs), record.bounds[1:-1])
-    runs = [prediction.moments(model, system, x[:1], x[None], False)[0, 0] for x in episodes]
-    return model.scalings[1].undo(np.concatenate(runs))
-
-
-def _by_row(windows: Windows, values: np.ndarray) -> np.ma.MaskedArray:
-    every = np.arange(len(windows))
-    predicted, scored = np.ma.masked_all(windows.record.targets.shape), windows.mask(every).any(2)
-    predicted[windows.rows(every)[scored]] = values[scored]
-    return predicted
-
-
-def _rmse(split: _Split, predicted: np.ndarray) -> np.ndarray:
-    measured = split.whole.targets
-    scored = split.tested[:, None] & ~np.isnan(measured) & ~np.ma.getmaskarray(predicted)
-    with np.errstate(all="ignore"):
-        squares = np.nan_to_num((np.ma.getdata(predicted) - measured) ** 2, nan=np.inf, posinf=np.inf)
-        return np.sqrt(squares.sum(0, where=scored) / scored.sum(0))
+        if seed == options.seed or trainer.budget.allows(defaults.TRAINING_ENDS):
+            yield pipeline.fit_chosen(trainer, layout, replace(options, seed=seed), chosen, pilot)
 
 
 def _shares(model: str) -> bool:
@@ -187,12 +217,12 @@ def _table(errors: dict[str, list[np.ndarray]], layout: Layout) -> pd.DataFrame:
     rows = [
         (name, _shares(name), output, np.median(values), min(values), max(values))
         for name in sorted(errors, key=lambda name: not _shares(name))
-        for output, values in zip(layout.targets, np.transpose(errors[name]), strict=True)
+        for output, values in zip(layout.outputs, np.transpose(errors[name]), strict=True)
     ]
     return pd.DataFrame(rows, columns=["model", "shares", "output", "rmse", "low", "high"])
 
 
-def _verdict(errors: dict[str, list[np.ndarray]], spread: np.ndarray) -> str:
+def verdict(errors: dict[str, list[np.ndarray]], spread: np.ndarray) -> str:
     """Outputs are pooled in standard deviations. A gain counts if it is 5 % and holds for every seed."""
     pooled = {name: np.sqrt(np.nanmean((np.array(x) / spread) ** 2, 1)) for name, x in errors.items()}
     shared, alone = (
@@ -203,6 +233,6 @@ def _verdict(errors: dict[str, list[np.ndarray]], spread: np.ndarray) -> str:
     detail = f'the best shared model ("{shared}") has {ratio:.3g} times the error of "{alone}"'
     if ratio >= 1:
         return f"Sharing does not help: {detail}."
-    if ratio > 0.95 or pooled[shared].max() >= pooled[alone].min():
+    if ratio > defaults.CLEAR_GAIN or pooled[shared].max() >= pooled[alone].min():
         return f"Sharing does not clearly help: {detail}."
     return f"Sharing helps: {detail}."

@@ -1,248 +1,253 @@
 """The soft sensor and the simulator, on pandas tables."""
 
-import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
-import pandas as pd
+import pytensor.tensor as pt
+from pytensor.raise_op import Assert
+from pytensor.tensor import TensorVariable
 
-from ftrnn import storage
-from ftrnn.data.episodes import Layout
-from ftrnn.data.timing import RATE_TOLERANCE, parse_period
-from ftrnn.errors import DataWarning, InputError
-from ftrnn.fleet import fitting, persistence, prediction, reports, transfer
-from ftrnn.fleet.dataset import Dataset, Log, Logs, named, record_of, with_period
-from ftrnn.fleet.export import export
-from ftrnn.fleet.limits import MAX_COLUMNS
-from ftrnn.fleet.model import Model
-from ftrnn.fleet.network import Blueprint, Cell
-from ftrnn.fleet.options import Options, check
-from ftrnn.fleet.stream import Row, Stream
-from ftrnn.fleet.workshop import Progress, Resources, Workshop
-from ftrnn.nn import Architecture
-from ftrnn.optimize import Settings, Stop
-
-
-@dataclass(eq=False)
-class FleetModel(Options):
-    """What the two estimators have in common."""
-
-    inputs: Sequence[str]
-    _TARGETS: ClassVar[str]
-
-    def fit(
-        self,
-        logs: Logs,
-        *,
-        weights: Mapping[str, float] | None = None,
-        jobs: int = -1,
-        scheduler: str | None = None,
-        max_seconds: float | None = None,
-        checkpoints: storage.StrPath | None = None,
-        progress: Progress | None = None,
-    ) -> Self:
-        """Learn from one system's table or list of episodes, or from a mapping of names to either.
-
-        `weights` scale systems' errors. Each network is stored in the folder `checkpoints` when it is
-        trained, and is not trained again. After Ctrl-C or `max_seconds`, the best model so far is kept.
-        """
-        resources = Resources(
-            jobs=jobs,
-            scheduler=scheduler,
-            max_seconds=max_seconds,
-            checkpoints=checkpoints,
-            progress=progress,
-        )
-        systems = named(logs)
-        layout = with_period(self._layout(), systems)
-        shares = _system_weights(list(systems), weights or {})
-        data = Dataset.of(record_of(systems, layout, self._simulates), self._simulates, shares)
-        workshop = Workshop(self._blueprint(layout), data, resources)
-        self._set(fitting.fit(workshop, layout, list(systems), self))
-        self.interrupted_ = workshop.cut is Stop.INTERRUPTED
-        if workshop.cut is not None:
-            warnings.warn(f"the fit {workshop.cut.value}; its best model is kept.", DataWarning, stacklevel=2)
-        return self
-
-    def adapt(
-        self,
-        logs: Mapping[str, Log],
-        *,
-        prior: bool = True,
-        jobs: int = -1,
-        scheduler: str | None = None,
-        max_seconds: float | None = None,
-        progress: Progress | None = None,
-    ) -> Self:
-        """Add systems, or replace their own fit. Without the fleet's `prior`, it is the thesis's transfer."""
-        resources = Resources(jobs=jobs, scheduler=scheduler, max_seconds=max_seconds, progress=progress)
-        model = self._fitted
-        records = {
-            name: record_of({name: tables}, model.layout, self._simulates)
-            for name, tables in named(logs, None).items()
-        }
-        self._set(transfer.adapted(model, records, prior, self.seed, resources))
-        if self.cut_short_ and not model.cut_short:
-            warnings.warn(f"adapting {Stop.TIME_LIMIT.value}.", DataWarning, stacklevel=2)
-        return self
-
-    def predict(
-        self,
-        log: pd.DataFrame,
-        system: str | None = None,
-        *,
-        horizon: int | None = None,
-        interval: float | None = None,
-    ) -> pd.DataFrame:
-        """A column for each output or state, on the log's index; with `interval`, NAME_lower and NAME_upper.
-
-        A simulator runs free from the first row, or restarts from the logged state every `horizon` rows.
-        """
-        return reports.predicted(self._fitted, log, system, horizon, interval)[0]
-
-    def score(self, log: Log, system: str | None = None, *, horizon: int | None = None) -> pd.DataFrame:
-        """The rmse, mae, r2 and scored rows of each output, in its own units. Warm-up is left out."""
-        model = self._fitted
-        name = model.system_name(system)
-        tables = named({name: log})[name]
-        return reports.scores(
-            model, [prediction.predict(model, x, name, horizon, False, True) for x in tables]
-        )
-
-    def similarity(self, logs: Mapping[str, Log], *, horizon: int | None = None) -> pd.DataFrame:
-        """The error of each system's model (rows) on each system's logs (columns), in standard deviations."""
-        return reports.similarity(self._fitted, named(logs, None), horizon)
-
-    def describe(self) -> list[tuple[str, str]]:
-        return reports.description(self._fitted, self.architecture)
-
-    def export(self, path: storage.StrPath, system: str | None = None, *, format: str = "numpy") -> None:
-        """Write one system as a module that needs only NumPy, or (`"c"`) as C99 that needs only libm."""
-        export(self._fitted, self._fitted.system_name(system), format, path)
-
-    def save(self, path: storage.StrPath) -> None:
-        options = {name: _plain(value) for name, value in self.get_params().items()}
-        storage.write(path, persistence.to_stored(self._fitted, options))
-
-    @classmethod
-    def from_stored(cls, stored: storage.Stored, architecture: Cell | None = None) -> Self:
-        model = persistence.from_stored(stored, architecture)
-        options = dict(stored.description["options"])
-        if not isinstance(design := options["architecture"], str):
-            options["architecture"] = architecture if design is None else Architecture.from_json(design)
-        options["optimizer"] = options["optimizer"] and Settings(**options["optimizer"])
-        estimator = cls(**options)
-        check(estimator)
-        estimator._set(model)
-        return estimator
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def set_params(self, **params: Any) -> Self:
-        if unknown := params.keys() - self.get_params().keys():
-            raise InputError(
-                f"there is no parameter {min(unknown)}. Choose from: {', '.join(self.get_params())}."
-            )
-        vars(self).update(params)
-        return self
-
-    @property
-    def _simulates(self) -> bool:
-        return self._TARGETS == "states"
-
-    @property
-    def _fitted(self) -> Model:
-        if not hasattr(self, "_model"):
-            raise InputError(f"this {type(self).__name__} is not fitted yet. Call fit first.")
-        return self._model
-
-    def _set(self, model: Model) -> None:
-        self._model = model
-        self.systems_ = list(model.systems)
-        self.chosen_ = reports.chosen(model)
-        self.history_ = reports.history(model)
-        self.cut_short_ = model.cut_short
-
-    def _timed(self, time_column: str | None, resample: str | None) -> Self:
-        """Read logs by another time column, or resample them to the model's period."""
-        layout = self._fitted.layout
-        if layout.period is None and time_column is not None and resample is None:
-            raise InputError("the model was fitted without time stamps. Give its period with --resample.")
-        period = layout.period if resample is None else parse_period(resample)
-        if period and layout.period and abs(period / layout.period - 1) > RATE_TOLERANCE:
-            raise InputError(
-                f"the model steps every {layout.period:g}, so it cannot run on steps of {period:g}."
-            )
-        timing = {"time_column": time_column or layout.time_column, "period": layout.period or period}
-        layout = replace(layout, **timing, resample=layout.resample or resample is not None)  # type: ignore[arg-type]
-        self._model = replace(self._model, layout=layout)
-        return self
-
-    def _layout(self) -> Layout:
-        check(self)
-        inputs, targets = (_columns(name, getattr(self, name)) for name in ("inputs", self._TARGETS))
-        if not inputs and not self._simulates:
-            raise InputError("a soft sensor needs at least one input.")
-        if self.warmup and self._simulates:
-            raise InputError("a simulator starts from a logged state, so it takes no warm-up.")
-        period = None if self.resample is None else parse_period(self.resample)
-        return Layout(inputs, targets, self.time_column, period, period is not None)
-
-    def _blueprint(self, layout: Layout) -> Blueprint:
-        design = self.architecture
-        if isinstance(design, str):
-            design = Architecture.named(design, simulator=self._simulates)
-        return Blueprint(design, self._simulates, len(layout.inputs), len(layout.targets))
+from ftrnn.errors import InputError
+from ftrnn.fleet.kinds import SENSOR, SIMULATOR
+from ftrnn.fleet.methods import FleetModel
+from ftrnn.fleet.use.stream import Row, Stream
 
 
 @dataclass(eq=False)
 class SoftSensor(FleetModel):
-    """Outputs from the inputs so far. An empty output cell in a training log is a row without a label."""
+    """Predicts outputs from the inputs so far, for one system or a fleet.
+
+    A size or penalty that is None is chosen on held-out blocks of the training logs.
+
+    Parameters
+    ----------
+    inputs : list of str
+        The columns that the model reads.
+    outputs : list of str
+        The columns that it predicts. An empty cell in a training log is a row without a label.
+    architecture : str, Architecture or callable
+        ``"default"``, ``"pooled"``, one of the thesis's (``"rnn"``, ``"naive"``, ``"rnn+id"``, ``"tensor"``,
+        ``"ftrnn"``, ``"linear"``), an `ftrnn.nn.Architecture`, or a cell of your own.
+    hidden : int or None
+        The number of hidden units.
+    window : int or None
+        The scored steps in a training window. It should span the system's memory.
+    warmup : int or None
+        The unscored steps before them. By default half the window, and at least 8.
+    l2 : float or None
+        The weight decay, beside half the mean squared standardised error.
+    pull : float or None
+        How strongly a little-observed system is drawn toward the others' mean, counted in labelled rows.
+    members : int
+        The number of networks that are averaged.
+    restarts : int
+        Each member is the best of this many fits.
+    updates : int or None
+        The most updates for one network. Raise it for data with little noise.
+    optimizer : Settings or None
+        An `ftrnn.optimize.Settings`, in place of those that follow from the window.
+    loss : str
+        ``"squared"``, or ``"log_cosh"``, which counts errors beyond a standard deviation only linearly.
+    seed : int
+        One seed gives one model.
+    time_column : str or None
+        The column of time stamps, or two as ``"DATE,TIME"``. Without it, each row is one step.
+    time_format : str or None
+        The stamps' ``strftime`` pattern, for spellings that are not read without one.
+    time_unit : str or None
+        What numeric stamps count: ``ns``, ``us``, ``ms``, ``s``, ``min``, ``h`` or ``d``.
+    resample : str, float or None
+        Average rows into steps of this length, such as ``"10min"``.
+    system_column : str or None
+        The column that names each row's system, where one table holds several.
+    episode_column : str or None
+        The column that names each row's recording. The state never carries from one into another.
+    tag_column, value_column : str or None
+        For a table with one reading in each row: the columns of the signal's name and of its value.
+    missing : list or None
+        Words and numbers that stand for a missing value, such as ``["Bad", -9999]``.
+    hold : list of str or None
+        Inputs that are logged only when they change. They keep their value across gaps of any length.
+    changes_only : list of str or None
+        Outputs that repeat their last measurement. Only the rows where they change are labels.
+    keep_wild : bool
+        Keep values that lie far outside the rest of their column. By default they are left out.
+    file_options : dict or None
+        For `read`: other fields of `ftrnn.data.ReadOptions`, such as ``{"decimal": ","}``.
+
+    Attributes
+    ----------
+    systems_ : list of str
+        The names of the systems that the model has.
+    chosen_ : dict
+        ``hidden``, ``window``, ``warmup``, ``l2`` and ``pull``, as given or chosen.
+    history_ : DataFrame
+        Each member's training and validation loss after each update.
+    cut_short_, interrupted_ : bool
+        Whether the clock or Ctrl-C ended the work early, and whether it was Ctrl-C in the last `fit`.
+    adapted_ : list of str
+        The systems that the last `adapt` fitted.
+
+    Examples
+    --------
+    ```python
+    sensor = SoftSensor(["AT", "TIT"], ["NOX"]).fit({"north": north, "south": south})
+    sensor.adapt({"new": first_week})
+    sensor.predict(later, "new", interval=0.9)
+    ```
+    """
 
     outputs: Sequence[str]
-    _TARGETS = "outputs"
+    _KIND = SENSOR
 
     def stream(self, system: str | None = None) -> Stream:
+        """The model, to be stepped one row at a time.
+
+        Parameters
+        ----------
+        system
+            It may be left out if the model has one.
+        """
         return Stream(self._fitted, self._fitted.system_name(system))
+
+    def graph(self, system: str | None = None) -> Callable[[Any], TensorVariable]:
+        """A function from inputs to a PyTensor expression that equals `predict`.
+
+        Inputs and outputs are (windows, steps, columns), in the log's units and the model's order of columns.
+        The expression holds a copy of the weights, so a later `fit` or `adapt` does not change it.
+
+        Parameters
+        ----------
+        system
+            It may be left out if the model has one.
+
+        Examples
+        --------
+        ```python
+        inputs = pytensor.tensor.tensor3()
+        last = sensor.graph("north")(inputs)[:, -1].sum()
+        slopes = pytensor.function([inputs], pytensor.grad(last, inputs))
+        ```
+        """
+        model = self._fitted
+        own = model.own_of(model.system_name(system))
+
+        def outputs(inputs: Any) -> TensorVariable:
+            inputs = _tensor(inputs, "inputs", ("windows", "steps"), model.layout.inputs)
+            return model.step.graph(own, inputs[:, 0], inputs)
+
+        return outputs
 
 
 @dataclass(eq=False)
 class Simulator(FleetModel):
-    """States from a first state and the inputs. Row t holds the state at t and the input applied at t."""
+    """Predicts states from a first state and the inputs, for one system or a fleet.
+
+    Row t of a log holds the state at t and the input that is applied at t. The fitted attributes are those
+    of `SoftSensor`, which also explains the options at more length.
+
+    Parameters
+    ----------
+    inputs : list of str
+        The columns that drive the system. There may be none.
+    states : list of str
+        The columns that it predicts, and starts from.
+    architecture : str, Architecture or callable
+        A name, an `ftrnn.nn.Architecture`, or a cell of your own.
+    hidden, window : int or None
+        The number of hidden units, and of steps in a training window. None is chosen on held-out rows.
+    warmup : None
+        A simulator starts from a logged state, and takes no warm-up.
+    l2, pull : float or None
+        The weight decay, and the pull of a little-observed system toward the others' mean. None is chosen.
+    members, restarts : int
+        The number of networks that are averaged, and of fits that each is the best of.
+    updates : int or None
+        The most updates for one network.
+    optimizer : Settings or None
+        In place of the settings that follow from the window.
+    loss : str
+        ``"squared"`` or ``"log_cosh"``.
+    seed : int
+        One seed gives one model.
+    time_column, time_format, time_unit : str or None
+        The column of time stamps, their ``strftime`` pattern, and the unit of numeric ones.
+    resample : str, float or None
+        Average rows into steps of this length.
+    system_column, episode_column : str or None
+        The columns that name each row's system and its recording.
+    tag_column, value_column : str or None
+        For a table with one reading in each row: the columns of the signal's name and of its value.
+    missing : list or None
+        Words and numbers that stand for a missing value.
+    hold, changes_only : list of str or None
+        Inputs that are logged only when they change, and states that repeat their last measurement.
+    keep_wild : bool
+        Keep values that lie far outside the rest of their column.
+    file_options : dict or None
+        For `read`: other fields of `ftrnn.data.ReadOptions`.
+
+    Examples
+    --------
+    ```python
+    car = Simulator(["throttle"], ["position", "velocity"]).fit(episodes)
+    car.score(later, horizon=10)
+    ```
+    """
 
     states: Sequence[str]
-    _TARGETS = "states"
+    _KIND = SIMULATOR
 
     def stream(self, first_state: Row, system: str | None = None) -> Stream:
+        """The model, to be stepped one row at a time.
+
+        Parameters
+        ----------
+        first_state
+            A mapping by column, or values in the order of `states`.
+        system
+            It may be left out if the model has one.
+        """
         return Stream(self._fitted, self._fitted.system_name(system), first_state)
 
+    def graph(self, system: str | None = None) -> Callable[[Any, Any], TensorVariable]:
+        """A function from a first state and inputs to a PyTensor expression of the state after each input.
 
-def _columns(role: str, names: Any) -> tuple[str, ...]:
-    columns = (names,) if isinstance(names, str) else tuple(map(str, names))
-    if len(columns) > MAX_COLUMNS:
-        raise InputError(f"there are {len(columns):,} {role}; the limit is {MAX_COLUMNS:,}.")
-    return columns
+        The first state is (windows, states); inputs and the result are (windows, steps, columns). All are in
+        the log's units and the model's order of columns. The expression holds a copy of the weights.
+
+        Parameters
+        ----------
+        system
+            It may be left out if the model has one.
+
+        Examples
+        --------
+        ```python
+        first, plan = pytensor.tensor.matrix(), pytensor.tensor.tensor3()
+        cost = (car.graph()(first, plan) ** 2).sum()
+        slopes = pytensor.function([first, plan], pytensor.grad(cost, plan))
+        ```
+        """
+        model = self._fitted
+        own = model.own_of(model.system_name(system))
+
+        def states(first_state: Any, inputs: Any) -> TensorVariable:
+            first_state = _tensor(first_state, "the first state", ("windows",), model.layout.outputs)
+            return model.step.graph(
+                own, first_state, _tensor(inputs, "inputs", ("windows", "steps"), model.layout.inputs)
+            )
+
+        return states
 
 
-def _system_weights(names: list[str], weights: Mapping[str, float]) -> np.ndarray:
-    given = {str(name): weight for name, weight in weights.items()}
-    if unknown := given.keys() - set(names):
-        raise InputError(f'there is a weight for "{min(unknown)}", but no log.')
-    shares = np.array([given.get(name, 1.0) for name in names], float)
-    if not (np.isfinite(shares).all() and shares.min() >= 0 and shares.max() > 0):
-        raise InputError("weights must be zero or positive, and not all zero.")
-    return shares
-
-
-def _plain(option: Any) -> Any:
-    """As JSON. A user's cell is code, which a model file never holds."""
-    if isinstance(option, Architecture):
-        return option.to_json()
-    if isinstance(option, Settings):
-        return asdict(option)
-    if callable(option):
-        return None
-    return [*map(str, option)] if pd.api.types.is_list_like(option) else np.array(option).item()
+def _tensor(value: Any, what: str, axes: tuple[str, ...], columns: Sequence[str]) -> TensorVariable:
+    tensor = pt.as_tensor(value).astype("float64")
+    if tensor.ndim != len(axes) + 1 or tensor.type.shape[-1] not in (None, len(columns)):
+        raise InputError(
+            f"{what} must have the shape ({', '.join(axes)}, {len(columns)}), not {tensor.type.shape}. "
+            f"The columns are: {', '.join(columns)}."
+        )
+    # One column would otherwise be broadcast to all of them, in silence.
+    return Assert(f"{what} must have {len(columns)} columns")(tensor, pt.eq(tensor.shape[-1], len(columns)))

@@ -9,3 +9,4 @@ MAX_WINDOW = 20_000  # steps, for the warm-up too
 MAX_PARAMETERS = 50_000_000  # of one member
 MAX_OWN_PARAMETERS = 5000  # of one system, to adapt it
 MAX_VALUE = 1e100  # squares of larger values overflow their sums
+MAX_COVARIANCE_NUMBERS = 50_000_000  # over all systems and members; past it, sources go without

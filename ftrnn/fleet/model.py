@@ -1,59 +1,120 @@
 """A fitted fleet model, as plain values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from ftrnn.data.episodes import Layout
-from ftrnn.data.scaling import Scaling
+from ftrnn.data.columns import listed
+from ftrnn.data.layout import Layout
+from ftrnn.data.systems import tidy_name
 from ftrnn.errors import InputError
-from ftrnn.fleet.network import Blueprint, Weights
-from ftrnn.fleet.training import Recipe
+from ftrnn.fleet import defaults
+from ftrnn.fleet.adapt.prior import PriorGrid
+from ftrnn.fleet.hyperparameters import Hyperparameters
+from ftrnn.fleet.kinds import Kind
+from ftrnn.fleet.use.step import FittedStep
 
 
 @dataclass(frozen=True)
 class SystemFacts:
-    """What is known of one system beside its parameters."""
+    """What is known of one system beside its Q own parameters."""
 
     labels: int
     ranges: np.ndarray  # (2, inputs): the least and the greatest that it was fitted on
     error_ratio: np.ndarray  # (outputs,): its held-out squared error over the fleet's
-    deviations: np.ndarray  # (members, draws, Q): from its own parameters' posterior; zero for a source
+    deviations: np.ndarray  # (members, draws, Q): from their posterior, for the bands; zero for a source
+    covariance: np.ndarray | None = None  # (members, Q, Q): of that posterior
 
 
 @dataclass(frozen=True)
 class Calibration:
     """The fleet's errors on held-out rows, standardised."""
 
-    squared_errors: np.ndarray  # (horizon bins, outputs)
+    horizons: np.ndarray  # (bins,): the last number of steps ahead in each
+    squared_errors: np.ndarray  # (bins, outputs)
     unexplained: np.ndarray  # the part of those that the members' disagreement does not account for
-    quantiles: np.ndarray  # (levels,) of |error| / predicted spread, at `calibration.LEVELS`
+    levels: np.ndarray
+    quantiles: np.ndarray  # of |error| / predicted spread, at those levels
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What the sources say of a new system. It stays as fitted when they are adapted or removed."""
+
+    names: tuple[str | None, ...]  # None where a file of format 1 does not show it
+    own: np.ndarray  # (members, sources, Q)
+    grid: PriorGrid
+    trial_errors: np.ndarray | None = None  # `PriorGrid.summarise`
 
 
 @dataclass(frozen=True)
 class Model:
-    blueprint: Blueprint
+    step: FittedStep
     layout: Layout
-    scalings: tuple[Scaling, Scaling]
-    recipe: Recipe
-    weights: Weights
+    hyperparameters: Hyperparameters
+    loss: str
     systems: dict[str, SystemFacts]
     calibration: Calibration
-    sources: np.ndarray  # (members, sources, Q): their own parameters as first fitted, which give the prior
-    rehearsed: np.ndarray | None  # `prior.summarise`
+    prior: Prior
     noise: float  # the mean squared error within a window, on held-out rows
     history: np.ndarray  # (rows, 4): member, update, training loss and validation loss
     cut_short: bool
 
+    @property
+    def kind(self) -> Kind:
+        return self.step.spec.kind
+
     def system_name(self, name: object | None) -> str:
         if name is None and len(self.systems) == 1:
             return next(iter(self.systems))
-        if name is None or str(name) not in self.systems:
-            known = ", ".join(list(self.systems)[:20]) + (", ..." if len(self.systems) > 20 else "")
-            problem = "name a system" if name is None else f'there is no system "{name}"'
-            raise InputError(f"{problem}. The model has: {known}. Add another with adapt.")
-        return str(name)
+        if name is not None and (known := self.spelling(str(name))) in self.systems:
+            return known
+        problem = "name a system" if name is None else f'there is no system "{name}"'
+        raise InputError(f"{problem}. The model has: {listed(self.systems, 20)}. Add another with adapt.")
 
-    def own_of(self, name: str) -> np.ndarray:
-        """(members, 1, Q)."""
-        return self.weights.own_of(np.array([list(self.systems).index(name)]))
+    def spelling(self, name: str) -> str:
+        """The model's own, if it has that name with other kinds of blank."""
+        return name if name in self.systems else self._tidied.get(tidy_name(name), name)
+
+    @cached_property
+    def _tidied(self) -> dict[str, str]:
+        return {tidy_name(name): name for name in self.systems}
+
+    def own_of(self, *names: str) -> np.ndarray:
+        """(members, names, Q)."""
+        return self.step.weights.own_of(np.array([self._positions[name] for name in names]))
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.systems)}
+
+    def with_systems(self, systems: dict[str, SystemFacts], own: np.ndarray) -> "Model":
+        return replace(
+            self, systems=systems, step=replace(self.step, weights=self.step.weights.with_own(own))
+        )
+
+    def without(self, name: str) -> "Model":
+        name = self.system_name(name)
+        if not (kept := {other: facts for other, facts in self.systems.items() if other != name}):
+            raise InputError(f'"{name}" is the model\'s only system.')
+        return self.with_systems(kept, self.own_of(*kept))
+
+    def renamed(self, old: str, new: str) -> "Model":
+        old = self.system_name(old)
+        if not new.strip() or (new in self.systems and new != old):
+            raise InputError(
+                f'cannot call a system "{new}": the name is {"taken" if new.strip() else "empty"}.'
+            )
+        systems = {new if name == old else name: facts for name, facts in self.systems.items()}
+        sources = tuple(new if name == old else name for name in self.prior.names)
+        return replace(self, systems=systems, prior=replace(self.prior, names=sources))
+
+
+def horizon_bins(horizons: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+    return np.minimum(np.searchsorted(horizons, ahead), len(horizons) - 1)
+
+
+def blended(own: np.ndarray, labels: np.ndarray | int, expected: float = 1.0) -> np.ndarray:
+    """A system's error ratio, drawn toward the expected one as far as its labels are few."""
+    return (labels * own + defaults.FLEET_LABELS * expected) / (labels + defaults.FLEET_LABELS)

@@ -1,25 +1,19 @@
-"""How a fleet model is to be learned."""
+"""The estimators' options. `estimators` explains each."""
 
-import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from typing import Any
 
+from ftrnn.checks import check_choice, check_count, check_not_negative
 from ftrnn.errors import InputError
 from ftrnn.fleet.limits import MAX_HIDDEN, MAX_MEMBERS, MAX_WINDOW
-from ftrnn.fleet.network import Cell
+from ftrnn.fleet.network import LOSSES, Cell
 from ftrnn.nn import Architecture
 from ftrnn.optimize import Settings
 
 
 @dataclass(kw_only=True, eq=False)
-class Options:
-    """A size or penalty that is None is chosen on held-out blocks of the training logs.
-
-    `pull` is the asymmetric penalty: it draws a system toward the sources' mean as strongly as that many
-    labelled rows. Each of the `members` is the best of `restarts` fits. `optimizer` replaces the settings
-    that follow from the window's length.
-    """
-
+class LearningOptions:
     architecture: str | Architecture | Cell = "default"
     hidden: int | None = None
     window: int | None = None
@@ -30,12 +24,28 @@ class Options:
     restarts: int = 1
     updates: int | None = None
     optimizer: Settings | None = None
-    time_column: str | None = None
-    resample: str | float | None = None
+    loss: str = "squared"
     seed: int = 0
 
 
-def check(options: Options) -> None:
+@dataclass(kw_only=True, eq=False)
+class LogOptions:
+    time_column: str | None = None
+    time_format: str | None = None
+    time_unit: str | None = None
+    resample: str | float | None = None
+    system_column: str | None = None
+    episode_column: str | None = None
+    tag_column: str | None = None
+    value_column: str | None = None
+    missing: Sequence[str | float] | None = None
+    hold: Sequence[str] | None = None
+    changes_only: Sequence[str] | None = None
+    keep_wild: bool = False
+    file_options: Mapping[str, Any] | None = None
+
+
+def check(options: LearningOptions) -> None:
     """At fit, not at construction: scikit-learn sets parameters one by one."""
     for name, low, high in (("members", 1, MAX_MEMBERS), ("restarts", 1, MAX_MEMBERS), ("seed", 0, 2**63)):
         check_count(name, getattr(options, name), low, high)
@@ -44,14 +54,10 @@ def check(options: Options) -> None:
         if getattr(options, name) is not None:
             check_count(name, getattr(options, name), low, high)
     for name, value in (("l2", options.l2), ("pull", options.pull)):
-        if value is not None and not (isinstance(value, Real) and 0 <= value < math.inf):
-            raise InputError(f"{name} must be zero or positive, not {value!r}.")
+        if value is not None:
+            check_not_negative(name, value)
+    check_choice("loss", options.loss, LOSSES)
     if not isinstance(options.optimizer, Settings | None):
         raise InputError(f"optimizer must be an ftrnn.optimize.Settings, not {options.optimizer!r}.")
     if not isinstance(options.architecture, str | Architecture) and not callable(options.architecture):
         raise InputError("architecture must be a name, an Architecture or a function that builds a cell.")
-
-
-def check_count(name: str, value: object, low: int, high: int) -> None:
-    if not (isinstance(value, Integral) and low <= int(value) <= high):
-        raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")

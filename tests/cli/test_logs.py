@@ -7,8 +7,9 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from ftrnn.cli import logs
-from ftrnn.data.tables import ReadOptions
+from ftrnn import Simulator
+from ftrnn.cli.fleet.logs import Reading
+from ftrnn.cli.grouping import grouped
 from ftrnn.errors import InputError
 
 
@@ -22,8 +23,13 @@ def _files(tmp_path, monkeypatch):
     Path("gap.csv").write_text("unit,u\nx,1\n,2\n")
 
 
+def systems_of(*arguments, **flags):
+    reading = Reading(**flags)
+    return reading.systems(arguments, Simulator([], ["u"], **reading.estimator_options()))
+
+
 def grouping(*arguments, **naming):
-    systems = logs.read_logs(arguments, numbers=["u"], options=ReadOptions(), **naming)
+    systems = systems_of(*arguments, **naming)
     return {name: [table.u.tolist() for table in tables] for name, tables in systems.items()}
 
 
@@ -37,7 +43,7 @@ def test_files_under_one_name_are_episodes_of_one_system():
 
 
 def test_a_long_table_is_split_and_keeps_its_row_numbers():
-    systems = logs.read_logs(["long.csv"], numbers=["u"], system_column="Unit", options=ReadOptions())
+    systems = systems_of("long.csv", system_column="Unit")
     assert {name: table.u.to_dict() for name, [table] in systems.items()} == {
         "007": {0: 1, 2: 3},
         "NA": {1: 2},
@@ -66,33 +72,23 @@ def test_the_options_become_read_options():
     app, seen = typer.Typer(), []
 
     @app.command()
-    def command(
-        paths: logs.Logs,
-        rename: logs.Rename = None,
-        encoding: logs.Encoding = "utf-8",
-        decimal: logs.Decimal = None,
-        day_first: logs.DayFirst = None,
-        sheet: logs.Sheet = None,
-    ):
-        seen.append(
-            logs.read_options(
-                encoding=encoding, decimal=decimal, day_first=day_first, rename=rename, sheet=sheet
-            )
-        )
+    @grouped
+    def command(reading: Reading):
+        seen.append(reading.given())
 
-    CliRunner().invoke(app, "a.csv")
-    CliRunner().invoke(
-        app, "a.csv --rename a=b --rename c=d --encoding cp1252 --decimal , --month-first --sheet S"
-    )
-    assert seen == [ReadOptions(), ReadOptions("cp1252", ",", False, {"a": "b", "c": "d"}, "S")]
+    CliRunner().invoke(app, "")
+    flags = "--rename a=b --rename c=d --encoding cp1252 --month-first --missing -9999 --hold u,v --hold w"
+    CliRunner().invoke(app, flags)
+    given = {"encoding": "cp1252", "day_first": False, "missing": ["-9999"], "hold": ["u", "v", "w"]}
+    assert seen == [{}, {"rename": {"a": "b", "c": "d"}, **given}]
 
 
 @pytest.mark.parametrize("settings", [{"rename": ["a"]}, {"rename": ["a=b", "a=c"]}, {"decimal": ";"}])
 def test_bad_options_are_named(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
-        logs.read_options(**settings)
+        systems_of("a.csv", **settings)
 
 
 def test_declaring_the_options_imports_no_numerical_library():
-    code = "import sys, ftrnn.cli.logs; print({'numpy', 'pandas'} & set(sys.modules))"
+    code = "import sys, ftrnn.cli.fleet.logs; print({'numpy', 'pandas'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

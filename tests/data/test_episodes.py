@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from ftrnn.data.episodes import Layout, episodes_of
+from ftrnn.data.episodes import episodes_of
+from ftrnn.data.layout import Layout
 from ftrnn.errors import DataWarning, InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -32,16 +33,16 @@ def test_columns_are_found_by_name_whatever_their_type_and_the_table_is_left_alo
     before = table.copy()
     [episode] = episodes_of(table, Layout(("ON", "typed", "level"), ("y",)), "unit")
     assert_array_equal(episode.inputs, [[1, 1.5, 5], [0, 2, 5], [1, 30, 5]])
-    assert_array_equal(episode.targets, [[1], [np.nan], [3]])
-    assert episode.inputs.dtype == episode.targets.dtype == np.float64
-    episode.inputs[:] = episode.targets[:] = 0
+    assert_array_equal(episode.outputs, [[1], [np.nan], [3]])
+    assert episode.inputs.dtype == episode.outputs.dtype == np.float64
+    episode.inputs[:] = episode.outputs[:] = 0
     pd.testing.assert_frame_equal(table, before)
 
 
 def test_names_that_differ_only_in_case_stay_apart():
     table = pd.DataFrame({"t": [1.0], "T": [2.0]})
     [episode] = episodes_of(table, Layout(("T",), ("t",)), "unit")
-    assert (episode.inputs.item(), episode.targets.item()) == (2, 1)
+    assert (episode.inputs.item(), episode.outputs.item()) == (2, 1)
     with pytest.raises(InputError, match='no column "T"'):
         episodes_of(table[["t"]], Layout(("T",), ("t",)), "unit")
     with pytest.raises(InputError, match='columns 1 and 2 could both be "ab"'):
@@ -73,8 +74,8 @@ def test_messages_name_the_file_that_a_table_came_from():
 
 
 def test_predicting_needs_no_target_column():
-    [episode] = episodes_of(ramp(3)[["u"]], LAYOUT, "unit", need_targets=False)
-    assert_array_equal(episode.targets, np.full((3, 1), np.nan))
+    [episode] = episodes_of(ramp(3)[["u"]], LAYOUT, "unit", need_outputs=False)
+    assert_array_equal(episode.outputs, np.full((3, 1), np.nan))
 
 
 def test_an_autonomous_system_has_no_inputs():
@@ -91,11 +92,11 @@ def test_a_short_gap_is_held_and_a_long_one_starts_an_episode():
     assert_array_equal(first.inputs[4:7, 0], [4, 4, 6])
     assert_array_equal(first.rows, np.arange(100))
     assert_array_equal(second.rows, np.arange(1600, 2000))
-    assert_array_equal(second.targets[second.steps, 0], table.y[1600:])
+    assert_array_equal(second.outputs[second.steps, 0], table.y[1600:])
 
 
 def test_inputs_that_are_never_known_together_are_an_error():
-    table = pd.DataFrame({"u": [1] + [None] * 30, "v": [None] * 30 + [1], "y": 1})
+    table = pd.DataFrame({"u": [1] + [None] * 30, "v": [None] * 30 + [1], "y": range(31)})
     with pytest.raises(InputError, match="no row in which u, v"):
         episodes_of(table, Layout(("u", "v"), ("y",)), "unit")
 
@@ -131,12 +132,12 @@ def test_gaps_follow_the_stated_rule_row_by_row(first, second):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"targets": ()}, "at least one"),
-        ({"targets": ("u",)}, "named twice"),
+        ({"outputs": ()}, "at least one"),
+        ({"outputs": ("u",)}, "named twice"),
         ({"period": 0.0}, "positive"),
         ({"period": 1.0, "resample": True}, "time column"),
     ],
 )
 def test_a_layout_checks_itself(settings, message):
     with pytest.raises(InputError, match=message):
-        Layout(**{"inputs": ("u",), "targets": ("y",), **settings})
+        Layout(**{"inputs": ("u",), "outputs": ("y",), **settings})

@@ -56,7 +56,7 @@ def test_times_of_day_run_on_past_midnight():
         (["2024-01-01", "2024-13-01"], "not a valid date"),
         (["2024-01-01", "24-01-31"], "could start with the year"),
         (["2024-01-01", "now"], "not a number, a date"),
-        (["2024-01-01", "12:30"], "not a number, a date"),
+        (["2024-01-01", "12:30"], "--time-format"),
         (["2024-01-01 10:00Z", "2024-01-01 11:00"], "no time zone"),
     ],
 )

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from ftrnn.data import containers, delimited, read_table
-from ftrnn.data.tables import ReadOptions, write_table
+from ftrnn.data import ReadOptions, body, files, read_table
+from ftrnn.data.writing import write_table
 from ftrnn.errors import DataWarning, InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -84,7 +84,7 @@ def test_a_lone_column_keeps_its_decimal_commas_and_its_missing_values(read):
 
 
 def test_rows_are_numbered_across_chunks(read, monkeypatch):
-    monkeypatch.setattr(delimited, "_CELLS_AT_ONCE", 4)
+    monkeypatch.setattr(body, "_ROWS_AT_ONCE", 2)
     pd.testing.assert_frame_equal(read("title\n" + CLEAN + "\n" * 5), EXPECTED)
     with pytest.raises(InputError, match="line 6"):
         read("title\n" + CLEAN + "4,x\n")
@@ -100,7 +100,6 @@ def test_rows_are_numbered_across_chunks(read, monkeypatch):
         ("u,y,y\n1,2,3\n", 'columns 2 and 3 could both be "y"'),
         ("title\nu,y\n1,2\n\n3,oops\n", 'column "y", line 5: "oops" is not a number'),
         ("u,y\n1x,2x\n3,4\n", 'line 2: "1x" is not a number'),
-        (CLEAN + CLEAN, 'line 5: "u" is not a number'),
         ("u,y,z\n1,2,3\n4,5", "line 3 does not match.*cut off"),
         ("u,y,z\n1,2\n4,5,6\n", "line 2 does not match.*cut off"),
         ("u,y\n1,5,2,5\n", "line 2 does not match.*separator"),
@@ -137,9 +136,9 @@ def test_no_cut_passes_in_silence_unless_it_falls_between_rows(read):
 
 
 @given(st.text('uy12.,;"\n\r\t #', max_size=30), st.sampled_from(["", "u,y\n", "u;y\n1;2\n"]))
-def test_any_text_gives_a_table_or_an_input_error(read, body, header):
+def test_any_text_gives_a_table_or_an_input_error(read, rest, header):
     with warnings.catch_warnings(action="ignore"), suppress(InputError):
-        assert read(header + body).dtypes.to_dict() == {"u": float, "y": float}
+        assert read(header + rest).dtypes.to_dict() == {"u": float, "y": float}
 
 
 words = st.text(st.characters(exclude_categories=["Cs"], exclude_characters="\0"), max_size=5)
@@ -223,12 +222,12 @@ def test_files_past_the_limits_are_refused(read, tmp_path, monkeypatch):
     with pytest.raises(InputError, match="spans over"):
         read_table(tmp_path / "far.xlsx", numbers=["u"])
 
-    monkeypatch.setattr(delimited, "MAX_TEXT_BYTES", 1000)
-    monkeypatch.setattr(containers, "MAX_WORKBOOK_BYTES", 1000)
-    monkeypatch.setattr(containers, "MAX_PARQUET_CELLS", 5)
+    monkeypatch.setattr(files, "MAX_TEXT_BYTES", 1000)
+    monkeypatch.setattr(files, "MAX_WORKBOOK_BYTES", 1000)
+    monkeypatch.setattr(files, "MAX_PARQUET_CELLS", 5)
     long = ("u,y\n" + "1,2\n" * 1000).encode()
-    files = {"a.csv": long, "a.csv.gz": gzip.compress(long), "a.parquet": EXPECTED.to_parquet()}
-    for name, content in {**files, "a.xlsx": (tmp_path / "far.xlsx").read_bytes()}.items():
+    saved = {"a.csv": long, "a.csv.gz": gzip.compress(long), "a.parquet": EXPECTED.to_parquet()}
+    for name, content in {**saved, "a.xlsx": (tmp_path / "far.xlsx").read_bytes()}.items():
         with pytest.raises(InputError, match=r"over (the limit of )?(1,000 bytes|5 cells)"):
             read(content, name)
 

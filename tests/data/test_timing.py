@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ftrnn.data.episodes import Layout, episodes_of
-from ftrnn.data.timing import parse_period, sampling_period
+from ftrnn.data.episodes import episodes_of, with_period
+from ftrnn.data.layout import Layout
+from ftrnn.data.timing import parse_period
 from ftrnn.errors import DataWarning, InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -16,6 +17,10 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 def log_at(times):
     return pd.DataFrame({"t": times, "u": np.arange(len(times)), "y": 10 * np.arange(len(times))})
+
+
+def sampling_period(table, column):
+    return with_period(Layout(("u",), ("y",), column), table, "unit").period
 
 
 def cut(table, period=None, resample=False):
@@ -64,7 +69,7 @@ def test_a_hole_of_ten_steps_is_held_and_a_longer_one_starts_an_episode():
     with pytest.warns(DataWarning, match=r"1 short hole.*2 long holes \(first: before row 5\)"):
         first, second, third = cut(log_at([0, 1, 2, 13, 14, 26, 27, 1e12]))
     assert_array_equal(first.inputs[:, 0], [0, 1, *[2] * 11, 3, 4])
-    assert_array_equal(first.targets[:, 0], [0, 10, 20, *[np.nan] * 10, 30, 40])
+    assert_array_equal(first.outputs[:, 0], [0, 10, 20, *[np.nan] * 10, 30, 40])
     assert (second.rows.tolist(), third.rows.tolist()) == ([5, 6], [7])
 
 
@@ -89,7 +94,7 @@ def test_resampling_matches_pandas(intervals):
     with warnings.catch_warnings(action="ignore"):
         [episode] = cut(table, 2.0, resample=True)
     assert_allclose(episode.inputs[:, 0], expected.u.ffill())
-    assert_allclose(episode.targets[:, 0], expected.y)
+    assert_allclose(episode.outputs[:, 0], expected.y)
     assert_array_equal(expected.index[episode.steps], table.t.dt.floor("2s"))
 
 
@@ -102,12 +107,12 @@ def test_rounding_error_moves_no_row_into_the_bin_before(origin):
 def test_resampling_to_a_finer_period_keeps_the_log_whole():
     [episode] = cut(log_at([0, 60, 120]), 1.0, resample=True)
     assert_array_equal(episode.inputs[:, 0], [0] * 60 + [1] * 60 + [2])
-    assert np.count_nonzero(~np.isnan(episode.targets)) == 3
+    assert np.count_nonzero(~np.isnan(episode.outputs)) == 3
 
 
 @pytest.mark.parametrize("period", [1e-9, 1e-310])
 def test_too_many_steps_are_refused(period):
-    with pytest.raises(InputError, match="over 100,000,000 steps"):
+    with pytest.raises(InputError, match="over 1,000,000 steps"):
         cut(log_at([0, 60, 120]), period, resample=True)
 
 

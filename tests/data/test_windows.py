@@ -5,9 +5,7 @@ from hypothesis import strategies as st
 from ftrnn.data.record import Record
 from ftrnn.data.scaling import Scaling
 from ftrnn.data.splits import FOLDS, block_folds
-from ftrnn.data.windows import Framing, Windows
-
-UNSCALED = (Scaling(np.zeros(1), np.ones(1)),) * 2
+from ftrnn.data.windows import Frame, SensorWindows, SimulatorWindows
 
 
 @st.composite
@@ -26,10 +24,11 @@ def records(draw):
 @given(records(), st.integers(1, 12), st.integers(0, 5), st.booleans(), st.booleans())
 def test_windows_stay_in_their_episode_and_read_no_held_out_label(record, length, warmup, simulator, tiled):
     training = block_folds(record, 3) != 0
-    windows = Windows(
-        record, training, Framing(length, 0 if simulator else warmup, simulator), UNSCALED, tiled
+    windows = (SimulatorWindows if simulator else SensorWindows)(
+        record, training, Frame(length, 0 if simulator else warmup), tiled
     )
-    first, inputs, targets, mask = (column[np.arange(len(windows))] for column in windows.columns())
+    parts = (windows.first, windows.inputs, windows.outputs, windows.mask)
+    first, inputs, targets, mask = (part(np.arange(len(windows))) for part in parts)
     read = np.concatenate([first[:, None], inputs], 1).astype(int)
     assert (record.episode_of(read) == record.episode_of(read[:, :1])).all()
     np.testing.assert_array_equal(targets[mask > 0], inputs[mask > 0] + simulator)

@@ -4,13 +4,17 @@ import pytest
 from scipy.optimize import least_squares
 
 from ftrnn import InputError, Simulator, SoftSensor
-from ftrnn.fleet import adaptation, prior
-from ftrnn.fleet.dataset import record_of
-from ftrnn.fleet.sensitivity import Linear, Quadratic
-from ftrnn.fleet.transfer import _Frozen
+from ftrnn.budget import Deadline
+from ftrnn.data.episodes import episodes_of
+from ftrnn.data.record import Record
+from ftrnn.fleet.adapt.linear import Linear, Quadratic
+from ftrnn.fleet.adapt.prior import PriorGrid, Spread
+from ftrnn.fleet.adapt.solve import minimise
+from ftrnn.fleet.adapt.transfer import SharedPart
 from tests.fleets import NOISE, QUICK, heater, heaters, spring, springs
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*was fitted on")
+GRID = PriorGrid.default()
 TEST = heater(1.7, 500, 9)
 
 
@@ -73,17 +77,18 @@ def test_an_architecture_without_own_parameters_says_so():
         model.adapt({"new": TEST})
 
 
-def sensitivity(estimator, log):
+def sensitivity(estimator, log, loss="squared"):
     model = estimator._model
-    frozen = _Frozen(model.blueprint, model.scalings, model.recipe, model.weights)
-    return frozen.sensitivity(
-        record_of({"": [log]}, model.layout, estimator._simulates), 0, True
-    ), model.sources[0]
+    record = Record.of([episodes_of(log, model.layout, "")])
+    return SharedPart(model.step, model.hyperparameters, loss).sensitivity(record, 0, True), model.prior.own[
+        0
+    ]
 
 
-def test_the_jacobian_matches_finite_differences(sensor, simulator):
+@pytest.mark.parametrize("loss", ["squared", "log_cosh"])
+def test_the_jacobian_matches_finite_differences(sensor, simulator, loss):
     for model, log in ((sensor, heater(1.7, 50, 1)), (simulator, spring(1.2, 40, 1))):
-        system, (own, *_) = sensitivity(model, log)
+        system, (own, *_) = sensitivity(model, log, loss)
         slopes = [
             (system.linear(own - h).errors - system.linear(own + h).errors) / 2e-6
             for h in 1e-6 * np.eye(len(own))
@@ -95,7 +100,7 @@ def test_levenberg_marquardt_reaches_scipys_minimum(sensor):
     system, sources = sensitivity(sensor, heater(1.7, 60, 1))
     centre = sources.mean(0)
     peer = least_squares(lambda own: np.append(system.linear(own).errors, own - centre), centre)
-    ours = adaptation._minimise(system, system.linear(centre), centre, np.eye(len(centre)), np.inf)
+    ours = minimise(system, system.linear(centre), centre, np.eye(len(centre)), Deadline())
     np.testing.assert_allclose(ours.at, peer.x, atol=5e-3)
 
 
@@ -106,19 +111,19 @@ def test_every_candidate_prior_gives_the_dense_posterior_mode():
         rng.standard_normal((8, 5)),
         rng.standard_normal(8),
     )
-    moves = prior.Spread.of(sources).moves(
-        Quadratic(jacobian.T @ jacobian, errors @ jacobian, errors @ errors)
+    moves = GRID.moves(
+        Spread.of(sources), Quadratic(jacobian.T @ jacobian, errors @ jacobian, errors @ errors)
     )
     covariance = np.cov(sources.T) / np.cov(sources.T).diagonal().mean()
     for (at, by), _ in np.ndenumerate(moves[..., 0]):
-        mixed = prior.SPHERES[at] * np.eye(5) + (1 - prior.SPHERES[at]) * covariance
+        mixed = GRID.isotropies[at] * np.eye(5) + (1 - GRID.isotropies[at]) * covariance
         dense = np.linalg.solve(
-            jacobian.T @ jacobian + prior.PULLS[by] * np.linalg.inv(mixed), errors @ jacobian
+            jacobian.T @ jacobian + GRID.pulls[by] * np.linalg.inv(mixed), errors @ jacobian
         )
         np.testing.assert_allclose(moves[at, by], dense, atol=1e-7)
 
 
-def test_rehearsal_finds_the_pull_that_theory_gives_for_a_linear_fleet():
+def test_trials_find_the_pull_that_theory_gives_for_a_linear_fleet():
     """With unit noise and a prior variance of 0.01, the best pull is 100."""
     rng, rows, tables = np.random.default_rng(0), np.arange(3000), []
     own = 0.1 * rng.standard_normal((40, 10))
@@ -126,18 +131,18 @@ def test_rehearsal_finds_the_pull_that_theory_gives_for_a_linear_fleet():
         linear = Linear(
             own[at], rng.standard_normal(3000), rng.standard_normal((3000, 10)), rows, rows, rows, 1.0
         )
-        tables.append(prior.rehearse(linear, np.delete(own, at, 0), rng))
-    assert prior.PULLS[
-        prior.expected_errors(prior.summarise(tables), np.arange(100))[0].argmin()
+        tables.append(GRID.trial(linear, np.delete(own, at, 0), rng))
+    assert GRID.pulls[
+        GRID.expected_errors(GRID.summarise(tables), np.arange(100))[0].argmin()
     ] == pytest.approx(100)
 
 
-def test_a_shallow_optimum_of_the_rehearsal_is_not_traded_for_no_adaptation():
+def test_a_shallow_optimum_of_the_trials_is_not_traded_for_no_adaptation():
     rng, rows = np.random.default_rng(0), np.arange(100)
     linear = Linear(
         np.zeros(4), rng.standard_normal(100), rng.standard_normal((100, 4)), rows, rows, rows, 1.0
     )
-    curve = np.interp(np.log10(prior.PULLS), [-6, 0, 1, 5], [3, 1.2, 1.25, 1.25])
-    expected = np.tile(curve, (len(prior.SPHERES), 1))
-    _, pull = adaptation.choose(linear, prior.Spread.of(rng.standard_normal((5, 4))), expected, 1.0)
-    assert 1 <= prior.PULLS[pull] <= 10
+    curve = np.interp(np.log10(GRID.pulls), [-6, 0, 1, 5], [3, 1.2, 1.25, 1.25])
+    expected = np.tile(curve, (len(GRID.isotropies), 1))
+    _, pull = GRID.choose(linear, Spread.of(rng.standard_normal((5, 4))), expected, 1.0)
+    assert 1 <= pull <= 10

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from ftrnn import InputError, Simulator, SoftSensor, compare
-from ftrnn.fleet import workshop
+from ftrnn.fleet.fit import trainer
 from tests.fleets import QUICK, heater, heaters, spring, springs
 
 BRIEF = {**QUICK, "members": 1, "updates": 15}
@@ -11,10 +11,8 @@ SENSOR = SoftSensor(["power", "wind"], ["heat"], **BRIEF)
 
 
 def test_sharing_helps_a_sibling_and_no_fit_sees_a_test_label(monkeypatch):
-    log, seen, original = heater(1.7, 32, 5), [], workshop.train
-    monkeypatch.setattr(
-        workshop, "train", lambda job, task: seen.append(job[1].record.targets) or original(job, task)
-    )
+    log, seen, original = heater(1.7, 32, 5), [], trainer.train
+    monkeypatch.setattr(trainer, "train", lambda *job: seen.append(job[1].record.outputs) or original(*job))
     result = compare(SENSOR, {**heaters(), "new": log}, "new", seeds=2, jobs=1)
     assert result.verdict.startswith("Sharing helps")
     assert (result.training_labels, result.test_labels, len(result.table)) == (24, 8, 8)

@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from sklearn.base import clone
 
 from ftrnn import DataWarning, InputError, Simulator, SoftSensor
-from ftrnn.fleet import fitting, training, transfer, workshop
+from ftrnn.fleet.fit import pipeline, sources, trainer, training
 from ftrnn.optimize import Settings, update
 from tests.fleets import NOISE, QUICK, heater, heaters, spring, springs
 
@@ -106,8 +106,9 @@ def test_a_system_of_no_weight_does_no_harm_and_only_ratios_count(weight):
     [
         *((update.Updater, "update", updates) for updates in (15, 40, 65)),
         (training, "free_run_errors", 0),
-        (fitting, "calibrate", 0),
-        (transfer, "rehearse", 0),
+        (pipeline, "calibrate", 0),
+        (sources, "trial_errors", 0),
+        (sources, "covariances", 0),
     ],
 )
 def test_ctrl_c_at_any_stage_keeps_a_working_model(owner, name, after, monkeypatch):
@@ -127,7 +128,7 @@ def test_ctrl_c_at_any_stage_keeps_a_working_model(owner, name, after, monkeypat
 
 
 def test_a_spent_budget_still_gives_a_model_and_says_so():
-    with pytest.warns(DataWarning, match="cut short"):
+    with pytest.warns(DataWarning, match="time limit"):
         model = fitted(heaters(), fit={"max_seconds": 1e-3})
     assert model.cut_short_
     assert np.isfinite(error(model, "b"))
@@ -136,8 +137,8 @@ def test_a_spent_budget_still_gives_a_model_and_says_so():
 def test_checkpoints_are_reused_unless_damaged_or_of_other_data(tmp_path, monkeypatch, sensor):
     fitted(heaters(), fit={"checkpoints": tmp_path})
     next(tmp_path.iterdir()).write_bytes(b"torn")
-    original, trained = workshop.train, []
-    monkeypatch.setattr(workshop, "train", lambda *task: trained.append(1) or original(*task))
+    original, trained = trainer.train, []
+    monkeypatch.setattr(trainer, "train", lambda *task: trained.append(1) or original(*task))
     assert error(fitted(heaters(), fit={"checkpoints": tmp_path}), "b") == error(sensor, "b")
     assert len(trained) == 1
     fitted({**heaters(), "c": heater(2.0, 600, 7)}, fit={"checkpoints": tmp_path})

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from ftrnn import DataWarning, InputError, SoftSensor
-from ftrnn.fleet import prediction
+from ftrnn.fleet.use import step
 from tests.fleets import heater, spring
 
 HEATER, SPRING = heater(1.4, 200, 9), spring(1.5, 60, 9)
@@ -53,11 +53,10 @@ def test_only_restart_rows_need_a_state(simulator):
         simulator.predict(log, "b", horizon=10)
 
 
-def test_chunks_and_the_compiled_loop_give_the_same_values(sensor, simulator, monkeypatch):
+def test_chunks_give_the_same_values(sensor, simulator, monkeypatch):
     cases = [(sensor.adapt({"new": HEATER[:20]}, jobs=1), HEATER, "new"), (simulator, SPRING, "b")]
     expected = [model.predict(log, name, interval=0.9) for model, log, name in cases]
-    monkeypatch.setattr(prediction, "_CHUNK", 17)
-    monkeypatch.setattr(prediction, "_COMPILED_FROM", 1)
+    monkeypatch.setattr(step, "_CHUNK", 17)
     for (model, log, name), values in zip(cases, expected, strict=True):
         np.testing.assert_allclose(model.predict(log, name, interval=0.9), values, atol=1e-11)
 

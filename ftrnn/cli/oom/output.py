@@ -12,7 +12,7 @@ import pandas as pd
 from ftrnn.checks import check_count
 from ftrnn.cli.console import plain
 from ftrnn.cli.oom.files import SymbolFiles, usual_layout
-from ftrnn.data.tables import check_table_path, write_table
+from ftrnn.data.writing import check_table_path, write_table
 from ftrnn.errors import InputError
 from ftrnn.oom import SequenceModel
 from ftrnn.oom.limits import MAX_SAMPLE

@@ -1,0 +1,101 @@
+"""The commands that need only a model file: info, remove, rename and export."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from ftrnn.cli.console import Json, records, show, show_json
+from ftrnn.cli.fleet.options import ModelPath, open_model
+from ftrnn.cli.outputs import Output, check_outputs, destination
+
+if TYPE_CHECKING:
+    from ftrnn.fleet.methods import FleetModel
+
+
+def info(model_path: ModelPath, as_json: Json = False) -> None:
+    """Describe a model of any kind."""
+    from ftrnn import load
+
+    show_model(load(model_path), as_json)
+
+
+def remove(
+    model_path: ModelPath,
+    systems: Annotated[list[str], Argument(metavar="SYSTEM...", help="The names to forget.")],
+    output: Output,
+    as_json: Json = False,
+) -> None:
+    """Remove systems from a model. The others' predictions stay as they are."""
+    check_outputs([output], [])
+    with editing(model_path, output) as (model, save):
+        save(model.remove(*systems))
+        show_model(model, as_json, saved=output, only=model.systems_)
+
+
+def rename(
+    model_path: ModelPath,
+    old: Annotated[str, Argument(metavar="OLD", help="A system's name.")],
+    new: Annotated[str, Argument(metavar="NEW", help="Its new name.")],
+    output: Output,
+    as_json: Json = False,
+) -> None:
+    """Rename a system of a model."""
+    check_outputs([output], [])
+    with editing(model_path, output) as (model, save):
+        save(model.rename(old, new))
+        show_model(model, as_json, saved=output, only=[new])
+
+
+def export(
+    model_path: ModelPath,
+    output: Output,
+    system: Annotated[str | None, Option(metavar="NAME", help="Needed if the model has several.")] = None,
+    file_format: Annotated[
+        str | None, Option("--format", help="numpy or c. Default: c for a .c file.")
+    ] = None,
+) -> None:
+    """Write one system as a NumPy-only Python module, or as C99."""
+    check_outputs([output], [model_path])
+    chosen = file_format or ("c" if output.suffix in (".c", ".h") else "numpy")
+    with destination(output, "model") as path:
+        open_model(model_path).export(path, system, format=chosen)
+        show(f"saved: {output}")
+
+
+@contextmanager
+def editing(model_path: Path, output: Path) -> Iterator[tuple["FleetModel", Callable[["FleetModel"], None]]]:
+    """Yield the model, and a way to save it that refuses to undo another command's edit."""
+    from ftrnn import storage
+
+    with destination(output, "model", binary=True) as path:
+        seen = storage.fingerprint(path)
+
+        def save(model: "FleetModel") -> None:
+            with storage.unchanged(path, seen):
+                model.save(path)
+
+        yield open_model(model_path), save
+
+
+def show_model(
+    model: Any, as_json: bool, saved: Path | None = None, only: Sequence[str] | None = None
+) -> None:
+    """With `only`, the lines of those systems."""
+    facts, ending = dict(model.describe()), {} if saved is None else {"saved": str(saved)}
+    if as_json and hasattr(model, "systems_"):
+        errors = model.expected_errors()
+        general = {name: value for name, value in facts.items() if not name.startswith("system ")}
+        columns = model.columns()
+        typed = {"inputs": columns.inputs, "states" if "states" in facts else "outputs": columns.outputs}
+        typed |= {"members": int(facts["members"]), **model.chosen_, "cut_short": model.cut_short_}
+        systems = records((errors if only is None else errors.loc[list(only)]).reset_index())
+        show_json({**general, **typed, "systems": systems, **ending})
+    elif as_json:
+        show_json(facts | ending)
+    else:
+        shown = facts if only is None else {f"system {name}": facts[f"system {name}"] for name in only}
+        for name, value in (shown | ending).items():
+            show(f"{name}: {value}")

@@ -1,0 +1,86 @@
+"""Options that several fleet commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from ftrnn.budget import Budget
+from ftrnn.cli.fleet.logs import Reading, names_in
+from ftrnn.errors import InputError
+
+if TYPE_CHECKING:
+    from ftrnn.fleet.methods import FleetModel
+
+ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
+Horizon = Annotated[int | None, Option(metavar="H", help="Restart a simulator from the log every H rows.")]
+Skip = Annotated[
+    bool, Option("--skip-unusable", help="Go on without a system that is unknown, empty or too short.")
+]
+_CHOSEN = "Default: chosen on held-out rows."
+
+
+def open_model(path: Path) -> "FleetModel":
+    from ftrnn import Simulator, SoftSensor, load
+
+    if not isinstance(model := load(path), SoftSensor | Simulator):
+        raise InputError(f"{path} is a model of symbol sequences. Use the commands under `ftrnn oom`.")
+    return model
+
+
+@dataclass
+class Modelling:
+    inputs: Annotated[str, Option(metavar="A,B", help="The input columns.", show_default=False)] = ""
+    outputs: Annotated[str | None, Option(metavar="Y", help="For a soft sensor: the columns to predict.")] = (
+        None
+    )
+    states: Annotated[str | None, Option(metavar="X,V", help="For a simulator: the state's columns.")] = None
+    architecture: Annotated[
+        str, Option(help="default, pooled, or the thesis's rnn, naive, rnn+id, tensor, ftrnn or linear.")
+    ] = "default"
+    hidden: Annotated[int | None, Option(help=f"Hidden units. {_CHOSEN}")] = None
+    window: Annotated[int | None, Option(help=f"Scored steps in a training window. {_CHOSEN}")] = None
+    warmup: Annotated[int | None, Option(help=f"Unscored steps before them. {_CHOSEN}")] = None
+    l2: Annotated[float | None, Option(help=f"Weight decay. {_CHOSEN}")] = None
+    pull: Annotated[float | None, Option(help=f"The asymmetric penalty, in labelled rows. {_CHOSEN}")] = None
+    members: Annotated[int | None, Option(help="Networks to average. Default: 5 to fit, 3 to compare.")] = (
+        None
+    )
+    restarts: Annotated[int, Option(help="Make each member the best of this many fits.")] = 1
+    updates: Annotated[int | None, Option(help="The most updates for one network.")] = None
+    loss: Annotated[str, Option(help="squared, or log_cosh, which large errors sway less.")] = "squared"
+    thesis_optimizer: Annotated[bool, Option("--thesis-optimizer", help="Train as the thesis does.")] = False
+
+    def estimator(self, reading: Reading, seed: int, members: int) -> "FleetModel":
+        if (self.outputs is None) == (self.states is None):
+            raise InputError("give either --outputs (a soft sensor) or --states (a simulator).")
+        from ftrnn import Simulator, SoftSensor
+        from ftrnn.optimize import Settings
+
+        same = ("architecture", "hidden", "window", "warmup", "l2", "pull", "restarts", "updates", "loss")
+        return (SoftSensor if self.states is None else Simulator)(
+            names_in(self.inputs),
+            names_in(self.states or self.outputs or ""),
+            **{name: getattr(self, name) for name in same},
+            members=members if self.members is None else self.members,
+            optimizer=Settings.thesis() if self.thesis_optimizer else None,
+            **reading.estimator_options(),
+            seed=seed,
+        )
+
+
+@dataclass
+class Running:
+    seed: Annotated[int, Option(help="Seed of all random choices.")] = 0
+    jobs: Annotated[int, Option(help="Processes to use; -1 is one for each core.")] = -1
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler to work on.")] = None
+    max_seconds: Annotated[float | None, Option(help="Stop by then, and keep the best model so far.")] = None
+
+    def __post_init__(self) -> None:
+        self.budget = Budget(self.max_seconds)
+
+    @property
+    def resources(self) -> dict[str, Any]:
+        """Importing and reading have had their part of the budget."""
+        return {"jobs": self.jobs, "scheduler": self.scheduler, "max_seconds": self.budget.remaining}

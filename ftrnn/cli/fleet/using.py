@@ -1,0 +1,137 @@
+"""The commands that run a saved model on logs: predict, score and similarity."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from ftrnn.cli.console import Json, records, show, show_json, show_table
+from ftrnn.cli.fleet.logs import Logs, Reading, stem_of
+from ftrnn.cli.fleet.options import Horizon, ModelPath, Skip, open_model
+from ftrnn.cli.grouping import grouped
+from ftrnn.cli.outputs import Output, Plot, check_outputs, check_plot, destination
+from ftrnn.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from ftrnn.fleet.methods import FleetModel
+
+Log = Annotated[str, Argument(metavar="LOG", help="PATH or NAME=PATH.")]
+
+
+@grouped
+def predict(
+    model_path: ModelPath,
+    log: Log,
+    output: Output,
+    reading: Reading,
+    horizon: Horizon = None,
+    interval: Annotated[
+        float | None, Option(metavar="P", help="Add bands that hold this share, such as 0.9.")
+    ] = None,
+    skip_unusable: Skip = False,
+    plot: Plot = None,
+) -> None:
+    """Write a prediction for each row of a log."""
+    check_outputs([output, plot], [log, model_path])
+    check_plot(plot)
+    import pandas as pd
+
+    import ftrnn
+    from ftrnn.data.writing import check_table_path, write_table
+
+    with destination(output, "predicted.csv") as path:
+        check_table_path(path)
+        model = open_model(model_path).with_reading(**reading.given())
+        [(system, source)], columns = reading.named_paths([log], stems_name_systems=False), model.columns()
+        table = model.read(source, need_outputs=False)
+        owners = table[columns.system].nunique() if system is None and columns.system in table else 0
+        if system is None and not owners:
+            system = _system_of_file(source, model)
+        if plot is not None and owners > 1:
+            raise InputError("--plot draws one system, and this log has several.")
+        run = model.predict(
+            table, system, horizon=horizon, interval=interval, details=True, skip_unusable=skip_unusable
+        )
+        keys = [
+            columns.system if reading.system_column or owners > 1 else None,
+            columns.episode,
+            columns.time,
+        ]
+        values, parts = run["predicted"], [table[[key for key in keys if key in table]], run["predicted"]]
+        if isinstance(model, ftrnn.SoftSensor):
+            parts.append(run["flags"].eq(True).add_suffix("_row" * ("warmup" in values)))
+        write_table(pd.concat(parts, axis=1), path)
+        show(f"wrote {len(table):,} rows to {output}")
+    if plot is not None:
+        index = table.index if columns.time is None else pd.Index(table[columns.time])
+        figure = ftrnn.plots.prediction(values.set_axis(index), run["measured"].set_axis(index))
+        ftrnn.plots.save_figure(figure, plot)
+
+
+@grouped
+def score(
+    model_path: ModelPath,
+    logs: Logs,
+    reading: Reading,
+    horizon: Horizon = None,
+    skip_unusable: Skip = False,
+    as_json: Json = False,
+) -> None:
+    """Print each output's error on logs with labels, in its own units."""
+    model = open_model(model_path).with_reading(**reading.given())
+    only = model.systems_[0] if len(model.systems_) == 1 else None
+    systems = reading.systems(logs, model, skip_unusable, fallback=only)
+    named_after_files = [
+        x for name, x in reading.named_paths(logs, False) if not name and stem_of(x) in systems
+    ]
+    if len(systems) == 1 and named_after_files:
+        _system_of_file(named_after_files[0], model)
+    _show(model.score(systems, horizon=horizon, skip_unusable=skip_unusable).reset_index(), as_json)
+
+
+@grouped
+def similarity(
+    model_path: ModelPath,
+    logs: Logs,
+    reading: Reading,
+    horizon: Horizon = None,
+    skip_unusable: Skip = False,
+    as_json: Json = False,
+    plot: Plot = None,
+) -> None:
+    """Print the error of each system's model on each log, in standard deviations."""
+    check_outputs([plot], [*logs, model_path])
+    check_plot(plot)
+    model = open_model(model_path).with_reading(**reading.given())
+    matrix = model.similarity(
+        reading.systems(logs, model, skip_unusable), horizon=horizon, skip_unusable=skip_unusable
+    )
+    if as_json:
+        _show(matrix.unstack().swaplevel().rename("error").reset_index(), as_json)
+    else:
+        show_table(["model \\ data", *matrix.columns], matrix.itertuples())
+    if plot is not None:
+        from ftrnn import plots
+
+        plots.save_figure(plots.similarity(matrix), plot)
+
+
+def _show(table: "pd.DataFrame", as_json: bool) -> None:
+    if as_json:
+        show_json(records(table))
+    else:
+        show_table(list(table), table.itertuples(index=False))
+
+
+def _system_of_file(path: Path, model: "FleetModel") -> str:
+    """A model of one system takes any log that the user has not named."""
+    if len(model.systems_) == 1:
+        return model.systems_[0]
+    if stem_of(path) not in model.systems_:
+        raise InputError(
+            f'the log is taken for system "{stem_of(path)}", after its file, but the model has: '
+            f"{', '.join(model.systems_[:20])}. Name one with --system, or add it with `ftrnn adapt`."
+        )
+    return stem_of(path)

@@ -1,0 +1,131 @@
+"""What a log's values give away: wild cells, frozen sensors, held lab values, and time running backwards."""
+
+import re
+import warnings
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from ftrnn.data.columns import counted, listed, loosely
+from ftrnn.data.options import ReadOptions
+from ftrnn.data.stamps import stamps_of
+from ftrnn.errors import DataWarning, InputError
+
+# A wild value lies this many ranges of the rest beyond it. A heavy tail has values all along the way.
+_WILD = 5.0
+_FEWEST_CELLS = 8  # to tell a column's range from
+_FEW_VALUES = 10  # distinct ones, whose range says little
+# Rain and doses are mostly zero, and a short log may hold one storm.
+_INTERMITTENT = 10.0
+_FROZEN_OUTPUT, _FROZEN_INPUT = 20, 50  # rows
+_CLOCK_NAME = re.compile(r"^t$|time|date|stamp")
+
+
+def wild_cells(column: np.ndarray) -> np.ndarray:
+    """Flag the values that a wide, empty gap parts from the rest, unless they behave like the signal."""
+    known = np.flatnonzero(~np.isnan(column))
+    values, wild = column[known], np.zeros(len(column), bool)
+    levels, counts = np.unique(values, return_counts=True)
+    if len(levels) < 3 or len(values) < _FEWEST_CELLS:
+        return wild
+    usual = levels[counts.argmax()] if 2 * counts.max() > len(values) else np.nan
+    # Distinct values, so that a code counts once however often it comes. Their densest half is the start.
+    half = max(len(levels) // 2, 1)
+    first = int((levels[half:] - levels[:-half]).argmin())
+    low, high = _grown(levels, levels[first], levels[first + half], usual)
+    if (far := (values < low) | (values > high)).any():
+        real = values[_like_a_signal(values, far, low, high)]
+        low, high = _grown(levels, real.min(initial=low), real.max(initial=high), usual)
+        wild[known] = (values < low) | (values > high)
+    return wild
+
+
+def _grown(levels: np.ndarray, low: float, high: float, usual: float) -> tuple[float, float]:
+    while True:
+        few = np.diff(np.searchsorted(levels, [low, high]))[0] < _FEW_VALUES
+        reach = _WILD * max(high - low, *((abs(low), abs(high)) if few else (0,)))
+        below, above = (reach * (_INTERMITTENT if few and end == usual else 1) for end in (high, low))
+        inside = levels[np.searchsorted(levels, low - below) : np.searchsorted(levels, high + above, "right")]
+        if (inside[0], inside[-1]) == (low, high):
+            return low, high
+        low, high = inside[0], inside[-1]
+
+
+def _like_a_signal(values: np.ndarray, far: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Another operating point lasts, and has noise of its own. A machine that is off reads about zero."""
+    run = np.cumsum(np.diff(far, prepend=False))
+    length, moves = np.bincount(run)[run], np.bincount(run, np.diff(values, prepend=values[0]) != 0)[run]
+    size = max(abs(low), abs(high))
+    off = (np.abs(values) <= size) & (length > 1) & (values * (low + high) > -0.1 * size**2)
+    return far & (off | ((length > 2) & (moves - 1 > length / 2) & (np.abs(values) < 1e6 * size)))
+
+
+def without_wild(column: np.ndarray, name: str, rows: pd.Index, source: str) -> np.ndarray:
+    if not (wild := wild_cells(column)).any():
+        return column
+    kept, found = column[~wild], pd.Series(column[wild]).value_counts()
+    shown = listed((f"{value:.10g} ({counted(count, 'cell')})" for value, count in found.items()), 4)
+    warnings.warn(
+        f'{source}, column "{name}": left out {shown}, '
+        f"far outside the rest ({np.nanmin(kept):.5g} to {np.nanmax(kept):.5g}); "
+        f"first: row {rows[wild.argmax()]}. Give a code for a gap as --missing VALUE, "
+        "or keep such values with --keep-wild.",
+        DataWarning,
+        stacklevel=2,
+    )
+    return np.where(wild, np.nan, column)
+
+
+def warn_if_stuck(column: np.ndarray, name: str, is_output: bool, rows: pd.Index, source: str) -> None:
+    """Of an output that is held between measurements, and of a column's longest frozen stretch."""
+    known = np.flatnonzero(~np.isnan(column))
+    values = column[known]
+    starts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
+    if not len(starts):
+        return
+    lengths, jumps = np.diff(starts, append=len(values)), np.abs(np.diff(values[starts]))
+    at = int(lengths.argmax())
+    level, others = values[starts[at]], np.delete(lengths, at)
+    # A coarse sensor also repeats its values, but then moves by its smallest step.
+    if is_output and len(jumps) >= 5 and np.median(lengths) >= 3 and np.median(jumps) > 3 * jumps.min():
+        problem = (
+            f"keeps each value for about {np.median(lengths):.0f} rows. If those are copies of one "
+            f'measurement, give --changes-only "{name}".'
+        )
+    elif lengths[at] >= _frozen_from(values, level, others, is_output):
+        first, last = rows[known[[starts[at], starts[at] + lengths[at] - 1]]]
+        problem = (
+            f"is frozen at {level:.10g} for {lengths[at]:,} rows, from row {first} to row {last}. If the "
+            "sensor was stuck or the machine was off, empty those cells."
+        )
+    else:
+        return
+    warnings.warn(f'{source}, column "{name}" {problem}', DataWarning, stacklevel=2)
+
+
+def _frozen_from(values: np.ndarray, level: float, others: np.ndarray, is_output: bool) -> float:
+    usual = np.quantile(others, 0.9) if len(others) else 1
+    if is_output:
+        return max(_FROZEN_OUTPUT, 10 * usual)
+    # An input may rest at zero or at a limit. Elsewhere, one that otherwise always moves is stuck.
+    rests = level in (0, values.min(), values.max()) or usual > 1
+    return np.inf if rests else max(_FROZEN_INPUT, 5 * others.max(initial=1))
+
+
+def warn_if_backwards(unread: pd.DataFrame, source: str) -> None:
+    """`unread` holds the first rows of the columns that a model does not use."""
+    for at, name in enumerate(unread.columns if len(unread) > 4 else ()):
+        column = unread.iloc[:, at]
+        dated = column.dtype.kind in "mM" or re.match(r"\s*\d+[:/.-]\w+[:/.-]\d", str(column.iloc[0]))
+        if dated or _CLOCK_NAME.search(loosely(name)):
+            for day_first in (None, True):
+                with suppress(InputError):
+                    stamps = stamps_of(column.to_frame("t"), "t", source, ReadOptions(day_first=day_first))
+                    if stamps.is_monotonic_decreasing and stamps.nunique() > 4:
+                        advice = f'Rows are taken in order: reverse them, or give --time-column "{name}".'
+                        warnings.warn(
+                            f'{source} runs backwards in "{name}". {advice}', DataWarning, stacklevel=2
+                        )
+                        return
+                    break

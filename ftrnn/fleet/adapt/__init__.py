@@ -1,0 +1,1 @@
+"""Fitting one system's own parameters while the shared ones stay as they are."""

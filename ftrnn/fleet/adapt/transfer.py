@@ -1,0 +1,134 @@
+"""Add systems to a model, or replace their own fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ftrnn.budget import Budget, Deadline
+from ftrnn.data.record import Record
+from ftrnn.errors import InputError
+from ftrnn.fleet import defaults
+from ftrnn.fleet.adapt.sensitivity import Sensitivity
+from ftrnn.fleet.adapt.solve import Solution, solve
+from ftrnn.fleet.hyperparameters import Hyperparameters
+from ftrnn.fleet.limits import MAX_OWN_PARAMETERS
+from ftrnn.fleet.logs import for_each_system
+from ftrnn.fleet.model import Model, SystemFacts, blended, horizon_bins
+from ftrnn.fleet.use.step import FittedStep
+from ftrnn.parallel import Workers
+
+
+@dataclass(frozen=True)
+class SharedPart:
+    """All that fitting own parameters needs of a model."""
+
+    step: FittedStep
+    hyperparameters: Hyperparameters
+    loss: str
+
+    @classmethod
+    def of(cls, model: Model) -> "SharedPart":
+        return cls(model.step, model.hyperparameters, model.loss)
+
+    def sensitivity(
+        self, record: Record, member: int, sliding: bool, most_steps: int = defaults.ADAPT_SAMPLE
+    ) -> Sensitivity:
+        kind, frame = self.step.spec.kind, self.hyperparameters.adaptation_frame
+        tiled = not (sliding and record.labelled.sum() * frame.length <= kind.sliding_steps)
+        windows = kind.windows(record, np.ones(len(record), bool), frame, tiled)
+        alone = replace(self.step, weights=self.step.weights.members([member]))
+        return Sensitivity(alone, windows, self.loss, most_steps)
+
+
+@dataclass(frozen=True)
+class _Adapted:
+    own: np.ndarray  # (members, Q)
+    facts: SystemFacts
+    late: bool
+
+
+def adapted(
+    model: Model,
+    records: dict[str, Record],
+    workers: Workers,
+    budget: Budget,
+    *,
+    seed: int,
+    shrink: bool = True,
+    skip_unusable: bool = False,
+) -> Model:
+    """Every other system keeps its parameters and its bands exactly."""
+    size = model.step.weights.own.shape[2]
+    if not size:
+        raise InputError("this architecture has no parameters per system, so there is nothing to adapt.")
+    if size > MAX_OWN_PARAMETERS:
+        raise InputError(f"a system has {size:,} own parameters; adapt takes up to {MAX_OWN_PARAMETERS:,}.")
+    names, results = list(records), {}
+    job = model, shrink, seed, budget.deadline(defaults.TRAINING_ENDS)
+    with workers.map(_adapt, job, records.values(), budget.deadline()) as finished:
+        for at, result in finished:
+            results[names[at]] = result
+            budget.report(len(results) / len(names), "adapting")
+
+    def result_of(name: str, _: Record) -> _Adapted:
+        if name not in results:
+            raise InputError(f"the cluster did not adapt {name} within --max-seconds.")
+        if results[name] is None:
+            raise InputError(f"the model diverges on the log of {name}. Check its columns' units.")
+        return results[name]
+
+    found = for_each_system(records, result_of, skip_unusable)
+    budget.ran_out |= any(x.late for x in found.values())
+    own = dict(zip(model.systems, model.step.weights.own.swapaxes(0, 1), strict=True))
+    own |= {name: x.own for name, x in found.items()}
+    systems = model.systems | {name: x.facts for name, x in found.items()}
+    model = model.with_systems(systems, np.stack(list(own.values()), 1))
+    return replace(model, cut_short=model.cut_short or budget.cut_short)
+
+
+def _adapt(job: tuple[Model, bool, int, Deadline], record: Record) -> _Adapted | None:
+    model, shrink, seed, deadline = job
+    try:
+        fits = [
+            solve(
+                SharedPart.of(model).sensitivity(record, member, True),
+                model.prior,
+                member,
+                model.noise,
+                shrink,
+                deadline,
+            )
+            for member in range(len(model.step.weights))
+        ]
+    except (FloatingPointError, np.linalg.LinAlgError):
+        return None
+    own, labels = np.array([fit.linear.at for fit in fits]), int(record.labelled.sum())
+    deviations = [fit.posterior.deviations(np.random.default_rng([seed, at])) for at, fit in enumerate(fits)]
+    small = own.shape[1] <= defaults.MAX_TRIAL_PARAMETERS
+    covariance = np.array([fit.posterior.covariance for fit in fits]) if small else None
+    ratio = _error_ratio(model, fits, labels)
+    return _Adapted(
+        own,
+        SystemFacts(labels, input_ranges(record), ratio, np.array(deviations), covariance),
+        deadline.passed,
+    )
+
+
+def _error_ratio(model: Model, fits: Sequence[Solution], labels: int) -> np.ndarray:
+    linear, fleet = fits[0].linear, model.calibration.squared_errors
+    errors = np.mean([fit.held_out for fit in fits], 0)
+    bins = horizon_bins(model.calibration.horizons, linear.ahead)
+    totals, usual = (
+        np.bincount(linear.outputs, x, fleet.shape[1]) for x in (errors**2, fleet[bins, linear.outputs])
+    )
+    own = np.divide(totals, usual, out=np.ones_like(totals), where=usual > 0)
+    # A few rows seldom hold the hard cases, so small errors on them prove less than large ones.
+    return np.maximum(own, blended(own, min(labels, defaults.FLEET_LABELS), fits[0].inflation))
+
+
+def input_ranges(record: Record) -> np.ndarray:
+    seen = record.labelled[:, None]
+    return np.array(
+        [record.inputs.min(0, initial=np.inf, where=seen), record.inputs.max(0, initial=-np.inf, where=seen)]
+    )

@@ -1,0 +1,137 @@
+"""Every threshold that shapes a fleet model, each with its reason. Refused sizes are in `limits`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+# Sources and targets
+
+# A target has under this share of the labels of the fleet's upper quartile: it cannot pay its own way.
+TARGET_SHARE = 0.25
+# With this many labels a system determines its few parameters, however large its siblings are.
+TARGET_LABELS = 2500
+# As in the thesis, a target's errors are weighted up to the sources' size; past this it is only overfitted.
+MAX_UPSAMPLING = 30
+# Labelled rows in a block of a fold. Neighbouring rows are nearly copies, so blocks must be long.
+MIN_BLOCK = 200
+
+# The search
+
+
+@dataclass(frozen=True)
+class SearchSpace:
+    """What the search tries. It starts from the first of each."""
+
+    frames: tuple[tuple[int, int], ...]  # window and warm-up
+    l2s: tuple[float, ...]
+    pull: float  # before it is cross-validated
+
+
+# Windows triple, to span seconds to hours in few tries.
+# Simulators fit far more closely, so need weaker penalties.
+SENSOR_SEARCH = SearchSpace(((16, 8), (48, 24), (144, 72), (432, 216)), (5e-5, 3e-4, 1e-5), 10.0)
+SIMULATOR_SEARCH = SearchSpace(((10, 0), (30, 0), (90, 0)), (1e-7, 1e-5, 1e-9), 0.1)
+HIDDEN_SIZES = (16, 8, 24)
+# A candidate must lower the error to this share; a longer window, which costs far more, to a smaller one.
+GAIN, WINDOW_GAIN = 0.97, 0.9
+# Enough to rank candidates, at a third of a member's cost.
+PILOT_UPDATES = 40
+# The usual number of pilots, which only paces the progress bar.
+EXPECTED_PILOTS = 9
+# Of a source's own parameters about the fleet's mean: tight, so that what can be shared is shared.
+SOURCE_VARIANCE = 0.002
+
+# Training
+
+# Validation errors have mostly stopped falling by then. Long windows see more rows, so take fewer.
+UPDATES, LONG_WINDOW = 120, 100
+# Labels in a gradient's batch, from at least so many windows that they span the operating conditions.
+BATCH_LABELS, MIN_BATCH = 8000, 64
+# A stalled fit is noisy rather than done, so its batch grows, up to this factor.
+MAX_BATCH_GROWTH = 4
+# The loss is a mean over labels, so its curvature is near 1.
+DAMPING = 0.03
+# Updates without a better validation loss: at least so many, and this share of the most.
+MIN_PATIENCE, PATIENCE_SHARE = 20, 1 / 6
+
+# Time budgets
+
+# The search, the training, and what follows must end at these shares of a budget.
+SEARCH_ENDS, TRAINING_ENDS, WORK_ENDS = 0.4, 0.85, 0.95
+# The least work of a fit, in multiplications by each weight: one update, and measuring its errors.
+LEAST_PASSES = 400_000
+# What one core does in a second. It is generous, so that only hopeless fits are refused.
+MULTIPLICATIONS_A_SECOND = 1e10
+# Any fit takes about this long to start, and overruns a smaller budget rather than fail.
+STARTING_SECONDS = 2.0
+
+# Free runs on held-out rows
+
+# No standardised signal is this large.
+DIVERGED = 100.0
+# A sensor's scored steps, and the steps before them: far beyond the windows, to expose slow drift.
+SENSOR_RUN = (250, 1000)
+# A simulator's errors are kept apart by steps ahead, in bins that end at these.
+HORIZONS = 2 ** np.arange(10)
+# A simulator also restarts this often, since its first steps after each start are few.
+SHORT_RUN = 16
+# Steps for each member in one evaluation. More would hardly change a mean error.
+FREE_RUN_STEPS = 100_000
+# A candidate must win across stretches of rows: at most so many, of at least so many rows.
+STRETCHES, STRETCH_ROWS = 20, 250
+
+# Bands
+
+# The levels at which the errors' quantiles are kept.
+LEVELS = np.concatenate([np.linspace(0, 0.99, 100), [0.995, 0.998, 0.999]])
+# A system's own errors count as much as the fleet's once it has this many labels.
+FLEET_LABELS = 200
+# The members' disagreement overstates errors in places, so it may explain only the rest of them.
+LEAST_UNEXPLAINED = 0.25
+# From each member's posterior. With five members, twenty draws give a steady variance.
+DRAWS = 4
+# An input is reported once it leaves its training range by this share of that range.
+RANGE_MARGIN = 0.5
+
+# The prior on a new system's parameters
+
+# Candidates: the share of the prior's covariance that is equal in all directions, and the prior's strength.
+ISOTROPIES = np.array([1, 0.3, 0.1, 0.01, 1e-3, 1e-4])
+PULLS = np.logspace(-6, 5, 23)
+# They are tried on sources with so many labels, each spanning so many rows.
+TRIAL_COUNTS, TRIAL_SPACINGS = 8 * 2 ** np.arange(9), np.array([1, 16])
+# Trials average over sources, pairs of a source and a member, and places in a log; more change little.
+TRIAL_SOURCES, TRIAL_PAIRS, TRIAL_PLACEMENTS = 8, 16, 4
+# Own parameters. A trial's cost grows with their cube, and a covariance's size with their square.
+MAX_TRIAL_PARAMETERS = 400
+# Of a system's own rows, for cross-validation.
+OWN_BLOCKS = 5
+# With no trials to go by, the strongest pull whose error is within this factor of the best.
+NEARLY_BEST = 1.05
+# The trials' choice yields to a system's own rows when their held-out error is this many times both the
+# sources' usual error and the lowest that another prior gives. Blocks of one short log are alike, so they
+# flatter a weak prior, and the margin is wide.
+UNLIKE_SOURCES, AVOIDABLE = 4.0, 6.0
+# A trial has one source fewer than the real prior, so it undervalues the sources' covariance. Priors that
+# are more isotropic than this get a handicap on the error that few rows add.
+MOSTLY_ISOTROPIC, ISOTROPY_HANDICAP = 0.1, 0.15
+
+# Adapting
+
+# Levenberg-Marquardt ends when a step gains under this share; noise hides smaller gains.
+ADAPT_TOLERANCE, ADAPT_STEPS = 1e-2, 40
+# The best prior depends on where the model is linearised, and settles within this many rounds.
+PRIOR_ROUNDS = 3
+# A longer log is sampled by evenly spaced windows. A source's covariance needs fewer than a fit.
+ADAPT_SAMPLE, COVARIANCE_SAMPLE = 60_000, 8000
+# A simulator's windows slide while that costs under this many steps: each start is a fresh draw of noise.
+SLIDING_STEPS = 10_000
+
+# Comparing models
+
+# The last share of the target's labels is the test, as it would be in service.
+TEST_SHARE = 0.25
+# Steps ahead for simulators: a controller's usual horizon.
+COMPARED_HORIZON = 10
+# Smaller gains than this are within the noise of one test.
+CLEAR_GAIN = 0.95

@@ -1,0 +1,1 @@
+"""From a fleet's logs to a model. `pipeline` has the order of the steps."""

@@ -1,0 +1,40 @@
+"""Train the networks that a model averages."""
+
+from dataclasses import replace
+
+from ftrnn.data.splits import FOLDS
+from ftrnn.fleet.defaults import SEARCH_ENDS, TRAINING_ENDS
+from ftrnn.fleet.fit.trainer import Trainer
+from ftrnn.fleet.fit.training import Task, Trained
+from ftrnn.fleet.hyperparameters import Hyperparameters
+from ftrnn.fleet.options import LearningOptions
+
+
+def train_members(
+    trainer: Trainer, options: LearningOptions, chosen: Hyperparameters, pilot: Trained
+) -> list[Trained]:
+    """Members hold out the folds in turn, so that together they learn from every row."""
+    updates = options.updates or chosen.updates
+    optimizer = options.optimizer and replace(
+        options.optimizer, max_updates=options.updates or options.optimizer.max_updates
+    )
+    tasks = [
+        Task(chosen, member % FOLDS, (options.seed, 1 + member, restart), updates, optimizer, options.loss)
+        for member in range(options.members)
+        for restart in range(options.restarts)
+    ]
+
+    def report(done: int) -> None:
+        share = SEARCH_ENDS + (TRAINING_ENDS - SEARCH_ENDS) * done / len(tasks)
+        trainer.budget.report(share, f"trained {done} of {len(tasks)}")
+
+    results, members = trainer.run(tasks, TRAINING_ENDS, report), []
+    for start in range(0, len(tasks), options.restarts):
+        if tries := [trained for trained in results[start : start + options.restarts] if trained]:
+            members.append(
+                min(tries, key=lambda trained: (not trained.complete, trained.diverged, trained.score))
+            )
+    # Half-trained members would spoil an average. Without a whole one, keep the best that fold 0 can judge.
+    judged = [pilot, *(member for member in members if member.task.fold == 0)]
+    fallback = min(judged, key=lambda trained: (trained.diverged, trained.score))
+    return [member for member in members if member.complete] or [fallback]

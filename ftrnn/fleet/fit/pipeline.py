@@ -1,0 +1,162 @@
+"""A fit from top to bottom: choose settings, train members, measure their errors, and learn the prior."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from ftrnn.budget import Budget
+from ftrnn.data.layout import Layout
+from ftrnn.errors import DataWarning
+from ftrnn.fleet import defaults
+from ftrnn.fleet.adapt.prior import PriorGrid
+from ftrnn.fleet.adapt.transfer import SharedPart, adapted, input_ranges
+from ftrnn.fleet.dataset import Dataset
+from ftrnn.fleet.fit import sources
+from ftrnn.fleet.fit.calibration import calibrate
+from ftrnn.fleet.fit.members import train_members
+from ftrnn.fleet.fit.search import search
+from ftrnn.fleet.fit.trainer import Trainer
+from ftrnn.fleet.fit.training import Trained
+from ftrnn.fleet.hyperparameters import Hyperparameters
+from ftrnn.fleet.limits import MAX_OWN_PARAMETERS
+from ftrnn.fleet.model import Model, Prior, SystemFacts
+from ftrnn.fleet.network import Ensemble
+from ftrnn.fleet.options import LearningOptions
+from ftrnn.fleet.use.step import FittedStep
+from ftrnn.parallel import Workers
+
+
+def fit(trainer: Trainer, layout: Layout, options: LearningOptions) -> Model:
+    pilot = search(trainer, options)
+    chosen = choose_pulls(trainer, options, pilot)
+    return fit_chosen(trainer, layout, options, chosen, pilot)
+
+
+def fit_chosen(
+    trainer: Trainer, layout: Layout, options: LearningOptions, chosen: Hyperparameters, pilot: Trained
+) -> Model:
+    """Ctrl-C and the clock can cut any step short, except that a model's errors are always measured."""
+    data, budget = trainer.data, trainer.budget
+    members = without_diverging(train_members(trainer, options, chosen, pilot))
+    budget.report(defaults.TRAINING_ENDS, "measuring errors")
+    model = budget.insist(lambda: assemble(trainer, layout, options, chosen, members))
+    # For one member, or with no time left, starting workers would cost more than they save.
+    workers = Workers() if budget.cut_short or len(members) == 1 else trainer.workers
+    with budget.interruptible():
+        if not members[0].diverged and budget.allows(defaults.WORK_ENDS):
+            model = with_trials(model, data, workers, budget)
+        if not members[0].diverged and budget.allows(defaults.WORK_ENDS) and options.pull is None:
+            model = with_targets_adapted(model, data, workers, budget, options.seed)
+        if not members[0].diverged and budget.allows(defaults.WORK_ENDS):
+            model = with_covariances(model, data, workers, budget)
+            budget.allows(defaults.WORK_ENDS)
+    return replace(model, cut_short=budget.cut_short)
+
+
+def choose_pulls(trainer: Trainer, options: LearningOptions, pilot: Trained) -> Hyperparameters:
+    chosen, data, budget = pilot.task.hyperparameters, trainer.data, trainer.budget
+    if options.pull is not None:
+        return chosen
+    noise = _noise([pilot], data)
+    pull = noise / defaults.SOURCE_VARIANCE
+    chosen = replace(chosen, source_pull=pull, target_pull=pull)
+    if _has_targets(data, pilot.weights) and not (budget.cut_short or pilot.diverged):
+        shared = SharedPart(
+            FittedStep(trainer.spec.sized(chosen), data.scalings, pilot.weights), chosen, options.loss
+        )
+        with budget.interruptible():
+            deadline = budget.deadline(defaults.TRAINING_ENDS)
+            return replace(
+                chosen,
+                target_pull=sources.cross_validated_pull(shared, noise, data, trainer.workers, deadline),
+            )
+    return chosen
+
+
+def without_diverging(members: list[Trained]) -> list[Trained]:
+    """Those that hold in a long free run, unless none does."""
+    stable = [member for member in members if not member.diverged]
+    if not stable:
+        warnings.warn(
+            "the model diverges in a long free run on held-out rows. Predict with a short horizon, "
+            "or fit with a longer window or a larger l2.",
+            DataWarning,
+            stacklevel=2,
+        )
+    elif len(stable) < len(members):
+        warnings.warn(
+            f"left out {len(members) - len(stable)} of {len(members)} members: they diverge in free run.",
+            DataWarning,
+            stacklevel=2,
+        )
+    return stable or members
+
+
+def assemble(
+    trainer: Trainer,
+    layout: Layout,
+    options: LearningOptions,
+    chosen: Hyperparameters,
+    members: list[Trained],
+) -> Model:
+    data, weights = trainer.data, Ensemble.joined([member.weights for member in members])
+    step = FittedStep(trainer.spec.sized(chosen), data.scalings, weights)
+    calibration, ratios = calibrate(step, [member.task.fold for member in members], data)
+    settled = np.zeros((len(weights), defaults.DRAWS, weights.own.shape[2]))
+    systems = {
+        name: SystemFacts(int(data.labels[at]), input_ranges(data.record.of_system(at)), ratios[at], settled)
+        for at, name in enumerate(data.names)
+    }
+    prior = Prior(
+        tuple(data.names[at] for at in data.sources), weights.own_of(data.sources), PriorGrid.default()
+    )
+    history = np.concatenate([_numbered(at, member.history) for at, member in enumerate(members)])
+    return Model(
+        step, layout, chosen, options.loss, systems, calibration, prior, _noise(members, data), history, False
+    )
+
+
+def with_trials(model: Model, data: Dataset, workers: Workers, budget: Budget) -> Model:
+    budget.report(defaults.TRAINING_ENDS, "learning the prior")
+    deadline = budget.deadline(defaults.WORK_ENDS)
+    table = sources.trial_errors(SharedPart.of(model), model.prior.grid, data, workers, deadline)
+    return replace(model, prior=replace(model.prior, trial_errors=table))
+
+
+def with_targets_adapted(model: Model, data: Dataset, workers: Workers, budget: Budget, seed: int) -> Model:
+    """The prior has a better shape than the penalty of the joint fit, so targets are fitted once more."""
+    if not _has_targets(data, model.step.weights):
+        return model
+    records = {data.names[at]: data.record.of_system(at) for at in data.targets}
+    part = Budget(budget.remaining)
+    try:
+        return adapted(model, records, workers, part, seed=seed, skip_unusable=True)
+    finally:
+        budget.ran_out |= part.ran_out
+
+
+def with_covariances(model: Model, data: Dataset, workers: Workers, budget: Budget) -> Model:
+    budget.report(defaults.WORK_ENDS, "measuring uncertainty")
+    lacking = np.flatnonzero([facts.covariance is None and facts.labels for facts in model.systems.values()])
+    deadline = budget.deadline(defaults.WORK_ENDS)
+    found = sources.covariances(SharedPart.of(model), lacking, model.noise, data, workers, deadline)
+    return replace(
+        model,
+        systems=model.systems
+        | {name: replace(model.systems[name], covariance=x) for name, x in found.items()},
+    )
+
+
+def _has_targets(data: Dataset, weights: Ensemble) -> bool:
+    return len(data.targets) > 0 and 0 < weights.own.shape[2] <= MAX_OWN_PARAMETERS
+
+
+def _noise(members: list[Trained], data: Dataset) -> float:
+    """The loss is half the squared error, summed over the outputs."""
+    losses = [member.history[:, 1].min(initial=1.0) for member in members]
+    return float(2 * np.mean(losses) / data.record.outputs.shape[1])
+
+
+def _numbered(member: int, history: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.full(len(history), member), np.arange(len(history)) + 1, history])

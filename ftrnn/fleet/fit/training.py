@@ -1,0 +1,110 @@
+"""Train one network from one start."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ftrnn.budget import Budget, Deadline
+from ftrnn.data.windows import Windows
+from ftrnn.errors import InputError
+from ftrnn.fleet.dataset import Dataset
+from ftrnn.fleet.fit.validation import free_run_errors
+from ftrnn.fleet.hyperparameters import Hyperparameters
+from ftrnn.fleet.limits import MAX_PARAMETERS
+from ftrnn.fleet.network import Ensemble, NetworkSpec
+from ftrnn.fleet.use.step import FittedStep
+from ftrnn.optimize import HessianFree, Settings, Stop
+from ftrnn.optimize.batches import Column
+
+
+@dataclass(frozen=True)
+class Task:
+    """With the network's design and the data, it determines the result."""
+
+    hyperparameters: Hyperparameters
+    fold: int  # held out for validation
+    seed: tuple[int, ...]
+    updates: int
+    optimizer: Settings | None = None
+    loss: str = "squared"
+
+
+@dataclass(frozen=True)
+class Trained:
+    task: Task
+    weights: Ensemble
+    stop: Stop
+    log_errors: np.ndarray  # on parts of the held-out fold, in free run
+    diverged: bool
+    history: np.ndarray  # (updates, 2): the training and the validation loss
+
+    @property
+    def score(self) -> float:
+        return float(self.log_errors.mean())
+
+    @property
+    def complete(self) -> bool:
+        return self.stop not in (Stop.TIME_LIMIT, Stop.INTERRUPTED)
+
+
+def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Deadline()) -> Trained:
+    chosen, rng = task.hyperparameters, np.random.default_rng(task.seed)
+    spec, frame = spec.sized(chosen), data.kind.validation_frame(chosen)
+    training = data.windows(data.rows(task.fold, held_out=False), chosen.training_frame)
+    validation = data.windows(data.rows(task.fold, held_out=True), frame, tiled=True)
+    if not len(training) or not len(validation):
+        raise InputError("too few rows: no unbroken stretch of states is left to train or validate on.")
+
+    network = spec.network
+    network.assign(_start(spec, len(data.weights), rng))
+    network.l2.set_value(chosen.l2)
+    network.sources.set_value((~data.is_target).astype(float))
+    pulls = np.where(data.is_target, chosen.target_pull, chosen.source_pull)
+    network.pulls.set_value(pulls / (2 * data.labels.sum()))
+    settings = task.optimizer or chosen.optimizer(task.updates, frame)
+    result = HessianFree(network.problem(task.loss), network.parameters, settings).fit(
+        standardised(training, data),
+        standardised(validation, data),
+        rng=rng,
+        max_seconds=deadline.seconds_left,
+    )
+
+    step, finishing = FittedStep(spec, data.scalings, Ensemble.of(network.parameters)), Budget()
+    log_errors, diverged = finishing.insist(lambda: free_run_errors(step, data, task.fold))
+    history = np.array([(update.training, update.validation) for update in result.history]).reshape(-1, 2)
+    stop = Stop.INTERRUPTED if finishing.interrupted else result.stop
+    return Trained(task, step.weights, stop, log_errors, diverged, history)
+
+
+def standardised(windows: Windows, data: Dataset) -> list[Column]:
+    """The inputs of `Network.problem`. The mask carries the weights, to make the loss a mean over labels."""
+    scalings, weights = data.scalings, data.weights / windows.label_counts.mean()
+    gathers = (
+        lambda chosen: data.kind.first_of(*scalings).apply(windows.first(chosen)),
+        lambda chosen: scalings.inputs.apply(windows.inputs(chosen)),
+        lambda chosen: scalings.outputs.apply(windows.outputs(chosen)),
+        lambda chosen: windows.mask(chosen) * weights[windows.systems[chosen], None, None],
+    )
+    return [*(_Gathered(len(windows), gather) for gather in gathers), windows.systems]
+
+
+@dataclass(frozen=True)
+class _Gathered:
+    """A column whose items are made only when a batch is drawn."""
+
+    count: int
+    gather: Callable[[np.ndarray], np.ndarray]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, windows: np.ndarray) -> np.ndarray:
+        return self.gather(windows)
+
+
+def _start(spec: NetworkSpec, systems: int, rng: np.random.Generator) -> Ensemble:
+    one = Ensemble.of(spec.build(1, np.random.default_rng(0)).parameters)
+    if (size := sum(x.size for x in one.arrays) + (systems - 1) * one.own.size) > MAX_PARAMETERS:
+        raise InputError(f"the network would have {size:,} parameters; the limit is {MAX_PARAMETERS:,}.")
+    return Ensemble.of(spec.build(systems, rng).parameters)

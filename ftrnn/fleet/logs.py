@@ -1,0 +1,115 @@
+"""From what a user passes as logs to each system's tables and episodes."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from ftrnn.data.columns import find_columns, listed
+from ftrnn.data.episodes import Episode, episodes_of, wide, with_period
+from ftrnn.data.layout import Layout
+from ftrnn.data.record import Record
+from ftrnn.data.systems import part_of, rows_by_name, tidy_names
+from ftrnn.errors import DataWarning, InputError
+from ftrnn.fleet.kinds import Kind
+from ftrnn.fleet.limits import MAX_SYSTEMS, MAX_VALUE
+
+Log: TypeAlias = pd.DataFrame | Sequence[pd.DataFrame]
+Logs: TypeAlias = Log | Mapping[str, Log]
+Named = dict[str, list[pd.DataFrame]]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def named(logs: Logs, layout: Layout, default: Callable[[], str] | None = None) -> Named:
+    """Each system's tables. A mapping names them; otherwise the system column does, or else `default`."""
+    systems: Named = {}
+    if isinstance(logs, Mapping):
+        _check_count(len(logs))
+        systems = {str(name): _tables(log, layout, str(name)) for name, log in logs.items()}
+        for name, tables in systems.items():
+            for table in tables:
+                warn_if_mixed(table, layout, name)
+        if len(systems) < len(logs):
+            raise InputError("two systems have the same name once it is written as text.")
+    else:
+        for table in _tables(logs, layout, "the log"):
+            if not (parts := by_system(table, layout.system_column)) and default is None:
+                raise InputError('name the systems: give {"name": table}.')
+            for name, part in (parts or {default(): table}).items():  # type: ignore[misc]
+                systems.setdefault(name, []).append(part)
+    if not systems or not all(systems.values()):
+        raise InputError("give at least one log for each system.")
+    return systems
+
+
+def by_system(table: pd.DataFrame, column: str | None) -> dict[str, pd.DataFrame]:
+    """Empty if the table has no such column."""
+    rows = rows_by_name(table, column, "system", table.attrs.get("source", "the log"))
+    _check_count(len(rows))
+    return {name: part_of(table, positions, name) for name, positions in rows.items()}
+
+
+def warn_if_mixed(table: pd.DataFrame, layout: Layout, name: str) -> None:
+    source, column = table.attrs.get("source", "the log"), layout.system_column
+    if column is None or not (found := find_columns(table.columns, [column], source)):
+        return
+    if (count := tidy_names(table.iloc[:, found[column]]).nunique()) > 1:
+        message = f'{source}: column "{column}" names {count:,} systems, but every row is taken for {name}.'
+        warnings.warn(message, DataWarning, stacklevel=2)
+
+
+def for_each_system(
+    systems: Mapping[str, Item], work: Callable[[str, Item], Result], skip_unusable: bool
+) -> dict[str, Result]:
+    """One system's bad input stops the others only until the user agrees to go on without it."""
+    results, faults = {}, {}
+    for name, item in systems.items():
+        try:
+            results[name] = work(name, item)
+        except InputError as error:
+            faults[name] = error
+    if faults and not results:
+        raise next(iter(faults.values()))
+    if faults and not skip_unusable:
+        name, fault = next(iter(faults.items()))
+        raise InputError(f'system "{name}": {fault} To go on without {listed(faults)}, give --skip-unusable.')
+    for name, fault in faults.items():
+        warnings.warn(f'skipped system "{name}": {fault}', DataWarning, stacklevel=3)
+    return results
+
+
+def labelled_episodes(tables: list[pd.DataFrame], layout: Layout, kind: Kind, name: str) -> list[Episode]:
+    """One system's, with something to learn from."""
+    episodes = [episode for table in tables for episode in episodes_of(table, layout, name)]
+    record = Record.of([episodes])
+    for columns, values in ((layout.inputs, record.inputs), (layout.outputs, record.outputs)):
+        largest = np.fmax(np.fmax.reduce(values), -np.fmin.reduce(values))
+        if (largest > MAX_VALUE).any():
+            raise InputError(f'column "{columns[np.nanargmax(largest)]}" has values beyond {MAX_VALUE:g}.')
+    if not kind.usable_labels(record).any():
+        raise InputError(f"{name} has no {kind.label_word}.")
+    return episodes
+
+
+def fleet_record(
+    systems: Named, layout: Layout, kind: Kind, skip_unusable: bool = False
+) -> tuple[Record, list[str], Layout]:
+    """Also its systems' names, and the layout with the longest log's period, which all must have."""
+    name, table = max(
+        ((name, x) for name, tables in systems.items() for x in tables), key=lambda x: len(x[1])
+    )
+    layout = with_period(layout, table, name)
+    found = for_each_system(systems, lambda name, x: labelled_episodes(x, layout, kind, name), skip_unusable)
+    return Record.of(list(found.values())), list(found), layout
+
+
+def _tables(log: Log, layout: Layout, name: str) -> list[pd.DataFrame]:
+    return [wide(table, layout, name) for table in (log if isinstance(log, list | tuple) else [log])]
+
+
+def _check_count(systems: int) -> None:
+    if systems > MAX_SYSTEMS:
+        raise InputError(f"there are {systems:,} systems; the limit is {MAX_SYSTEMS:,}.")

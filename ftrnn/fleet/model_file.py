@@ -1,0 +1,199 @@
+"""A fleet model to and from the contents of a model file. docs/format.md describes them."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from ftrnn.checks import check_choice, check_count, check_not_negative
+from ftrnn.data.layout import Layout
+from ftrnn.data.options import ReadOptions
+from ftrnn.data.scaling import Scaling, Scalings
+from ftrnn.errors import ModelFileError
+from ftrnn.fleet import format1, limits
+from ftrnn.fleet.adapt.prior import PriorGrid
+from ftrnn.fleet.hyperparameters import Hyperparameters
+from ftrnn.fleet.kinds import Kind
+from ftrnn.fleet.model import Calibration, Model, Prior, SystemFacts
+from ftrnn.fleet.network import LOSSES, Cell, Ensemble, NetworkSpec
+from ftrnn.fleet.use.step import FittedStep
+from ftrnn.nn import Architecture
+from ftrnn.storage import Stored
+
+_VERSION = 2
+_FACTS = ("labels", "ranges", "error_ratio", "deviations")
+
+
+def to_stored(model: Model, options: dict[str, Any]) -> Stored:
+    step, prior, facts = model.step, model.prior, list(model.systems.values())
+    design = step.spec.architecture
+    description = {
+        "extensions": [],
+        "architecture": design.to_json() if isinstance(design, Architecture) else None,
+        "layout": asdict(model.layout),
+        "hyperparameters": asdict(model.hyperparameters),
+        "loss": model.loss,
+        "systems": list(model.systems),
+        "sources": list(prior.names),
+        "noise": model.noise,
+        "cut_short": model.cut_short,
+        "options": options,
+    }
+    known = [at for at, x in enumerate(facts) if x.covariance is not None]
+    arrays = {
+        **dict(zip(step.spec.weight_names(), step.weights.arrays, strict=True)),
+        **{f"scaling/{side}": np.array([x.mean, x.spread]) for side, x in step.scalings._asdict().items()},
+        **{f"systems/{name}": np.array([getattr(x, name) for x in facts]) for name in _FACTS},
+        **{f"calibration/{name}": array for name, array in vars(model.calibration).items()},
+        **{f"prior/{name}": array for name, array in vars(prior.grid).items()},
+        "prior/sources": prior.own,
+        "history": model.history,
+    }
+    if prior.trial_errors is not None:
+        arrays["prior/trial_errors"] = prior.trial_errors
+    if known:
+        arrays["posterior/systems"] = np.array(known)
+        arrays["posterior/covariances"] = np.array([facts[at].covariance for at in known])
+    return Stored(model.kind.name, description, arrays, _VERSION)
+
+
+def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
+    """Raises ValueError, KeyError and their like for contents that do not fit together."""
+    stored = format1.upgraded(stored) if stored.version == 1 else stored
+    facts, arrays = stored.description, _Arrays(stored.arrays)
+    if facts["extensions"]:
+        raise ModelFileError(f"this model has {', '.join(facts['extensions'])}, which needs a later ftrnn.")
+    layout, chosen = _layout(facts["layout"]), _hyperparameters(facts["hyperparameters"])
+    check_not_negative("noise", facts["noise"])
+    check_choice("loss", facts["loss"], LOSSES)
+    design = cell if facts["architecture"] is None else Architecture.from_json(facts["architecture"])
+    if design is None:
+        raise ModelFileError("this model has a cell of your own: open it with load(path, architecture=...).")
+    spec = NetworkSpec(design, kind, len(layout.inputs), len(layout.outputs), chosen.hidden)
+    names = _names(facts["systems"], limits.MAX_SYSTEMS)
+    step = _step(arrays, spec, len(names))
+    sources = facts["sources"] or format1.source_names(names, step.weights, stored.arrays["prior/sources"])
+    return Model(
+        step=step,
+        layout=layout,
+        hyperparameters=chosen,
+        loss=facts["loss"],
+        systems=dict(zip(names, _systems(arrays, step, len(names)), strict=True)),
+        calibration=_calibration(arrays, spec.outputs),
+        prior=_prior(arrays, tuple(sources), step.weights),
+        noise=float(facts["noise"]),
+        history=stored.arrays["history"].reshape(-1, 4),
+        cut_short=bool(facts["cut_short"]),
+    )
+
+
+@dataclass(frozen=True)
+class _Arrays:
+    stored: Mapping[str, np.ndarray]
+
+    def of_shape(self, name: str, *shape: int | None) -> np.ndarray:
+        """None stands for any positive length."""
+        found = self.stored[name].astype(np.float64, copy=False)
+        wanted = [max(n, 1) if m is None else m for n, m in zip(found.shape, shape, strict=False)]
+        if found.ndim != len(shape) or list(found.shape) != wanted:
+            raise ValueError(f"{name} has the shape {found.shape}")
+        if not np.isfinite(found).all():
+            raise ValueError(f"{name} is not finite")
+        return found
+
+
+def _layout(facts: dict[str, Any]) -> Layout:
+    lists = {
+        key: _names(facts[key], limits.MAX_COLUMNS) for key in ("inputs", "outputs", "hold", "changes_only")
+    }
+    cells = ReadOptions(**facts["cells"])
+    texts = [facts[f"{role}_column"] for role in ("time", "system", "episode")]
+    texts += [
+        cells.encoding,
+        cells.sheet,
+        cells.time_format,
+        cells.tag_column,
+        cells.value_column,
+        *cells.rename.values(),
+    ]
+    if not all(isinstance(x, str | None) for x in texts):
+        raise ValueError("a name is not text")
+    return Layout(**{**facts, **lists, "cells": cells})
+
+
+def _hyperparameters(facts: dict[str, Any]) -> Hyperparameters:
+    chosen = Hyperparameters(**facts)
+    check_count("hidden", chosen.hidden, 1, limits.MAX_HIDDEN)
+    check_count("window", chosen.window, 1, limits.MAX_WINDOW)
+    check_count("warmup", chosen.warmup, 0, limits.MAX_WINDOW)
+    for name, value in facts.items():
+        check_not_negative(name, value)
+    return chosen
+
+
+def _step(arrays: _Arrays, spec: NetworkSpec, systems: int) -> FittedStep:
+    check_count("members", members := len(arrays.stored["prior/sources"]), 1, limits.MAX_MEMBERS)
+    like = Ensemble.of(spec.build(1, np.random.default_rng(0)).parameters)
+    values = (
+        arrays.of_shape(name, members, *([systems] if is_own else []), *one.shape[1 + is_own :])
+        for name, one, is_own in zip(spec.weight_names(), like.arrays, like.is_own, strict=True)
+    )
+    sides = {"inputs": spec.inputs, "outputs": spec.outputs}
+    scalings = Scalings(
+        *(Scaling(*arrays.of_shape(f"scaling/{side}", 2, size)) for side, size in sides.items())
+    )
+    if any((scaling.spread <= 0).any() for scaling in scalings):
+        raise ValueError("a column's spread is not positive")
+    return FittedStep(spec, scalings, Ensemble(tuple(values), like.is_own))
+
+
+def _systems(arrays: _Arrays, step: FittedStep, count: int) -> list[SystemFacts]:
+    members, _, size = step.weights.own.shape
+    covariances: list[np.ndarray | None] = [None] * count
+    if "posterior/systems" in arrays.stored:
+        known = arrays.of_shape("posterior/systems", None).astype(int)
+        for at, found in zip(
+            known, arrays.of_shape("posterior/covariances", len(known), members, size, size), strict=True
+        ):
+            covariances[at] = found
+    columns = (
+        arrays.of_shape("systems/labels", count).astype(int).tolist(),
+        arrays.of_shape("systems/ranges", count, 2, step.spec.inputs),
+        arrays.of_shape("systems/error_ratio", count, step.spec.outputs),
+        arrays.of_shape("systems/deviations", count, members, None, size),
+    )
+    return list(map(SystemFacts, *columns, covariances))
+
+
+def _calibration(arrays: _Arrays, outputs: int) -> Calibration:
+    horizons, levels = (arrays.of_shape(f"calibration/{name}", None) for name in ("horizons", "levels"))
+    errors = (
+        arrays.of_shape(f"calibration/{name}", len(horizons), outputs)
+        for name in ("squared_errors", "unexplained")
+    )
+    return Calibration(
+        horizons, next(errors), next(errors), levels, arrays.of_shape("calibration/quantiles", len(levels))
+    )
+
+
+def _prior(arrays: _Arrays, names: tuple[str | None, ...], weights: Ensemble) -> Prior:
+    grid = PriorGrid(
+        *(arrays.of_shape(f"prior/{name}", None) for name in ("isotropies", "pulls", "counts", "spacings"))
+    )
+    own, table = arrays.of_shape("prior/sources", len(weights), len(names), weights.own.shape[2]), None
+    if "prior/trial_errors" in arrays.stored:
+        table = arrays.of_shape(
+            "prior/trial_errors", None, *map(len, (grid.spacings, grid.isotropies, grid.pulls))
+        )
+    if table is not None and len(table) > len(grid.counts):
+        raise ValueError("prior/trial_errors does not fit its grid")
+    return Prior(names, own, grid, table)
+
+
+def _names(items: Any, most: int) -> tuple[str, ...]:
+    if not isinstance(items, list | tuple) or not all(isinstance(x, str) for x in items):
+        raise ValueError("a list of names holds something else")
+    if not len(set(items)) == len(items) <= most:
+        raise ValueError("a list of names has repeats or is too long")
+    return tuple(items)

@@ -1,0 +1,114 @@
+"""How a model reads logs: as its options say, and later as it remembers."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import pandas as pd
+
+from ftrnn.data.columns import find_columns, require_columns
+from ftrnn.data.layout import Layout
+from ftrnn.data.options import ReadOptions, as_texts
+from ftrnn.data.tables import read_table
+from ftrnn.data.timing import RATE_TOLERANCE, parse_period
+from ftrnn.errors import InputError
+from ftrnn.fleet.logs import Logs, Named, named
+from ftrnn.fleet.options import LogOptions
+from ftrnn.storage import StrPath
+
+_OF_CELLS = [x.name for x in fields(ReadOptions)]
+_OF_ROWS = [x.name for x in fields(LogOptions) if x.name not in (*_OF_CELLS, "file_options")]
+_KEYS = ("system_column", "episode_column")
+
+
+@dataclass(frozen=True)
+class LogReader:
+    """What is `given` must fit every log. The rest of the `layout` is remembered, and yields to a log."""
+
+    layout: Layout
+    given: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, inputs: tuple[str, ...], outputs: tuple[str, ...], options: LogOptions) -> "LogReader":
+        given = {x.name: getattr(options, x.name) for x in fields(LogOptions)}
+        return cls(Layout(inputs, outputs))._with(_flat(given))
+
+    def changed(self, changes: Mapping[str, Any]) -> "LogReader":
+        """For a fitted model, whose period is settled."""
+        changes, period = _flat(changes), self.layout.period
+        if period is None and "time_column" in changes and "resample" not in changes:
+            raise InputError("the model was fitted without time stamps. Give its period with --resample.")
+        reader = self._with(changes)
+        if period and abs((asked := reader.layout.period or period) / period - 1) > RATE_TOLERANCE:
+            raise InputError(f"the model steps every {period:g}, so it cannot run on steps of {asked:g}.")
+        return replace(reader, layout=replace(reader.layout, period=period or reader.layout.period))
+
+    def read(self, path: StrPath, need_outputs: bool) -> pd.DataFrame:
+        layout = self.layout
+        columns: dict[str, Any] = {
+            "numbers": [*layout.inputs, *layout.outputs * need_outputs],
+            "optional": layout.outputs,
+            "text": self._required,
+            "optional_text": [x for x in (layout.system_column, layout.episode_column) if x is not None],
+            "time": layout.time_column,
+        }
+        # Numeric stamps stay as they are written, for the table of predictions.
+        remembered = replace(layout.cells, time_unit=None)
+        given = {name: x for name, x in self.given.items() if name in _OF_CELLS}
+        plain = replace(ReadOptions(**given), missing=remembered.missing, time_unit=None)
+        try:
+            return read_table(path, **columns, options=remembered)
+        except InputError:
+            if plain != remembered:  # a log in another form than the training logs
+                with suppress(InputError):
+                    return read_table(path, **columns, options=plain)
+            raise
+
+    def systems(self, logs: Logs, default: Callable[[], str] | None = None) -> Named:
+        """As `logs.named`."""
+        systems = named(logs, self.layout, default)
+        for name, tables in systems.items():
+            for table in tables:
+                self.check(table, name)
+        return systems
+
+    def check(self, table: pd.DataFrame, name: str) -> None:
+        source = table.attrs.get("source", name)
+        found = find_columns(table.columns, self._required, source)
+        require_columns(found, list(table.columns), self._required, source)
+
+    @property
+    def _required(self) -> list[str]:
+        return [self.given[key] for key in _KEYS if key in self.given]
+
+    def _with(self, changes: dict[str, Any]) -> "LogReader":
+        layout = self.layout
+        if unknown := changes.keys() - {*_OF_CELLS, *_OF_ROWS}:
+            raise InputError(
+                f"logs have no option {min(unknown)}. Choose from: {', '.join([*_OF_ROWS, *_OF_CELLS])}."
+            )
+        cells = {name: x for name, x in changes.items() if name in _OF_CELLS}
+        rows = {name: x for name, x in changes.items() if name in _OF_ROWS}
+        if {"time_format", "time_unit"} & cells.keys() or rows.get(
+            "time_column", layout.time_column
+        ) != layout.time_column:
+            cells = {"time_format": None, "time_unit": None, **cells}
+        cells["missing"] = tuple(dict.fromkeys([*layout.cells.missing, *as_texts(cells.get("missing"))]))
+        rows |= {name: as_texts(rows[name]) for name in ("hold", "changes_only") if name in rows}
+        if "resample" in rows:
+            has_unit = str(rows["resample"]).strip()[-1:].isalpha()
+            in_seconds = layout.in_seconds or has_unit
+            rows |= {"period": parse_period(rows["resample"]), "resample": True, "in_seconds": in_seconds}
+        return LogReader(
+            replace(layout, **rows, cells=replace(layout.cells, **cells)), {**self.given, **changes}
+        )
+
+
+def _flat(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are set, with the file options among them."""
+    flat = {**(options.get("file_options") or {})}
+    flat |= {name: x for name, x in options.items() if name != "file_options" and x is not None}
+    if not isinstance(flat.get("time_column", ""), str):
+        flat["time_column"] = ",".join(as_texts(flat["time_column"]))
+    return flat

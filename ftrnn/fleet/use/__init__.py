@@ -1,0 +1,1 @@
+"""Using a fitted model. Everything here runs the one step of `step`."""

@@ -1,0 +1,116 @@
+"""Run a model on a log: the members' mean, and the spread that its bands are made from."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ftrnn.data.columns import counted
+from ftrnn.data.episodes import Episode, episodes_of
+from ftrnn.errors import DataWarning, InputError
+from ftrnn.fleet import defaults
+from ftrnn.fleet.kinds import Runs
+from ftrnn.fleet.model import Model, horizon_bins
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One row for each of the log's, in its units; NaN where the inputs are not known."""
+
+    mean: np.ndarray
+    spread: np.ndarray | None
+    measured: np.ndarray
+    starting: np.ndarray  # flags warm-up rows, or those copied from the log
+    scored: np.ndarray  # flags the other rows that have a prediction
+
+
+def predict(
+    model: Model, table: pd.DataFrame, system: str, horizon: int | None, *, bands: bool, need_outputs: bool
+) -> Prediction:
+    kind, source = model.kind, table.attrs.get("source", system)
+    episodes = episodes_of(table, model.layout, system, need_outputs=need_outputs or kind.copied_rows > 0)
+    _warn_of_ranges(model, episodes, system, source)
+    mean, measured = np.full((2, len(table), len(model.layout.outputs)), np.nan)
+    spread = np.full_like(mean, np.nan) if bands else None
+    starting, scored = np.zeros((2, len(table)), bool)
+    for episode in episodes:
+        runs = checked_runs(model, episode, horizon, table, source)
+        values = by_step(model, episode, moments(model, system, runs.first, runs.inputs, bands))[
+            :, episode.steps
+        ]
+        mean[episode.rows], measured[episode.rows] = values[0], episode.measured
+        starting[episode.rows] = episode.steps < unscored_steps(model)
+        scored[episode.rows] = scored_rows(model, episode, runs)
+        if spread is not None:
+            spread[episode.rows] = np.sqrt(values[1]) * (episode.steps >= kind.copied_rows)[:, None]
+    within = np.abs(model.step.scalings.outputs.apply(mean)) < defaults.DIVERGED
+    if (diverged := scored & ~within.all(1)).any():
+        warnings.warn(
+            f"{source}: the prediction diverges at row {table.index[diverged.argmax()]} "
+            f"({counted(int(diverged.sum()), 'row')} in all).",
+            DataWarning,
+            stacklevel=3,
+        )
+    return Prediction(mean, spread, measured, starting, scored)
+
+
+def moments(model: Model, system: str, first: np.ndarray, inputs: np.ndarray, bands: bool) -> np.ndarray:
+    """(1 or 2, windows, steps, outputs): the members' mean and, for bands, the variance of its error."""
+    own, facts, calibration = model.own_of(system), model.systems[system], model.calibration
+    if bands and facts.deviations.any():
+        own = np.concatenate([own, own + facts.deviations], 1)
+    result = np.zeros((1 + bands, *inputs.shape[:2], len(model.layout.outputs)))
+    with np.errstate(all="ignore"):  # a divergence is reported with its row
+        for place, outputs in model.step.run_all(own, first, inputs):
+            members, draws = outputs[:, :1], outputs[:, 1:]
+            result[0][place] = members.mean((0, 1))
+            if bands:
+                result[1][place] = members.var((0, 1))
+            if draws.size:
+                result[1][place] += np.square(draws - members).mean((0, 1))
+    if bands:
+        bins = horizon_bins(calibration.horizons, np.arange(inputs.shape[1]) + 1)
+        result[1] += facts.error_ratio * calibration.unexplained[bins] * model.step.scalings.outputs.spread**2
+    return result
+
+
+def checked_runs(
+    model: Model, episode: Episode, horizon: int | None, table: pd.DataFrame, source: str
+) -> Runs:
+    """A run whose first state was left out as wild predicts nothing. One that the log lacks is an error."""
+    runs = model.kind.runs(episode, horizon)
+    rows = np.searchsorted(episode.steps, runs.starts)
+    if (lacking := np.isnan(runs.first).any(1) & ~episode.wild[rows]).any():
+        row = table.index[episode.rows[rows[lacking.argmax()]]]
+        raise InputError(f"{source}: the simulator starts from row {row}, which lacks a state.")
+    return runs
+
+
+def by_step(model: Model, episode: Episode, values: np.ndarray) -> np.ndarray:
+    """From (any, runs, steps, outputs) to (any, the episode's steps, outputs)."""
+    copied = episode.outputs[None, : model.kind.copied_rows].repeat(len(values), 0)
+    return np.concatenate([copied, values.reshape(len(values), -1, values.shape[-1])], 1)[:, : len(episode)]
+
+
+def unscored_steps(model: Model) -> int:
+    return model.kind.copied_rows + model.hyperparameters.warmup
+
+
+def scored_rows(model: Model, episode: Episode, runs: Runs) -> np.ndarray:
+    run = np.maximum(episode.steps - model.kind.copied_rows, 0) // runs.inputs.shape[1]
+    return (episode.steps >= unscored_steps(model)) & ~np.isnan(runs.first).any(1)[run]
+
+
+def _warn_of_ranges(model: Model, episodes: list[Episode], system: str, source: str) -> None:
+    low, high = model.systems[system].ranges
+    margin = defaults.RANGE_MARGIN * np.maximum(high - low, model.step.scalings.inputs.spread)
+    least = np.min([episode.inputs.min(0) for episode in episodes], 0)
+    most = np.max([episode.inputs.max(0) for episode in episodes], 0)
+    for at in np.flatnonzero((least < low - margin) | (most > high + margin)):
+        warnings.warn(
+            f'{source}: column "{model.layout.inputs[at]}" runs from {least[at]:.5g} to {most[at]:.5g}, '
+            f"but {system} was fitted on {low[at]:.5g} to {high[at]:.5g}.",
+            DataWarning,
+            stacklevel=4,
+        )

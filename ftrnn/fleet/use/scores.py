@@ -1,0 +1,63 @@
+"""A model's errors on logs with labels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ftrnn.data.episodes import episodes_of
+from ftrnn.errors import InputError
+from ftrnn.fleet.model import Model
+from ftrnn.fleet.use.predict import by_step, checked_runs, predict, scored_rows
+
+_SYSTEMS_AT_ONCE = 64
+
+
+def score(model: Model, tables: Sequence[pd.DataFrame], system: str, horizon: int | None) -> pd.DataFrame:
+    """A prediction that is not finite gives an infinite error, even where there is no label."""
+    runs = [predict(model, table, system, horizon, bands=False, need_outputs=True) for table in tables]
+    mean = np.concatenate([run.mean[run.scored] for run in runs])
+    measured = np.concatenate([run.measured[run.scored] for run in runs])
+    _require_labels(model, int(np.sum(~np.isnan(measured))))
+    rows = []
+    for guess, truth in zip(mean.T, measured.T, strict=True):
+        known = ~np.isnan(truth)
+        errors = pd.Series(guess[known] - truth[known] if np.isfinite(guess).all() else [np.inf])
+        with np.errstate(all="ignore"):
+            squares = (errors**2).mean()
+            r2 = 1 - np.float64(squares) / pd.Series(truth).var(ddof=0)
+        rows.append((np.sqrt(squares), errors.abs().mean(), r2, int(known.sum())))
+    return pd.DataFrame(rows, pd.Index(model.layout.outputs, name="output"), ["rmse", "mae", "r2", "rows"])
+
+
+def errors_of_every_system(
+    model: Model, tables: Sequence[pd.DataFrame], name: str, horizon: int | None
+) -> np.ndarray:
+    """On one system's logs, in standard deviations. They are read once, and the systems run side by side."""
+    own, outputs = model.own_of(*model.systems), len(model.layout.outputs)
+    squares, labels = np.zeros((len(model.systems), outputs)), np.zeros(outputs)
+    for table in tables:
+        for episode in episodes_of(table, model.layout, name):
+            runs = checked_runs(model, episode, horizon, table, table.attrs.get("source", name))
+            scored = scored_rows(model, episode, runs)
+            known = ~np.isnan(episode.measured[scored])
+            labels += known.sum(0)
+            for start in range(0, len(squares), _SYSTEMS_AT_ONCE):
+                some = slice(start, start + _SYSTEMS_AT_ONCE)
+                means = np.empty((len(squares[some]), *runs.inputs.shape[:2], outputs))
+                with np.errstate(all="ignore"):
+                    for place, members in model.step.run_all(own[:, some], runs.first, runs.inputs):
+                        means[:, *place] = members.mean(0)
+                    predicted = by_step(model, episode, means)[:, episode.steps[scored]]
+                    squares[some] += np.square(predicted - episode.measured[scored]).sum(1, where=known)
+                squares[some][~np.isfinite(predicted).all(1)] = np.inf
+    _require_labels(model, labels.sum())
+    seen = labels > 0
+    return np.sqrt((squares[:, seen] / labels[seen] / model.step.scalings.outputs.spread[seen] ** 2).mean(1))
+
+
+def _require_labels(model: Model, count: float) -> None:
+    if not count:
+        warmup = model.hyperparameters.warmup
+        start = f"warm-up of {warmup} rows" if warmup else "first row"
+        raise InputError(f"too few rows: the log has no label after the {start}.")

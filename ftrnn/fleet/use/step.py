@@ -1,0 +1,110 @@
+"""The one fitted step: (state, inputs, own parameters) -> (state, outputs), in the log's units.
+
+Predictions, free runs, adaptation, streams, exports and users' graphs all run this graph.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+
+from ftrnn import nn
+from ftrnn.data.scaling import Scaling, Scalings
+from ftrnn.fleet.kinds import Kind
+from ftrnn.fleet.network import Ensemble, Network, NetworkSpec
+from ftrnn.graphs.differentiable import Values
+from ftrnn.graphs.loop import Loop
+from ftrnn.graphs.stacked import stack, stepping
+
+ANY_SYSTEM = np.zeros(1, np.int64)  # own parameters are given as values, so the index is not used
+
+_CHUNK = 20_000  # steps of all windows, whose outputs are held at once
+_WINDOWS_AT_ONCE = 1024
+
+
+def in_physical_units(cell: Any, kind: Kind, scalings: Scalings, first: Any, inputs: Any) -> nn.Recurrence:
+    """One member's run. Its state stays standardised."""
+
+    def start(first: TensorVariable, system: TensorVariable) -> Any:
+        return cell.start(kind.first_of(*scalings).apply(first), system)
+
+    def step(state: Any, row: TensorVariable, system: TensorVariable) -> tuple[Any, TensorVariable]:
+        state, outputs = cell.step(state, scalings.inputs.apply(row), system)
+        return state, scalings.outputs.undo(outputs)
+
+    return nn.Recurrence(step, start, inputs, first=first)
+
+
+@dataclass(frozen=True)
+class FittedStep:
+    """Its methods take `own` (members, cases, Q). A case is a system, or a draw of its parameters."""
+
+    spec: NetworkSpec
+    scalings: Scalings
+    weights: Ensemble
+
+    def graph(self, own: np.ndarray, first: Any, inputs: Any) -> TensorVariable:
+        """The members' mean for one case, from (windows, columns) and (windows, steps, inputs)."""
+        ensemble, runs = self.weights.with_own(own), []
+        scalings = Scalings(*(Scaling(*map(pytensor.shared, (x.mean, x.spread))) for x in self.scalings))
+        for member in range(len(ensemble)):
+            cell = self.spec.build(1, np.random.default_rng(0))
+            for parameter, values in zip(cell.parameters, ensemble.arrays, strict=True):
+                parameter.set_value(values[member])
+            runs.append(in_physical_units(cell, self.spec.kind, scalings, first, inputs).outputs)
+        return pt.add(*runs) / len(runs) if len(runs) > 1 else runs[0]
+
+    @property
+    def loop(self) -> Loop:
+        """The same graph on the fast path. Its derivatives are by the own parameters."""
+        return _loop(self.spec.network, self.spec.kind)
+
+    def local(self, own: np.ndarray) -> Values:
+        """The values that `loop` takes, with every pair of a member and a case stacked."""
+        repeats = own.shape[1] if len(own) > 1 else 1
+        shared = [x.repeat(repeats, 0) for x in self.weights.shared]
+        scalings = [x[None] for scaling in self.scalings for x in (scaling.mean, scaling.spread)]
+        values = [*self.weights.split(np.concatenate(own)), *shared, *scalings]
+        return [np.ascontiguousarray(stack(x)) for x in values]
+
+    def run_each(self, own: np.ndarray, first: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        """(members, windows, steps, outputs), where each window is a case with parameters of its own."""
+
+        def cases(values: np.ndarray) -> np.ndarray:
+            return stack(np.concatenate([values] * len(own))[:, None])
+
+        with stepping():
+            outputs = self.loop.outputs(self.local(own), ANY_SYSTEM, cases(first), cases(inputs))
+        return stack(outputs).reshape(len(own), *inputs.shape[:2], self.spec.outputs)
+
+    def run_all(
+        self, own: np.ndarray, first: np.ndarray, inputs: np.ndarray
+    ) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
+        """Every case on every window, in pieces (members, cases, windows, steps, outputs) by place."""
+        loop, local, (windows, steps, _) = self.loop, self.local(own), inputs.shape
+        starting, given = loop.start.given(local, ANY_SYSTEM), loop.step.given(local, ANY_SYSTEM)
+        width = min(windows, _WINDOWS_AT_ONCE)
+        for window in range(0, windows, width):
+            across = slice(window, window + width)
+            state = loop.start.function.value(*starting, stack(first[None, across]))
+            for step in range(0, steps, _CHUNK // width):
+                along = slice(step, step + _CHUNK // width)
+                with stepping():
+                    state, outputs = loop.run(given, state, stack(inputs[None, across, along]))
+                outputs = stack(outputs)
+                if len(outputs) == 1:  # nothing differs between the cases
+                    outputs = outputs.repeat(own.shape[0] * own.shape[1], 0)
+                yield (across, along), outputs.reshape(*own.shape[:2], *outputs.shape[1:])
+
+
+@lru_cache(maxsize=32)
+def _loop(network: Network, kind: Kind) -> Loop:
+    moments = [pytensor.shared(np.ones(2)) for _ in range(4)]
+    scalings = Scalings(Scaling(*moments[:2]), Scaling(*moments[2:]))
+    run = in_physical_units(network.cell, kind, scalings, pt.dmatrix("first"), pt.dtensor3("inputs"))
+    return Loop(run.trace, network.own, [*network.shared, *moments], np.float64)
