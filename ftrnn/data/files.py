@@ -6,7 +6,7 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 
@@ -27,7 +27,7 @@ PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm")
 UNSUPPORTED = (".xls", ".xlsb", ".ods", ".mat", ".json", ".zip", ".bz2", ".xz", ".zst", ".tar")
 
 _MAX_LINE_CHARACTERS = 2**20
-_SEPARATORS = ",;\t| "
+_SEPARATORS = ",;\t|"
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 _DAMAGE = (csv.Error, pa.ArrowException, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
 _BAD_CONTENTS = (SyntaxError, LookupError, ValueError, TypeError)
@@ -38,18 +38,12 @@ def file_body(path: Path, wanted: Wanted) -> Body:
     suffix = path.suffix.lower()
     if suffix in UNSUPPORTED:
         raise InputError(f"cannot read {path}: save it as CSV (gzipped or not), Parquet or xlsx.")
-    with _parsing(wanted.source):
-        return (_parquet if suffix in PARQUET else _workbook if suffix in WORKBOOKS else _text)(path, wanted)
-
-
-@contextmanager
-def _parsing(source: str) -> Iterator[None]:
     try:
-        yield
+        return (_parquet if suffix in PARQUET else _workbook if suffix in WORKBOOKS else _text)(path, wanted)
     except (InputError, PermissionError):
         raise
     except (*_DAMAGE, *_BAD_CONTENTS) as error:
-        raise InputError(f"{source} is damaged or is not what its name says ({error}).") from error
+        raise InputError(f"{path} is damaged or is not what its name says ({error}).") from error
 
 
 def _text(path: Path, wanted: Wanted) -> Body:
@@ -64,7 +58,6 @@ def _text(path: Path, wanted: Wanted) -> Body:
     # A blank after every separator of the header is layout, so it is no part of the cells below.
     spaced = separator == " " or (len(labels) > 1 and all(str(x).startswith(" ") for x in labels[1:]))
     reader = csv.reader(chain(top[above:], lines, "\n"), delimiter=separator, skipinitialspace=spaced)
-
     last_line = 0
 
     def rows() -> Iterator[Row]:
@@ -75,10 +68,8 @@ def _text(path: Path, wanted: Wanted) -> Body:
             raise csv.Error(f"a quote in line {last_line} is never closed")
 
     body = body_of(labels, rows(), wanted, separator)
-    ends_with_data = (
-        body.table.index[-1] == last_line - 1 and len(labels) - 1 in (wanted.positions(labels) or {}).values()
-    )
-    if text[-1] not in "\r\n" and ends_with_data:
+    last_is_read = len(labels) - 1 in (wanted.positions(labels) or {}).values()
+    if text[-1] not in "\r\n" and last_is_read and body.table.index[-1] == last_line - 1:
         message = f"{wanted.source} ends without a line break. If it was cut off, its last value is wrong."
         warnings.warn(message, DataWarning, stacklevel=4)
     return body
@@ -89,39 +80,35 @@ def _text_header(top: list[str], wanted: Wanted) -> tuple[Cells, str, int]:
     names, lone, tried = wanted.options.names, None, []
     for above, line in enumerate(top):
         # The first lines are split in any case, to say what the file has in place of the needed names.
-        if not (names or above < 30 or wanted.may_be_in(line)):
-            continue
-        # A lone column shows no separator. Split at tabs, its decimal commas stay whole.
-        for separator in (mark for mark in _SEPARATORS if mark in line or mark == "\t" or '"' in line):
-            starts = line.lstrip("# ") if separator == " " else line
-            reader = csv.reader(
-                [starts, *top[above + 1 :]], delimiter=separator, skipinitialspace=separator == " "
-            )
-            cells = next(reader, [])
+        for cells, separator, lines in (
+            _splits(top, above) if names or above < 30 or wanted.may_be_in(line) else ()
+        ):
             if len(cells) > MAX_COLUMNS:
                 raise InputError(f"{wanted.source} is over the limit of {MAX_COLUMNS:,} columns.")
-            # Any title has blanks, so they separate names only above a row of as many values.
-            if separator == " " and not _above_values(cells, top[above + (not names) :]):
-                continue
             if wanted.positions(cells):
-                lone = lone or (cells, separator, above + reader.line_num)
-                if sum(map(bool, cells)) > 1:  # a lone name may be a title, with the header still to come
-                    return cells, separator, above + reader.line_num
-            elif names and len(names) in (len(cells), len(cells) - (cells[-1:] == [""])):
-                if not lone and any(map(is_value, cells)):
-                    return names, separator, above
-            elif cells and (len(cells) > 1 or not any(mark in line for mark in _SEPARATORS[:-1])):
+                if sum(map(bool, cells)) > 1:
+                    return cells, separator, above + lines
+                lone = lone or (cells, separator, above + lines)  # it may be a title, with the header to come
+            elif names and len(names) in (len(cells), sum(map(bool, cells))) and any(map(is_value, cells)):
+                return lone or (names, separator, above)
+            elif len(cells) > 1 or (cells and not any(mark in line for mark in _SEPARATORS)):
                 tried.append(cells)
     if names and not lone:
         raise InputError(f"{wanted.source} has no row of {len(names)} values, one for each of --names.")
     return lone or wanted.refuse(tried or [top[:1]])
 
 
-def _above_values(labels: list[str], lines: list[str]) -> bool:
-    rows = (line.split() for line in lines[:5])
-    return any(
-        len(row) == sum(map(bool, labels)) > 1 and any(map(is_value, row)) for row in rows
-    ) and not any(mark in label for label in labels for mark in ";\t|")
+def _splits(top: list[str], at: int) -> Iterator[tuple[list[str], str, int]]:
+    """Each way to split a line: its cells, the separator, and the lines that it spans."""
+    # A lone column shows no separator. Split at tabs, its decimal commas stay whole.
+    for separator in (mark for mark in _SEPARATORS if mark in top[at] or mark == "\t" or '"' in top[at]):
+        reader = csv.reader(top[at : at + 20], delimiter=separator)
+        yield next(reader), separator, reader.line_num
+    # Any title has blanks, so they separate cells only above a row of as many values.
+    cells = next(csv.reader([top[at].strip().lstrip("# ")], delimiter=" ", skipinitialspace=True))
+    below = (line.split() for line in top[at + 1 : at + 5] if not re.search(r"[;\t|]", line))
+    if any(len(row) == len(cells) > 1 and any(map(is_value, row)) for row in below):
+        yield cells, " ", 1
 
 
 def _workbook(path: Path, wanted: Wanted) -> Body:
@@ -166,6 +153,5 @@ def _parquet(path: Path, wanted: Wanted) -> Body:
             raise InputError(f"{wanted.source} is over the limit of {MAX_PARQUET_CELLS:,} cells. Split it.")
         table = file.read([labels[position] for position in positions.values()])
         columns = {name: table[labels[position]] for name, position in positions.items()}
-        return Body(
-            pa.table(columns).to_pandas(integer_object_nulls=True), head.drop(columns=table.column_names)
-        )
+        unread = head.drop(columns=table.column_names)
+        return Body(pa.table(columns).to_pandas(integer_object_nulls=True), unread)

@@ -31,8 +31,8 @@ class Wanted:
     def may_be_in(self, line: str) -> bool:
         """A quick test, before a line is split."""
         names = [*(self.time or "").split(","), *self.needed, *self.optional, *self.options.rename]
-        line = loosely(line)
-        return '"' in line or any(loosely(name) in line for name in filter(None, names))
+        loose = loosely(line)
+        return line.count('"') % 2 == 1 or any(loosely(name) in loose for name in filter(None, names))
 
     def renamed(self, labels: Cells) -> list[str]:
         found = find_columns(labels, list(self.options.rename), self.source)
@@ -44,8 +44,11 @@ class Wanted:
 
     def positions(self, labels: Cells) -> dict[str, int] | None:
         """Of every wanted column that there is, if these labels are the header."""
-        _, needed, found = self._search(labels)
-        return found if found and found.keys() >= set(needed) else None
+        names, needed, present = self._search(labels)
+        if not present or not present >= set(needed):
+            return None
+        found = find_columns(names, [*needed, *self.optional], self.source)
+        return found if found.keys() >= set(needed) else None
 
     def refuse(self, rows: Sequence[Cells]) -> NoReturn:
         """Say why none of the top rows is the header."""
@@ -66,14 +69,17 @@ class Wanted:
         words = [row for row in rows if len(row) == len(rows[-1]) and not any(map(is_value, row))]
         if not merit(closest)[0] and not words and any(map(is_value, closest)):
             raise InputError(f"{self.source} has no header. Give its columns' names with --names A,B,C.")
-        labels, needed, found = self._search(closest)
+        labels, needed, _ = self._search(closest)
+        found = find_columns(labels, needed, self.source)
         require_columns(found, labels, needed or self.optional, self.source)
         raise InputError(f"{self.source} has the needed names in a title, but no header.")
 
-    def _search(self, labels: Cells) -> tuple[list[str], list[str], dict[str, int]]:
+    def _search(self, labels: Cells) -> tuple[list[str], list[str], set[str]]:
+        """The labels once renamed, the names that are needed, and the wanted names that are there."""
         names = self.renamed(labels)
         needed = list(dict.fromkeys([*time_parts(names, self.time), *self.needed]))
-        return names, needed, find_columns(names, [*needed, *self.optional], self.source)
+        loose = set(map(loosely, names))
+        return names, needed, {name for name in (*needed, *self.optional) if loosely(name) in loose}
 
 
 def is_value(cell: object) -> bool:

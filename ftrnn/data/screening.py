@@ -13,12 +13,12 @@ from ftrnn.data.stamps import stamps_of
 from ftrnn.errors import DataWarning, InputError
 
 # A wild value lies this many ranges of the rest beyond it. A heavy tail has values all along the way.
-_WILD = 5.0
-_FEWEST_CELLS = 8  # to tell a column's range from
+_WILD = 8.0
 _FEW_VALUES = 10  # distinct ones, whose range says little
 # Rain and doses are mostly zero, and a short log may hold one storm.
-_INTERMITTENT = 10.0
-_FROZEN_OUTPUT, _FROZEN_INPUT = 20, 50  # rows
+_INTERMITTENT = 3.0
+# A frozen stretch matters from so many rows, and this share of the log.
+_FROZEN_OUTPUT, _FROZEN_INPUT, _FROZEN_SHARE = 20, 50, 0.02
 _CLOCK_NAME = re.compile(r"^t$|time|date|stamp")
 
 
@@ -27,25 +27,26 @@ def wild_cells(column: np.ndarray) -> np.ndarray:
     known = np.flatnonzero(~np.isnan(column))
     values, wild = column[known], np.zeros(len(column), bool)
     levels, counts = np.unique(values, return_counts=True)
-    if len(levels) < 3 or len(values) < _FEWEST_CELLS:
+    if len(levels) < 3:
         return wild
     usual = levels[counts.argmax()] if 2 * counts.max() > len(values) else np.nan
     # Distinct values, so that a code counts once however often it comes. Their densest half is the start.
     half = max(len(levels) // 2, 1)
     first = int((levels[half:] - levels[:-half]).argmin())
-    low, high = _grown(levels, levels[first], levels[first + half], usual)
+    gap = _WILD * (_INTERMITTENT**2 if len(values) < _FEW_VALUES else 1)
+    low, high = _grown(levels, levels[first], levels[first + half], usual, gap)
     if (far := (values < low) | (values > high)).any():
         real = values[_like_a_signal(values, far, low, high)]
-        low, high = _grown(levels, real.min(initial=low), real.max(initial=high), usual)
+        low, high = _grown(levels, real.min(initial=low), real.max(initial=high), usual, gap)
         wild[known] = (values < low) | (values > high)
     return wild
 
 
-def _grown(levels: np.ndarray, low: float, high: float, usual: float) -> tuple[float, float]:
+def _grown(levels: np.ndarray, low: float, high: float, usual: float, gap: float) -> tuple[float, float]:
     while True:
         few = np.diff(np.searchsorted(levels, [low, high]))[0] < _FEW_VALUES
-        reach = _WILD * max(high - low, *((abs(low), abs(high)) if few else (0,)))
-        below, above = (reach * (_INTERMITTENT if few and end == usual else 1) for end in (high, low))
+        reach = gap * max(high - low, *((abs(low), abs(high)) if few else (0,)))
+        below, above = (reach * _INTERMITTENT ** ((1 + few) * (end == usual)) for end in (high, low))
         inside = levels[np.searchsorted(levels, low - below) : np.searchsorted(levels, high + above, "right")]
         if (inside[0], inside[-1]) == (low, high):
             return low, high
@@ -54,11 +55,13 @@ def _grown(levels: np.ndarray, low: float, high: float, usual: float) -> tuple[f
 
 def _like_a_signal(values: np.ndarray, far: np.ndarray, low: float, high: float) -> np.ndarray:
     """Another operating point lasts, and has noise of its own. A machine that is off reads about zero."""
-    run = np.cumsum(np.diff(far, prepend=False))
-    length, moves = np.bincount(run)[run], np.bincount(run, np.diff(values, prepend=values[0]) != 0)[run]
-    size = max(abs(low), abs(high))
+    run, size = np.cumsum(np.diff(far, prepend=False)), max(abs(low), abs(high))
+    length = np.bincount(run)[run]
     off = (np.abs(values) <= size) & (length > 1) & (values * (low + high) > -0.1 * size**2)
-    return far & (off | ((length > 2) & (moves - 1 > length / 2) & (np.abs(values) < 1e6 * size)))
+    # A code never moves, and a spike jumps as far as it is from the rest.
+    move, distance = np.abs(np.diff(values, prepend=np.nan)), np.maximum(low - values, values - high)
+    drifts = (move > 0) & (move < distance / 2) & (length > 2)
+    return far & (off | drifts)
 
 
 def without_wild(column: np.ndarray, name: str, rows: pd.Index, source: str) -> np.ndarray:
@@ -77,6 +80,13 @@ def without_wild(column: np.ndarray, name: str, rows: pd.Index, source: str) -> 
     return np.where(wild, np.nan, column)
 
 
+def is_dead(least: np.ndarray, most: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Flag the columns that hold one value only, and a wild one beside siblings' from `low` to `high`."""
+    reach = _WILD * (high - low)
+    far = (least > high + reach) | (most < low - reach)
+    return (least == most) & far & (high > low) & (np.abs(least) > np.maximum(np.abs(low), np.abs(high)))
+
+
 def warn_if_stuck(column: np.ndarray, name: str, is_output: bool, rows: pd.Index, source: str) -> None:
     """Of an output that is held between measurements, and of a column's longest frozen stretch."""
     known = np.flatnonzero(~np.isnan(column))
@@ -93,7 +103,7 @@ def warn_if_stuck(column: np.ndarray, name: str, is_output: bool, rows: pd.Index
             f"keeps each value for about {np.median(lengths):.0f} rows. If those are copies of one "
             f'measurement, give --changes-only "{name}".'
         )
-    elif lengths[at] >= _frozen_from(values, level, others, is_output):
+    elif lengths[at] >= max(_FROZEN_SHARE * len(values), _frozen_from(values, level, others, is_output)):
         first, last = rows[known[[starts[at], starts[at] + lengths[at] - 1]]]
         problem = (
             f"is frozen at {level:.10g} for {lengths[at]:,} rows, from row {first} to row {last}. If the "
@@ -106,11 +116,12 @@ def warn_if_stuck(column: np.ndarray, name: str, is_output: bool, rows: pd.Index
 
 def _frozen_from(values: np.ndarray, level: float, others: np.ndarray, is_output: bool) -> float:
     usual = np.quantile(others, 0.9) if len(others) else 1
-    if is_output:
-        return max(_FROZEN_OUTPUT, 10 * usual)
+    at_a_limit, rest = level in (values.min(), values.max()), values[values != level]
+    if is_output:  # one that glides into a limit is saturated, which is how the system behaves
+        saturated = at_a_limit and len(rest) and np.abs(rest - level).min() < 0.02 * np.ptp(values)
+        return np.inf if saturated else max(_FROZEN_OUTPUT, 10 * usual)
     # An input may rest at zero or at a limit. Elsewhere, one that otherwise always moves is stuck.
-    rests = level in (0, values.min(), values.max()) or usual > 1
-    return np.inf if rests else max(_FROZEN_INPUT, 5 * others.max(initial=1))
+    return np.inf if at_a_limit or level == 0 or usual > 1 else max(_FROZEN_INPUT, 5 * others.max(initial=1))
 
 
 def warn_if_backwards(unread: pd.DataFrame, source: str) -> None:

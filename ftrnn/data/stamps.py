@@ -26,7 +26,7 @@ _REFUSED = {
     ),
     r"[ T]24:00": "has the hour 24. Write it as 00:00 of the next day.",
     r"^[0-9]+ ?d ": 'counts days beside a clock. Write it as "3 days 04:00:00", or as one number.',
-    r"^[0-9]+:[0-9.]+$": (
+    r"^[0-9]{1,2}:[0-9.]+$": (
         "could be hours and minutes, or minutes and seconds. Give its --time-format, such as %H:%M or "
         "%M:%S.%f; or, with a column of dates, --time-column DATE,TIME."
     ),
@@ -46,7 +46,7 @@ def stamps_of(table: pd.DataFrame, time: str, source: str, options: ReadOptions)
         day, *texts = (_text_of(part) for part in (column, *clock))
         day = day.str.replace(r"[ T]00:00(?::00)?$", "", regex=True)  # spreadsheets add midnight to a date
         column = day.str.cat(texts, " ").mask(is_missing(day) | is_missing(texts[0]), "").rename(time)
-    if options.time_format or not _holds_numbers(column):
+    if options.time_format or not holds_numbers(column):
         return dates_of(column, source, options.day_first, options.time_format, options.missing)
     [values] = numbers_of([column], source, options.decimal, options.missing)
     numbers = pd.Series(values, column.index, name=column.name)
@@ -56,9 +56,8 @@ def stamps_of(table: pd.DataFrame, time: str, source: str, options: ReadOptions)
     seconds = numbers * TIME_UNITS[options.time_unit]
     refuse_cells(column, seconds.abs() > 9e9, source, f"is too large for --time-unit {options.time_unit}.")
     coarse = TIME_UNITS[options.time_unit] > 60 and seconds.diff().abs().median() >= 5
-    return pd.to_timedelta(
-        seconds.round() if coarse else numbers, "s" if coarse else options.time_unit.replace("d", "D")
-    )
+    unit = options.time_unit.replace("d", "D")
+    return pd.to_timedelta(seconds.round(), "s") if coarse else pd.to_timedelta(numbers, unit)
 
 
 def dates_of(
@@ -110,7 +109,7 @@ def _is_typed(column: pd.Series) -> bool:
     return any(isinstance(cell, date | time | timedelta) for cell in column.head(1000).dropna())
 
 
-def _holds_numbers(column: pd.Series) -> bool:
+def holds_numbers(column: pd.Series) -> bool:
     """The first cells decide."""
     text = text_cells(column.head(1000))
     return not _is_typed(column) and bool(2 * is_numeral(text).sum() >= (~is_missing(text)).sum())

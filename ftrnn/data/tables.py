@@ -14,7 +14,7 @@ from ftrnn.data.header import Wanted
 from ftrnn.data.numerals import TEXT, numbers_of
 from ftrnn.data.options import ReadOptions
 from ftrnn.data.screening import warn_if_backwards
-from ftrnn.data.stamps import stamps_of
+from ftrnn.data.stamps import holds_numbers, stamps_of
 from ftrnn.data.tags import widened
 from ftrnn.data.timing import LONGEST_BRIDGE
 from ftrnn.errors import DataWarning, InputError
@@ -62,9 +62,8 @@ def read_table(
     needed, spare = [*text, *numbers], [*optional_text, *optional]
     if options.tag_column is not None:
         needed, spare = [*text, options.tag_column, str(options.value_column)], [*optional_text]
-    body = file_body(
-        Path(path), Wanted(source, time, needed, spare, options, bool(values) or time is not None)
-    )
+    has_values = bool(values) or time is not None
+    body = file_body(Path(path), Wanted(source, time, needed, spare, options, has_values))
     table, texts = body.table, [name for name in texts if name in body.table]
     if not len(table):
         raise InputError(f"{source} has a header but no rows.")
@@ -72,21 +71,16 @@ def read_table(
         warn_if_backwards(body.unread, source)
         table = _without_spacing(table, np.array(body.empty_lines, int), source, keep_outages=not texts)
     table = table.assign(**{name: table[name].astype(TEXT).fillna("").astype(str) for name in texts})
+    point = body.separator != ";"
     if options.tag_column is not None:
-        table = widened(table, numbers, optional, texts, time, source, options, body.separator != ";")
+        table = widened(table, numbers, optional, texts, time, source, options, point)
     else:
-        names = [name for name in values if name in table]
-        found = numbers_of(
-            [table[x] for x in names],
-            source,
-            options.decimal,
-            options.missing,
-            point_is_usual=body.separator != ";",
-        )
-        parsed = dict(zip(names, found, strict=True))
-        if time is not None and time not in parsed:
-            parsed[time] = stamps_of(table, time, source, options)
-        table = table.assign(**parsed)
+        counts = time in table and not options.time_format and holds_numbers(table[time])
+        columns = [table[name] for name in table if name in values or (counts and name == time)]
+        found = numbers_of(columns, source, options.decimal, options.missing, point_is_usual=point)
+        table = table.assign(**{column.name: x for column, x in zip(columns, found, strict=True)})
+        if time is not None:
+            table[time] = stamps_of(table, time, source, options)
     order = dict.fromkeys([time, *text, *numbers, *optional_text, *optional])
     result = table[[name for name in order if name in table]].reset_index(drop=True)
     result.attrs["source"] = source

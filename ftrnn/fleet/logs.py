@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from ftrnn.data.columns import find_columns, listed
 from ftrnn.data.episodes import Episode, episodes_of, wide, with_period
 from ftrnn.data.layout import Layout
 from ftrnn.data.record import Record
+from ftrnn.data.screening import is_dead
 from ftrnn.data.systems import part_of, rows_by_name, tidy_names
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet.kinds import Kind
@@ -84,11 +86,9 @@ def for_each_system(
 def labelled_episodes(tables: list[pd.DataFrame], layout: Layout, kind: Kind, name: str) -> list[Episode]:
     """One system's, with something to learn from."""
     episodes = [episode for table in tables for episode in episodes_of(table, layout, name)]
-    record = Record.of([episodes])
-    for columns, values in ((layout.inputs, record.inputs), (layout.outputs, record.outputs)):
-        largest = np.fmax(np.fmax.reduce(values), -np.fmin.reduce(values))
-        if (largest > MAX_VALUE).any():
-            raise InputError(f'column "{columns[np.nanargmax(largest)]}" has values beyond {MAX_VALUE:g}.')
+    record, columns = Record.of([episodes]), [*layout.inputs, *layout.outputs]
+    if (beyond := (np.abs(extent_of(record)) > MAX_VALUE).any(0)).any():
+        raise InputError(f'column "{columns[beyond.argmax()]}" has values beyond {MAX_VALUE:g}.')
     if not kind.usable_labels(record).any():
         raise InputError(f"{name} has no {kind.label_word}.")
     return episodes
@@ -103,7 +103,38 @@ def fleet_record(
     )
     layout = with_period(layout, table, name)
     found = for_each_system(systems, lambda name, x: labelled_episodes(x, layout, kind, name), skip_unusable)
+    extents = {name: extent_of(Record.of([episodes])) for name, episodes in found.items()}
+    usual = span_of_moving(list(extents.values()))
+    found = {
+        name: found[name]
+        for name in for_each_system(extents, partial(check_alive, layout, usual), skip_unusable)
+    }
     return Record.of(list(found.values())), list(found), layout
+
+
+def extent_of(record: Record) -> np.ndarray:
+    """(2, columns): the least and the greatest value of the inputs, then of the outputs."""
+    sides = record.inputs, record.outputs
+    return np.array([np.concatenate([end.reduce(x) for x in sides]) for end in (np.fmin, np.fmax)])
+
+
+def span_of_moving(extents: Sequence[np.ndarray]) -> np.ndarray:
+    """The extent of each column over the systems in which it moves; NaN if it does in none."""
+    least, most = np.swapaxes(extents, 0, 1)
+    return np.array(
+        [end.reduce(np.where(most > least, x, np.nan)) for end, x in ((np.fmin, least), (np.fmax, most))]
+    )
+
+
+def check_alive(layout: Layout, usual: np.ndarray, name: str, extent: np.ndarray) -> None:
+    """A column of nothing but a code for a gap has no rest to stand out from, except in the other systems."""
+    if not layout.keep_wild and (dead := is_dead(*extent, *usual)).any():
+        at = int(dead.argmax())
+        column, (low, high) = (*layout.inputs, *layout.outputs)[at], usual[:, at]
+        raise InputError(
+            f'column "{column}" of {name} holds only {extent[0, at]:.10g}, far outside the other '
+            f"systems' {low:.5g} to {high:.5g}. If that is its value, give --keep-wild."
+        )
 
 
 def _tables(log: Log, layout: Layout, name: str) -> list[pd.DataFrame]:

@@ -19,7 +19,16 @@ from ftrnn.fleet.dataset import Dataset
 from ftrnn.fleet.fit import pipeline
 from ftrnn.fleet.fit.checkpoints import Checkpoints
 from ftrnn.fleet.fit.trainer import Trainer
-from ftrnn.fleet.logs import Logs, fleet_record, for_each_system, labelled_episodes, warn_if_mixed
+from ftrnn.fleet.logs import (
+    Logs,
+    check_alive,
+    extent_of,
+    fleet_record,
+    for_each_system,
+    labelled_episodes,
+    span_of_moving,
+    warn_if_mixed,
+)
 from ftrnn.fleet.use import reports, scores
 from ftrnn.fleet.use.export import export
 from ftrnn.fleet.use.predict import predict
@@ -111,8 +120,11 @@ class FleetModel(FleetEstimator):
         budget, workers, model = Budget(max_seconds, progress), Workers(jobs, scheduler), self._fitted
 
         def record(name: str, tables: list[pd.DataFrame]) -> Record:
-            return Record.of([labelled_episodes(tables, model.layout, model.kind, name)])
+            found = Record.of([labelled_episodes(tables, model.layout, model.kind, name)])
+            check_alive(model.layout, usual, name, extent_of(found))
+            return found
 
+        usual = span_of_moving(model.extents())
         systems = {model.spelling(name): tables for name, tables in self._reader.systems(logs).items()}
         records = for_each_system(systems, record, skip_unusable)
         self._holding(

@@ -81,6 +81,11 @@ class Model:
     def _tidied(self) -> dict[str, str]:
         return {tidy_name(name): name for name in self.systems}
 
+    def extents(self) -> list[np.ndarray]:
+        """(2, columns) for each system: its inputs' ranges, then about that of the fleet's outputs."""
+        outputs = self.step.scalings.outputs.undo(np.array([[-2.0], [2.0]]))
+        return [np.hstack([facts.ranges, outputs]) for facts in self.systems.values()]
+
     def own_of(self, *names: str) -> np.ndarray:
         """(members, names, Q)."""
         return self.step.weights.own_of(np.array([self._positions[name] for name in names]))
