@@ -10,7 +10,7 @@ from benchmarks.harness import RESULTS, Row, isolated, timed
 from benchmarks.oom.harness import Bible, run
 from benchmarks.oom.slides import LEARNERS
 from ftrnn.cli import main
-from ftrnn.oom import SequenceModel
+from ftrnn.oom import FrequentWords, SequenceLearner, SequenceModel, Stabiliser
 from ftrnn.oom.learn.ngram import best_ngram
 from ftrnn.oom.stages import Corpus
 
@@ -35,10 +35,30 @@ def default_command(folder: Path) -> Row:
 
         def fit() -> None:
             with suppress(SystemExit):
-                main(["oom", "fit", str(text), "-o", str(model), "--plot", str(RESULTS / "oom-fit.png")])
+                main(
+                    [
+                        "oom",
+                        "fit",
+                        str(text),
+                        "--format",
+                        "text",
+                        "-o",
+                        str(model),
+                        "--plot",
+                        str(RESULTS / "oom-fit.png"),
+                    ]
+                )
 
         _, seconds = timed(fit)
         return _row("ftrnn oom fit", SequenceModel.load(model), seconds, bible)
+
+
+def largest(folder: Path) -> Row:
+    bible = Bible.read(folder)
+    learner = SequenceLearner(
+        method="spectral", words=FrequentWords(8192), dimension=1400, stabiliser=Stabiliser(1e-3, 0.02)
+    )
+    return _row("spectral, 8,192 words, dimension given", *timed(learner.fit, bible.training), bible)
 
 
 def ngram(folder: Path) -> Row:
@@ -59,6 +79,7 @@ def experiment(folder: Path) -> Iterator[Row]:
     yield isolated(one_fit, folder, "weighted", 260)
     yield isolated(tuned_stabiliser, folder)
     yield isolated(default_command, folder)
+    yield isolated(largest, folder)
     yield isolated(ngram, folder)
 
 

@@ -33,7 +33,19 @@ def distributions(name: str, values: object, shape: tuple[int, ...]) -> np.ndarr
 def pfa_system(
     start: np.ndarray, stop: np.ndarray, moves: np.ndarray, symbols: Sequence[Symbol] | None = None
 ) -> SequentialSystem:
-    """The language of an automaton that in state i stops, or emits z and goes to j with `moves[i, z, j]`."""
+    """The language of a probabilistic automaton, as a system.
+
+    Parameters
+    ----------
+    start : ndarray (states,)
+        The distribution of the first state.
+    stop : ndarray (states,)
+        The probability that the string ends in each state.
+    moves : ndarray (states, symbols, states)
+        `moves[i, z, j]` is the probability in state i of emitting z and going to j.
+    symbols : sequence, optional
+        Their names. The default is 0, 1, and so on.
+    """
     start, stop, moves = (
         frozen_array("start", start),
         frozen_array("stop", stop),
@@ -53,14 +65,30 @@ def pfa_system(
 
 @dataclass(frozen=True, eq=False)
 class Pomdp:
-    """The dynamics of a POMDP: an action moves the state, and the new state is then observed."""
+    """The dynamics of a POMDP: an action moves the state, and the new state is then observed.
+
+    Parameters
+    ----------
+    states : tuple
+        Their names.
+    actions : tuple
+        Their names.
+    observations : tuple
+        Their names.
+    start : ndarray (states,)
+        The distribution of the first state.
+    transitions : ndarray (actions, states, states)
+        `[a, i]` is the distribution of the state after action a in state i.
+    emissions : ndarray (actions, states, observations)
+        `[a, j]` is the distribution of the observation when action a has led to state j.
+    """
 
     states: tuple[Symbol, ...]
     actions: tuple[Symbol, ...]
     observations: tuple[Symbol, ...]
-    start: np.ndarray  # (states,)
-    transitions: np.ndarray  # (actions, from, to)
-    emissions: np.ndarray  # (actions, to, observations)
+    start: np.ndarray
+    transitions: np.ndarray
+    emissions: np.ndarray
 
     def __post_init__(self) -> None:
         s, a, o = len(self.states), len(self.actions), len(self.observations)

@@ -6,14 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
+from ftrnn.budget import Budget, Progress
 from ftrnn.errors import DataWarning, InputError
-from ftrnn.oom.data.corpus import MOST_HELD_OUT
+from ftrnn.oom.data.corpus import MOST_HELD_OUT, Corpus
 from ftrnn.oom.learn.ngram import best_ngram
 from ftrnn.oom.learner import SequenceLearner
 from ftrnn.oom.limits import TooLargeError
-from ftrnn.oom.search.candidates import Progress
 from ftrnn.oom.search.settings import METHODS, Method, corpus_for
 
 _LEAST_TESTED = 20
@@ -21,6 +19,8 @@ _LEAST_TESTED = 20
 
 @dataclass(frozen=True)
 class ComparedModel:
+    """One row of `compare`."""
+
     name: str
     size: str
     test_bits: float
@@ -36,11 +36,33 @@ def compare(
 ) -> list[ComparedModel]:
     """Set a test part aside, fit the n-gram and each method on the rest, and rank them by test loss.
 
-    Each makes its own choices on the rest alone. The method `None` is the default fit. The learner's other
-    settings apply to every method, and its `max_seconds` is shared among them.
+    Each makes its own choices on the rest alone. Ctrl-C ends the comparison with the rows that it has.
+
+    Parameters
+    ----------
+    data : sequence, list of sequences, or SymbolFiles
+        15% of it, or at most 65,536 symbols, is the test part.
+    learner : SequenceLearner, optional
+        Its settings apply to every method, and its `max_seconds` is shared among them.
+    methods : sequence, optional
+        The methods to try, where None is the default fit. By default, all that suit the learner.
+    progress : callable, optional
+        Called before each method with the share that is done and the method's name.
+
+    Returns
+    -------
+    list
+        Records of `name`, `size`, `test_bits`, `setback_rate` and `seconds`, the best first.
+
+    Examples
+    --------
+    >>> from ftrnn.oom import SequenceLearner, compare
+    >>> ranking = compare("aabac" * 200, SequenceLearner(dimension=1), ["weighted"])
+    >>> [row.name for row in ranking]
+    ['Kneser-Ney n-gram', 'weighted']
     """
     learner = learner or SequenceLearner()
-    deadline = time.monotonic() + (learner.max_seconds or np.inf)
+    budget = Budget(learner.max_seconds, progress)
     corpus = corpus_for(learner, data)
     training, test = corpus.split(learner.seed, most=2 * MOST_HELD_OUT)
     if test.size < _LEAST_TESTED:
@@ -52,28 +74,31 @@ def compare(
     learners = [replace(learner, method=method) for method in methods]
     began = time.monotonic()
     order, bits = best_ngram(training, test, learner.seed)
-    contenders = [ComparedModel("Kneser-Ney n-gram", f"order {order}", bits, None, time.monotonic() - began)]
+    ranking = [ComparedModel("Kneser-Ney n-gram", f"order {order}", bits, None, time.monotonic() - began)]
     for number, each in enumerate(learners):
-        name, began = each.method or "default", time.monotonic()
-        if progress:
-            progress(number / len(learners), name)
-        if began >= deadline:
+        name, left = each.method or "default", budget.remaining
+        budget.report(number / len(learners), name)
+        if not budget.allows():
             warnings.warn(f"the comparison was cut short before {name}.", DataWarning, stacklevel=2)
             break
-        share = None if learner.max_seconds is None else (deadline - began) / (len(learners) - number)
         try:
-            model = replace(each, max_seconds=share).fit(training)
+            with budget.interruptible():
+                share = left and left / (len(learners) - number)
+                ranking.append(_tested(name, replace(each, max_seconds=share), training, test, budget))
         except TooLargeError as error:
             warnings.warn(f"{name} is left out: {error}", DataWarning, stacklevel=2)
-            continue
-        score = model.score(test)
-        size = f"dimension {model.dimension}" + (
-            ", cut short" if model.report and model.report.cut_short else ""
-        )
-        contenders.append(
-            ComparedModel(name, size, score.bits_per_symbol, score.setback_rate, time.monotonic() - began)
-        )
-    return sorted(contenders, key=lambda contender: contender.test_bits)
+    return sorted(ranking, key=lambda row: row.test_bits)
+
+
+def _tested(
+    name: str, learner: SequenceLearner, training: Corpus, test: Corpus, budget: Budget
+) -> ComparedModel:
+    began = time.monotonic()
+    model = learner.fit(training)
+    assert model.report is not None
+    budget.interrupted = model.report.interrupted
+    score, size = model.score(test), f"dimension {model.dimension}" + ", cut short" * model.report.cut_short
+    return ComparedModel(name, size, score.bits_per_symbol, score.setback_rate, time.monotonic() - began)
 
 
 def _applicable(learner: SequenceLearner) -> Iterator[Method]:

@@ -1,8 +1,4 @@
-"""A sequential system's word function and log-likelihood as PyTensor graphs, to differentiate.
-
-The arguments are variables or arrays: `sigma` (d,), `tau` (letters, d, d), `omega` (d,), and `codes`,
-the word as `SequentialSystem.encode` gives it. No stabiliser is applied.
-"""
+"""Sequential systems and their learners as PyTensor graphs, to differentiate. No stabiliser is applied."""
 
 from typing import Any
 
@@ -10,17 +6,61 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-__all__ = ["log_likelihood", "word_function"]
+from ftrnn.oom.learn.expressions import (
+    HankelBlocks,
+    SystemGraph,
+    spectral,
+    weighted_least_squares,
+    weighted_total_least_squares,
+)
+from ftrnn.oom.learn.likelihood import as_process, cross_entropy, recurrence
+
+__all__ = [
+    "HankelBlocks",
+    "SystemGraph",
+    "as_process",
+    "cross_entropy",
+    "log_likelihood",
+    "recurrence",
+    "spectral",
+    "weighted_least_squares",
+    "weighted_total_least_squares",
+    "word_function",
+]
 
 
 def word_function(sigma: Any, tau: Any, omega: Any, codes: Any) -> TensorVariable:
-    """f(word) = sigma tau_xk ... tau_x1 omega."""
+    """f(word) = sigma tau_xk ... tau_x1 omega.
+
+    Parameters
+    ----------
+    sigma : (d,)
+        Evaluates a state. This and the other arguments are arrays or variables.
+    tau : (letters, d, d)
+        One operator for each letter.
+    omega : (d,)
+        The first state.
+    codes : (length,)
+        The word, as `SequentialSystem.encode` gives it.
+    """
     last, _ = _run(tau, omega, codes, rescale=False)
     return pt.dot(sigma, last)
 
 
 def log_likelihood(sigma: Any, tau: Any, omega: Any, codes: Any) -> TensorVariable:
-    """The natural logarithm of f(word), for words far too long for f itself to be a float."""
+    """The natural logarithm of f(word), for words far too long for f itself to be a float.
+
+    Parameters
+    ----------
+    sigma : (d,)
+        Evaluates a state. This and the other arguments are arrays or variables.
+    tau : (letters, d, d)
+        One operator for each letter.
+    omega : (d,)
+        The first state.
+    codes : (length,)
+        The word, as `SequentialSystem.encode` gives it.
+    """
     last, scales = _run(tau, omega, codes, rescale=True)
     return pt.log(scales).sum() + pt.log(pt.dot(sigma, last))
 

@@ -1,7 +1,7 @@
 """Hidden Markov models, the special case of an OOM whose states are probabilities."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -13,11 +13,10 @@ from ftrnn.errors import InputError
 from ftrnn.oom.alphabet import Alphabet, Symbol
 from ftrnn.oom.automata import distributions
 from ftrnn.oom.data.corpus import Corpus
+from ftrnn.oom.drawing import Seed
 from ftrnn.oom.jit import kernel
-from ftrnn.oom.learn.em import Automaton
-from ftrnn.oom.learn.expectation import Expectation
-from ftrnn.oom.limits import MAX_SAMPLE, require_operator_room, require_room
-from ftrnn.oom.model import Seed
+from ftrnn.oom.learn.baum_welch import HmmParameters, baum_welch_steps
+from ftrnn.oom.limits import MAX_SAMPLE, require_room
 from ftrnn.oom.system import SequentialSystem
 
 
@@ -30,11 +29,30 @@ class StatePath:
 
 @dataclass(frozen=True, eq=False)
 class HiddenMarkovModel:
-    """Each step emits a symbol from the current state, and then moves. Symbols default to 0, 1, ..."""
+    """Each step emits a symbol from the current state, and then moves.
 
-    start: np.ndarray  # (states,)
-    transitions: np.ndarray  # (from, to)
-    emissions: np.ndarray  # (states, symbols)
+    Parameters
+    ----------
+    start : ndarray (states,)
+        The distribution of the first state.
+    transitions : ndarray (states, states)
+        Row i is the distribution of the state after i.
+    emissions : ndarray (states, symbols)
+        Row i is the distribution of the symbol in state i.
+    symbols : tuple, optional
+        Their names. The default is 0, 1, and so on.
+
+    Examples
+    --------
+    >>> from ftrnn.oom import HiddenMarkovModel
+    >>> hmm = HiddenMarkovModel([1, 0], [[0.9, 0.1], [0.2, 0.8]], [[0.9, 0.1], [0.1, 0.9]], "ab")
+    >>> hmm.viterbi("aabbb").states.tolist()
+    [0, 0, 1, 1, 1]
+    """
+
+    start: np.ndarray
+    transitions: np.ndarray
+    emissions: np.ndarray
     symbols: tuple[Symbol, ...] = ()
 
     def __post_init__(self) -> None:
@@ -48,7 +66,19 @@ class HiddenMarkovModel:
     def random(
         cls, states: int, symbols: Iterable[Symbol], seed: Seed = None, concentration: float = 1.0
     ) -> "HiddenMarkovModel":
-        """Every row is drawn from a Dirichlet distribution; a low concentration gives sharp ones."""
+        """A model whose rows are drawn from a Dirichlet distribution.
+
+        Parameters
+        ----------
+        states : int
+            How many hidden states.
+        symbols : iterable
+            The alphabet.
+        seed : int or numpy.random.Generator, optional
+            The source of randomness.
+        concentration : float
+            Of the Dirichlet distribution. A low one gives sharp rows.
+        """
         rng, symbols = np.random.default_rng(seed), tuple(symbols)
         check_count("states", states, 1, 2**12)
         drawn = HmmParameters.random(states, len(symbols), rng, concentration)
@@ -60,16 +90,34 @@ class HiddenMarkovModel:
         return SequentialSystem(self.symbols, np.ones(len(self.start)), tau, self.start)
 
     def log_likelihood(self, sequence: Iterable[Symbol]) -> float:
-        """Natural, and minus infinity for an impossible sequence."""
+        """The natural logarithm of a sequence's probability; minus infinity if it is impossible.
+
+        Parameters
+        ----------
+        sequence : iterable
+            The symbols that were seen.
+        """
         with np.errstate(divide="ignore"):
             return float(np.log(_forward(self.start, self.transitions, self._evidence(sequence))[1]).sum())
 
     def filter(self, sequence: Iterable[Symbol]) -> np.ndarray:
-        """Row t is the distribution of the state at t, given the symbols up to t."""
+        """Row t is the distribution of the state at t, given the symbols up to t.
+
+        Parameters
+        ----------
+        sequence : iterable
+            The symbols that were seen.
+        """
         return self._filtered(self._evidence(sequence))
 
     def smooth(self, sequence: Iterable[Symbol]) -> np.ndarray:
-        """Row t is the distribution of the state at t, given all the symbols."""
+        """Row t is the distribution of the state at t, given all the symbols.
+
+        Parameters
+        ----------
+        sequence : iterable
+            The symbols that were seen.
+        """
         evidence = self._evidence(sequence)
         filtered, reverse = self._filtered(evidence), self.transitions.T.copy()
         # The backward pass is the forward pass of the reversed chain, and counts step t's symbol again.
@@ -78,14 +126,28 @@ class HiddenMarkovModel:
         return joint / joint.sum(axis=1, keepdims=True)
 
     def predict(self, sequence: Iterable[Symbol], steps: int = 1) -> np.ndarray:
-        """The state's distribution `steps` after the last symbol. Times `emissions`, that of its symbol."""
+        """The state's distribution `steps` after the last symbol. Times `emissions`, that of its symbol.
+
+        Parameters
+        ----------
+        sequence : iterable
+            The symbols that were seen.
+        steps : int
+            How far ahead.
+        """
         check_count("steps", steps, 1, 2**62)
         filtered = self.filter(sequence)
         following = filtered[-1] @ self.transitions if len(filtered) else self.start
         return following @ np.linalg.matrix_power(self.transitions, steps - 1)
 
     def viterbi(self, sequence: Iterable[Symbol]) -> StatePath:
-        """The most probable states."""
+        """The most probable `states`, with the `symbols` and their joint `log_probability`.
+
+        Parameters
+        ----------
+        sequence : iterable
+            The symbols that were seen.
+        """
         symbols = list(sequence)
         evidence = self._evidence(symbols)
         self._filtered(evidence)
@@ -96,6 +158,15 @@ class HiddenMarkovModel:
         return StatePath(states, symbols, best)
 
     def sample(self, length: int, seed: Seed = None) -> StatePath:
+        """Draw `states` and their `symbols`, with their joint `log_probability`.
+
+        Parameters
+        ----------
+        length : int
+            How many steps.
+        seed : int or numpy.random.Generator, optional
+            The source of randomness.
+        """
         check_count("length", length, 0, MAX_SAMPLE)
         moves = np.vstack([self.transitions, self.start])
         draws = np.random.default_rng(seed).random((length, 2))
@@ -106,9 +177,16 @@ class HiddenMarkovModel:
         )
 
     def baum_welch(self, data: Any, iterations: int = 100, tolerance: float = 1e-7) -> "HiddenMarkovModel":
-        """The model that EM reaches from this one, on one sequence or several.
+        """The model that EM reaches from this one.
 
-        It stops early when an iteration gains less than `tolerance` nats per symbol.
+        Parameters
+        ----------
+        data : sequence or list of sequences
+            The training data.
+        iterations : int
+            The most that are run.
+        tolerance : float
+            It stops when an iteration gains less than this, in nats per symbol.
         """
         corpus = Corpus.of(data, "runs", self.symbols)
         check_count("iterations", iterations, 1, 2**62)
@@ -116,7 +194,7 @@ class HiddenMarkovModel:
         return HiddenMarkovModel(last.start, last.transitions, last.emissions, self.symbols)
 
     @property
-    def _parameters(self) -> "HmmParameters":
+    def _parameters(self) -> HmmParameters:
         return HmmParameters(self.start, self.transitions, self.emissions, self.start)
 
     def _evidence(self, sequence: Iterable[Symbol]) -> np.ndarray:
@@ -129,53 +207,6 @@ class HiddenMarkovModel:
         if not scales.all():
             raise InputError(f"the model rules out the symbol at position {np.argmin(scales) + 1:,}.")
         return filtered
-
-
-@dataclass(frozen=True, eq=False)
-class HmmParameters:
-    """An HMM over a corpus's letters, as Baum-Welch sees it."""
-
-    start: np.ndarray
-    transitions: np.ndarray
-    emissions: np.ndarray
-    occupancy: np.ndarray
-
-    @classmethod
-    def random(
-        cls, states: int, letters: int, rng: np.random.Generator, concentration: float = 1.0
-    ) -> "HmmParameters":
-        rows = rng.dirichlet(np.full(states, concentration), states + 1)
-        return cls(rows[0], rows[1:], rng.dirichlet(np.full(letters, concentration), states), rows[0])
-
-    def automaton(self) -> Automaton:
-        require_operator_room(self.emissions.shape[1], len(self.start))
-        return Automaton(self.start, self.emissions.T[:, :, None] * self.transitions, self.occupancy)
-
-
-def baum_welch_steps(hmm: HmmParameters, corpus: Corpus, tolerance: float = 1e-7) -> Iterator[HmmParameters]:
-    """The parameters after each iteration, until the likelihood stalls."""
-    expect, previous = Expectation(corpus), -np.inf
-    while True:
-        expected = expect(hmm.start, hmm.automaton().moves)
-        if not np.isfinite(expected.log_likelihood):
-            raise InputError("Baum-Welch cannot start from a model that rules out the data.")
-        confirmed = expected.moves.sum(axis=0) - expected.lasts[:, None] * hmm.transitions
-        hmm = HmmParameters(
-            expected.firsts / expected.firsts.sum(),
-            _rows(confirmed, hmm.transitions),
-            _rows(expected.moves.sum(axis=2).T, hmm.emissions),
-            expected.moves.sum(axis=(0, 2)) / corpus.size,
-        )
-        yield hmm
-        if expected.log_likelihood - previous < tolerance * corpus.size:
-            return
-        previous = expected.log_likelihood
-
-
-def _rows(counts: np.ndarray, unvisited: np.ndarray) -> np.ndarray:
-    counts = np.maximum(counts, 0)
-    totals = counts.sum(axis=1, keepdims=True)
-    return np.divide(counts, totals, out=np.array(unvisited), where=totals > 1e-12)
 
 
 @kernel

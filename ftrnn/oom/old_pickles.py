@@ -18,7 +18,7 @@ _MOVED = {
 # In a module that has stayed: each class's old name, and its module and name now.
 _RENAMED = {
     ("comparison", "Contender"): ("comparison", "ComparedModel"),
-    ("report", "Layout"): ("report", "FileLayout"),
+    ("report", "Layout"): ("data.symbol_files", "FileLayout"),
     ("stream", "Stream"): ("stream", "SymbolStream"),
 }
 

@@ -13,7 +13,13 @@ __all__ = ["plot_fit"]
 
 
 def plot_fit(model: SequenceModel) -> Figure:
-    """The spectrum of the Hankel matrix and the validation curves, as far as the fit had them."""
+    """The spectrum of the Hankel matrix and the validation curves, as far as the fit had them.
+
+    Parameters
+    ----------
+    model : SequenceModel
+        From `SequenceLearner.fit`, whose report holds the figures.
+    """
     report = model.report
     if report is None or not (report.singular_values or report.trials):
         raise InputError("there is nothing to plot: this model has no spectrum and no held-out trials.")

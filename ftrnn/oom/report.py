@@ -1,12 +1,8 @@
-"""What a fit tried and chose, and how its data was read. Both are saved with the model."""
+"""What a fit tried and chose. It is saved with the model."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
-
-from ftrnn.checks import check_choice
-
-FORMATS = ("text", "tokens", "fasta", "pautomac", "csv")
 
 
 @dataclass(frozen=True)
@@ -32,6 +28,7 @@ class Report:
     singular_values: tuple[float, ...]
     trials: tuple[Trial, ...]
     cut_short: bool
+    interrupted: bool = False
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Report":
@@ -53,22 +50,5 @@ class Report:
                 for t in fields["trials"]
             ),
             bool(fields["cut_short"]),
+            bool(fields.get("interrupted")),
         )
-
-
-@dataclass(frozen=True)
-class FileLayout:
-    """How symbols are laid out in a file. The columns matter for event logs only."""
-
-    format: str
-    event_column: str = "event"
-    case_column: str | None = None
-    action_column: str | None = None
-
-    def __post_init__(self) -> None:
-        check_choice("format", self.format, FORMATS)
-        if not all(
-            isinstance(name, str)
-            for name in (self.event_column, self.case_column or "", self.action_column or "")
-        ):
-            raise TypeError("column names are strings")

@@ -5,14 +5,8 @@ from ftrnn.oom.learn.counting import estimate_hankel
 from ftrnn.oom.learn.element_weighted import ElementWeighted
 from ftrnn.oom.learn.hankel import Hankel, Weights
 from ftrnn.oom.learn.sharpening import SuffixPasts, sharpen, sharpen_by_suffixes
-from ftrnn.oom.learn.spectral import (
-    Spectral,
-    Subspace,
-    error_controlling,
-    learning_equations,
-    least_squares,
-    total_least_squares,
-)
+from ftrnn.oom.learn.solvers import error_controlling, learning_equations, least_squares, total_least_squares
+from ftrnn.oom.learn.spectral import Spectral, Subspace
 
 __all__ = [
     "Corpus",

@@ -16,12 +16,30 @@ class SequentialSystem:
     """A linear representation of a function on words: an OOM, a PSR or a multiplicity automaton.
 
     It is immutable. Many matrices give one function, so compare systems with `equivalent`.
+
+    Parameters
+    ----------
+    alphabet : tuple
+        The letters.
+    sigma : ndarray (d,)
+        Evaluates a state.
+    tau : ndarray (letters, d, d)
+        One operator for each letter.
+    omega : ndarray (d,)
+        The state of the empty word.
+
+    Examples
+    --------
+    >>> from ftrnn.oom import SequentialSystem
+    >>> coin = SequentialSystem("ht", [1.0], [[[0.25]], [[0.75]]], [1.0])
+    >>> coin("ht")
+    0.1875
     """
 
     alphabet: tuple[Hashable, ...]
-    sigma: np.ndarray  # (d,), evaluates a state
-    tau: np.ndarray  # (letters, d, d), one operator per letter
-    omega: np.ndarray  # (d,), the state of the empty word
+    sigma: np.ndarray
+    tau: np.ndarray
+    omega: np.ndarray
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "alphabet", tuple(self.alphabet))
@@ -41,36 +59,73 @@ class SequentialSystem:
 
     @property
     def dimension(self) -> int:
+        """The size d of the state."""
         return len(self.omega)
 
     def __call__(self, word: Iterable[Hashable]) -> float:
-        """The word function f."""
+        """The word function f.
+
+        Parameters
+        ----------
+        word : iterable
+            Its letters.
+        """
         return float(self.sigma @ self.state(word))
 
     def encode(self, word: Iterable[Hashable]) -> np.ndarray:
-        """The index into `tau` of each letter."""
+        """The index into `tau` of each letter.
+
+        Parameters
+        ----------
+        word : iterable
+            Its letters.
+        """
         try:
             return np.array([self._codes[letter] for letter in word], dtype=np.int64)
         except KeyError as error:
             raise InputError(f"{error.args[0]!r} is not in the system's alphabet.") from None
 
     def state(self, word: Iterable[Hashable]) -> np.ndarray:
-        """tau_word omega, not normalised."""
+        """tau_word omega, not normalised.
+
+        Parameters
+        ----------
+        word : iterable
+            Its letters.
+        """
         state = self.omega
         for code in self.encode(word):
             state = self.tau[code] @ state
         return state
 
     def states(self, words: Sequence[Word]) -> np.ndarray:
-        """One row tau_word omega for each word."""
+        """One row tau_word omega for each word.
+
+        Parameters
+        ----------
+        words : sequence of words
+            The pasts.
+        """
         return self._products([tuple(word) for word in words], self.tau, self.omega)
 
     def tests(self, words: Sequence[Word]) -> np.ndarray:
-        """One row sigma tau_word for each word: times the state of x, it gives f(x word)."""
+        """One row sigma tau_word for each word: times the state of x, it gives f(x word).
+
+        Parameters
+        ----------
+        words : sequence of words
+            The futures.
+        """
         return self._products([tuple(word)[::-1] for word in words], self.tau.mT, self.sigma)
 
     def change_basis(self, rho: np.ndarray) -> "SequentialSystem":
-        """The equivalent system whose states are rho times these."""
+        """The equivalent system whose states are rho times these.
+
+        Parameters
+        ----------
+        rho : ndarray (d, d)
+            An invertible matrix.
+        """
         if np.shape(rho) != (self.dimension,) * 2 or np.linalg.matrix_rank(rho) < self.dimension:
             raise InputError(f"a change of basis is an invertible matrix of size {self.dimension}.")
         return self._projected(np.asarray(rho), np.linalg.inv(rho))
@@ -80,7 +135,13 @@ class SequentialSystem:
         return SequentialSystem(self.alphabet, self.omega, self.tau.mT, self.sigma)
 
     def minimised(self, tolerance: float = 1e-9) -> "SequentialSystem":
-        """An equivalent system of the least dimension."""
+        """An equivalent system of the least dimension.
+
+        Parameters
+        ----------
+        tolerance : float
+            Directions that are smaller than this, relatively, count as zero.
+        """
         reachable, _ = self._reachable(tolerance)
         system = self._projected(reachable, reachable.T)
         if np.linalg.norm(system.sigma) <= tolerance * np.linalg.norm(self.sigma):
@@ -89,7 +150,15 @@ class SequentialSystem:
         return system._projected(observable, observable.T)
 
     def equivalent(self, other: "SequentialSystem", tolerance: float = 1e-8) -> bool:
-        """Whether both give every word the same value."""
+        """Whether both give every word the same value.
+
+        Parameters
+        ----------
+        other : SequentialSystem
+            Its letters may be in another order.
+        tolerance : float
+            The relative difference that still counts as the same.
+        """
         if set(self.alphabet) != set(other.alphabet):
             return False
         d, size = self.dimension, self.dimension + other.dimension
@@ -104,14 +173,23 @@ class SequentialSystem:
         return bool(np.all(abs(states @ difference.sigma) <= tolerance * abs(states) @ abs(difference.sigma)))
 
     def core_tests(self, tolerance: float = 1e-9) -> tuple[Word, ...]:
-        """Short words whose values determine the state, one for each dimension of the minimal system."""
+        """Short words whose values determine the state, one for each dimension of the minimal system.
+
+        Parameters
+        ----------
+        tolerance : float
+            Directions that are smaller than this, relatively, count as zero.
+        """
         _, mirrored = self.minimised(tolerance).reversed()._reachable(tolerance)
         return tuple(word[::-1] for word in mirrored)
 
     def interpretable(self, tests: Sequence[Word] | None = None) -> "SequentialSystem":
         """The minimal system whose state after x lists f(x y) for each test y: a PSR.
 
-        The tests are `core_tests()` unless given.
+        Parameters
+        ----------
+        tests : sequence of words, optional
+            Linearly independent futures. The default is `core_tests()`.
         """
         minimal = self.minimised()
         rho = minimal.tests(self.core_tests() if tests is None else tests)

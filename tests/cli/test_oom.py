@@ -1,6 +1,8 @@
 import gzip
 import io
 import json
+import os
+import signal
 import subprocess
 import sys
 
@@ -9,7 +11,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
+from ftrnn import storage
+from ftrnn.cli import main
 from ftrnn.oom import SequenceModel
+from ftrnn.oom.search.state import Search
 from tests.oom.sources import draw, excess, truth
 
 RUNS = [run for run in draw("runs", 3000, 0) if run]
@@ -207,11 +212,86 @@ def test_a_fit_out_of_time_says_so_and_saves_its_model(oom):
     assert SequenceModel.load("model").report.cut_short
 
 
+def test_a_log_that_runs_backwards_gives_the_clean_scores_with_its_time_column(oom, files):
+    EVENTS[::-1].to_csv("backwards.csv", index=False)
+    oom("fit log.csv --dimension 3 -o clean")
+    assert 'ordered by "step"' in oom("fit backwards.csv --time-column step --dimension 3 -o model").err
+    forwards = pd.read_csv(io.StringIO(oom("predict clean log.csv -o -").out))
+    backwards = pd.read_csv(io.StringIO(oom("predict model backwards.csv -o -").out))
+    assert_allclose(backwards[::-1], forwards, atol=1e-9)
+    assert not (files / "-").exists()
+
+
+def test_score_lists_the_most_surprising_cases_and_events_unknown_ones_first(oom, files):
+    oom("fit log.csv --dimension 3 -o model")
+    (files / "new.csv").write_text("case,event\nfine,a\nodd,a\nfine,a\nodd,fraud\nodd,b\n")
+    assert "--allow-unknown" in oom("score model new.csv", code=2).err
+    outcome = oom("score model new.csv --allow-unknown --top 1 --json")
+    figures = json.loads(outcome.out)
+    floor = pytest.approx(-np.log2(SequenceModel.load("model").stabiliser.floor))
+    assert figures["most_surprising_symbols"] == [
+        {"sequence": "odd", "position": 2, "symbol": "fraud", "bits": floor}
+    ]
+    assert [row["sequence"] for row in figures["most_surprising_sequences"]] == ["odd"]
+    assert figures["unknown_symbols"] == 1
+    assert "unknown to the model: 'fraud'" in outcome.err
+    assert "fraud" in oom("score model new.csv --allow-unknown --top 1").out.splitlines()[-1]
+
+
+def test_a_table_on_stdout_stands_alone(oom):
+    truth("runs").save("model")
+    outcome = oom("score model log.csv --per-sequence -")
+    assert_allclose(
+        2 ** pd.read_csv(io.StringIO(outcome.out))["log2_probability"], list(map(truth("runs").system, RUNS))
+    )
+    assert "bits per symbol" in outcome.err
+
+
+def test_fit_and_sample_print_json(oom):
+    summary = json.loads(oom("fit log.csv --dimension 3 --jobs -1 --json -o model").out)
+    assert [summary[name] for name in ("kind", "symbols", "dimension")] == ["runs", ["a", "b", "c"], 3]
+    assert (summary["training_symbols"], summary["layout"]["case_column"]) == (len(EVENTS), "case")
+    assert json.loads(oom("sample model --length 9 --json").out) == [SequenceModel.load("model").sample(9, 0)]
+
+
+def test_a_model_on_stdout_is_the_file_alone(files, capfdbinary):
+    with pytest.raises(SystemExit):
+        main(["oom", "fit", "log.csv", "--dimension", "3", "-o", "-"])
+    assert (
+        SequenceModel.from_stored(storage.from_bytes(content := capfdbinary.readouterr().out)).dimension == 3
+    )
+    assert content.startswith(b"PK")
+    assert not (files / "-").exists()
+
+
+def test_a_reader_that_has_gone_does_not_lose_the_model(files, monkeypatch):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing, "w") as pipe:
+        monkeypatch.setattr(sys, "stdout", pipe)
+        with pytest.raises(SystemExit) as exit_:
+            main(["oom", "fit", "log.csv", "--dimension", "3", "-o", "model"])
+    assert (exit_.value.code or 0, SequenceModel.load("model").dimension) == (0, 3)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_saves_the_best_model_so_far_and_ends_a_comparison(oom, monkeypatch, stop):
+    monkeypatch.setattr(Search, "note", lambda _, text: "dimension 3" in text and signal.raise_signal(stop))
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    try:
+        assert "cut short" in oom("fit log.csv -o model", code=130).err
+        ranking = json.loads(oom("compare log.csv --json").out)
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert SequenceModel.load("model").dimension == 3
+    assert {row["name"] for row in ranking} == {"default", "Kneser-Ney n-gram"}
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("fit missing.txt -o new", "no file missing.txt"),
-        ("fit text.txt -o text.txt", "already named"),
+        ("fit text.txt -o text.txt", "also reads or writes it"),
         ("fit text.txt -o nowhere/new", "does not exist"),
         ("fit text.txt -o new --plot fit.doc", "cannot draw"),
         ("fit text.txt log.csv -o new", "--format"),
@@ -220,6 +300,9 @@ def test_a_fit_out_of_time_says_so_and_saves_its_model(oom):
         ("fit text.txt --kind controlled -o new", "--action-column"),
         ("fit log.csv --event-column activity -o new", "activity"),
         ("fit log.csv --event-column case -o new", "different columns"),
+        ("fit text.txt --format text --time-column t -o new", "format csv"),
+        ("fit text.txt --jobs 0 -o new", "-1 for every core"),
+        ("score model text.txt --per-sequence - --per-symbol -", "only one table"),
         ("score text.txt text.txt", "not an ftrnn model"),
         ("score model text.txt --per-sequence new --per-symbol out.xlsx", "cannot write"),
         ("sample model", "--length"),

@@ -1,10 +1,19 @@
 """Small known sources of each kind, and brute-force helpers."""
 
+from functools import cache
 from itertools import product
 
 import numpy as np
 
-from ftrnn.oom import HiddenMarkovModel, Pomdp, SequenceModel, SequentialSystem, pfa_system
+from ftrnn.oom import (
+    FrequentWords,
+    HiddenMarkovModel,
+    Pomdp,
+    SequenceLearner,
+    SequenceModel,
+    SequentialSystem,
+    pfa_system,
+)
 
 KINDS = ("stationary", "runs", "language", "controlled")
 
@@ -27,6 +36,7 @@ TIGER = Pomdp(
 )
 
 
+@cache
 def truth(kind):
     system = {"language": LANGUAGE, "controlled": TIGER.system()}.get(kind) or HMM.system()
     return SequenceModel.from_system(system, kind)
@@ -42,10 +52,23 @@ def draw(kind, size, seed):
     return [model.simulate(size, rng) if kind == "controlled" else model.sample(size, rng)]
 
 
-def excess(model, kind, size=20_000):
+@cache
+def fitted(kind, method=None):
+    """Learnt from `draw(kind, 8000, 0)`, once for all tests. Models are immutable."""
+    fixed = {"words": FrequentWords(24)} if method == "mlpca" else {}
+    return SequenceLearner(kind=kind, method=method, **fixed).fit(draw(kind, 8000, 0))
+
+
+def excess(model, kind):
     """Bits per symbol over the true model's, on fresh data."""
-    test = draw(kind, size, 99)
-    return model.score(test).bits_per_symbol - truth(kind).score(test).bits_per_symbol
+    test, least = _fresh(kind)
+    return model.score(test).bits_per_symbol - least
+
+
+@cache
+def _fresh(kind):
+    test = draw(kind, 20_000, 99)
+    return test, truth(kind).score(test).bits_per_symbol
 
 
 def reactive(history):

@@ -1,4 +1,5 @@
 import gzip
+import warnings
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from ftrnn.errors import InputError
+from ftrnn.errors import DataWarning, InputError
 from ftrnn.oom import read_fasta, read_pautomac, read_pautomac_model, read_pomdp, read_tokens
 from tests.oom.sources import TIGER
 
@@ -103,12 +104,41 @@ def test_matrices_rows_and_entries_give_the_same_pomdp(read, body):
         ("start: uniform", [0.5, 0.5]),
         ("start:\n0.2 0.8", [0.2, 0.8]),
         ("start: right", [0, 1]),
+        ("start: left right", [0.5, 0.5]),
+        ("start: 0 1", [0, 1]),
+        ("start: 0", [1, 0]),
         ("start include: 1", [0, 1]),
         ("start exclude: right", [1, 0]),
     ],
 )
 def test_every_form_of_start(read, line, start):
     assert_allclose(read(read_pomdp, f"{PREAMBLE}{line}\n{MATRICES}").start, start)
+
+
+@pytest.mark.parametrize("states", ["dry wet", "0 2"])
+def test_a_start_may_list_some_states(read, states):
+    text = (
+        f"states: dry damp wet\nactions: 1\nobservations: 1\nstart: {states}\nT: 0 identity\nO: 0 uniform\n"
+    )
+    assert_allclose(read(read_pomdp, text).start, [0.5, 0, 0.5])
+    with pytest.raises(InputError, match=r"3 probabilities.*start include"):
+        read(read_pomdp, text.replace(f"start: {states}", "start: 0 1"))
+
+
+def test_a_colon_may_stand_before_a_value(read):
+    colons = ENTRIES.replace(" 0.5\n", " : 0.5\n").replace(" 0.85\n", ": 0.85\n") + "R: * : * : * : * : 1\n"
+    assert_allclose(read(read_pomdp, PREAMBLE + colons).system().tau, TIGER.system().tau)
+
+
+def test_comment_lines_of_a_fasta_file_are_skipped(read):
+    assert read(read_fasta, "# made up\n>a\n; old style\nAC\n# a remark\nGT\n") == ["ACGT"]
+
+
+def test_a_gap_in_an_assembly_draws_a_warning_and_a_few_unknown_bases_do_not(read):
+    with pytest.warns(DataWarning, match=r"record 2 has a run of 50 N at position 11.*50.0%"):
+        read(read_fasta, f">a\n{'A' * 40}\n>b\n{'C' * 10}{'n' * 20}\n{'N' * 30}\n")
+    with warnings.catch_warnings(action="error"):
+        assert read(read_fasta, ">a\nACNNNGT\n") == ["ACNNNGT"]
 
 
 @pytest.mark.parametrize(("reader", "text"), SAMPLES)

@@ -18,7 +18,7 @@ from ftrnn.oom.learn.em import Automaton, expectation_maximisation, mixture, spe
 from ftrnn.oom.learn.ngram import ngram_losses
 from ftrnn.oom.search.settings import METHODS
 from ftrnn.oom.stages import Corpus
-from tests.oom.sources import KINDS, draw, excess, reactive, truth, words
+from tests.oom.sources import KINDS, draw, excess, fitted, reactive, truth, words
 
 PAIRINGS = [
     (kind, method)
@@ -31,10 +31,8 @@ quiet = pytest.mark.filterwarnings("ignore::ftrnn.errors.DataWarning")
 
 @pytest.mark.parametrize(("kind", "method"), PAIRINGS)
 def test_every_method_learns_every_kind(kind, method):
-    fixed = {"words": FrequentWords(24)} if method == "mlpca" else {}
-    model = SequenceLearner(kind=kind, method=method, **fixed).fit(draw(kind, 20_000, 0))
     # A model with no state is 0.03 (controlled) to 0.3 bits off.
-    assert excess(model, kind) < (0.005 if kind == "controlled" else 0.012)
+    assert excess(fitted(kind, method), kind) < (0.005 if kind == "controlled" else 0.012)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -77,8 +75,10 @@ def test_a_mixture_averages_its_parts_probabilities():
         Automaton(start, rng.dirichlet(np.ones(3 * d), d).reshape(d, 3, d).transpose(1, 0, 2), start)
         for d, start in ((1, np.ones(1)), (2, np.array([0.3, 0.7])))
     ]
-    mixed, *each = (part.model(alphabet, None).probability("abb") for part in (mixture(parts), *parts))
-    assert mixed == pytest.approx(np.mean(each))
+    mixed, *each = (
+        part.model(alphabet, None).probability("abb") for part in (mixture(parts, [0.25, 0.75]), *parts)
+    )
+    assert mixed == pytest.approx(np.average(each, weights=[1, 3]))
 
 
 def test_batches_hold_every_symbol_once():
@@ -117,6 +117,31 @@ def test_the_clock_and_ctrl_c_keep_the_best_model_so_far():
     with pytest.warns(DataWarning, match="cut short"):
         interrupted = SequenceLearner().fit(data, progress=interrupt)
     assert [(m.dimension, m.report.cut_short) for m in (hurried, interrupted)] == [(1, True), (3, True)]
+    assert [m.report.interrupted for m in (hurried, interrupted)] == [False, True]
+
+
+def test_settings_change_as_in_scikit_learn_and_a_bad_one_changes_nothing():
+    learner = SequenceLearner(kind="runs")
+    assert learner.set_params(dimension=3, solver="tls") is learner
+    for bad, message in (
+        ({"seed": 1, "dimension": 0}, "dimension must be"),
+        ({"rank": 1}, "no parameter 'rank'"),
+    ):
+        with pytest.raises(InputError, match=message):
+            learner.set_params(**bad)
+    assert learner.get_params() == SequenceLearner(kind="runs", dimension=3, solver="tls").get_params()
+
+
+def test_a_file_name_is_not_learnt_in_silence(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "log.csv").write_text("case,event\n1,a\n")
+    for name in ("log.csv", ["log.csv"]):
+        with pytest.warns(DataWarning, match='"log.csv" is taken as symbols.*read_events'):
+            SequenceLearner(dimension=1).fit(name)
+    with pytest.raises(InputError, match=r"is a path.*read_events"):
+        SequenceLearner().fit(tmp_path / "log.csv")
+    with warnings.catch_warnings(action="error"):
+        SequenceLearner(dimension=1).fit("not.csv")
 
 
 def test_a_learner_clones_and_pickles():
@@ -259,7 +284,7 @@ def test_compare_ranks_the_learners_beside_an_ngram_that_may_win():
 
 
 def test_a_learnt_language_sums_to_one():
-    model = SequenceLearner(kind="language").fit(draw("language", 4000, 0))
+    model = fitted("language")
     assert model.system.prefixes()("") == pytest.approx(1, abs=0.01)
     assert model.probability("") == pytest.approx(0.1, abs=0.03)
     exact = SequenceModel.from_system(model.system, "language", model.stabiliser)

@@ -10,13 +10,13 @@ from ftrnn.oom import (
     SequenceLearner,
     SequenceModel,
     WordsOfLength,
+    drawing,
     limits,
     pfa_system,
     read_pautomac_model,
     read_pomdp,
     read_tokens,
 )
-from ftrnn.oom import model as model_module
 from tests.oom.sources import truth
 
 RANDOM = np.random.default_rng(0).integers(2000, size=30_000)
@@ -34,7 +34,7 @@ def fit(data=RANDOM, **settings):
         (fit(np.arange(30_000), words=FrequentWords(4096)), "GiB.*--words"),
         (fit(method="hmm", dimension=1000), "GiB.*--dimension"),
         (fit(dimension=4000), "GiB.*--dimension"),
-        (lambda: FrequentWords(10**6), "--words.*4,096"),
+        (lambda: FrequentWords(10**6), "--words.*8,192"),
         (lambda: truth("runs").sample(10**12), "50,000,000"),
         (lambda: truth("runs").forecast(10**12), "50,000,000"),
         (lambda: truth("controlled").simulate(10**12), "50,000,000"),
@@ -71,7 +71,7 @@ def test_a_file_that_declares_absurd_sizes_is_refused(tmp_path, reader, text):
 
 
 def test_strings_that_hardly_ever_end_stop_at_the_limit(monkeypatch):
-    monkeypatch.setattr(model_module, "MAX_SAMPLE", 5000)
+    monkeypatch.setattr(drawing, "MAX_SAMPLE", 5000)
     endless = SequenceModel.from_system(pfa_system([1], [1e-9], [[[1 - 1e-9]]]), "language")
     with pytest.raises(InputError, match="over 5,000 symbols"):
         endless.sample_strings(1, 0)

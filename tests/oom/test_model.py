@@ -86,6 +86,32 @@ def test_the_anomaly_in_a_log_is_its_most_surprising_event():
     assert np.argmax(score.per_position[1]) == 2
 
 
+def test_the_most_surprising_sequences_and_symbols_come_first():
+    sequences = ["aaab", "", "ac", "abbcc"]
+    score, system = truth("runs").score(sequences), HMM.system()
+    chances = {
+        (n, t): system(x[: t + 1]) / system(x[:t]) for n, x in enumerate(sequences) for t in range(len(x))
+    }
+    assert score.most_surprising_symbols(3) == sorted(chances, key=chances.get)[:3]
+    per_symbol = [system(x) ** (1 / max(len(x), 1)) for x in sequences]
+    assert score.most_surprising_sequences() == np.argsort(per_symbol).tolist()
+
+
+@pytest.mark.parametrize("kind", ["runs", "language", "controlled"])
+def test_an_unknown_symbol_gets_the_floor_and_stands_for_any_symbol_or_none(kind):
+    model = replace(truth(kind), stabiliser=Stabiliser(floor=1e-9, tolerance=1))
+    process, letters = model.process, list(model.alphabet.codes)
+    first, last, odd = letters[0], letters[1], ("listen", "roar") if kind == "controlled" else "z"
+    score = model.score([[last], [first, odd, last]], allow_unknown=True)
+    share = 1 / max(len(model.alphabet.actions), 1)
+    between = [((), 1), *(((letter,), share) for letter in letters)]
+    before, after = (sum(w * process((first, *x, *end)) for x, w in between) for end in ((), (last,)))
+    assert_allclose(2 ** -score.per_position[1][:3], [process([first]), 1e-9, after / before], rtol=1e-6)
+    assert score.unknown == (2 + (kind == "language"),)
+    known = [[first, last, last], [last]]
+    assert_array_equal(model.score(known, allow_unknown=True).surprisals, model.score(known).surprisals)
+
+
 def test_forecasts_sum_over_what_comes_between():
     expected = [HMM.predict("ab", steps) @ HMM.emissions for steps in (1, 2, 3)]
     assert_allclose(truth("stationary").forecast(3, "ab"), expected)

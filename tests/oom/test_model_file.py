@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ftrnn import storage
 from ftrnn.errors import ModelFileError
-from ftrnn.oom import SequenceLearner, SequenceModel
-from tests.oom.sources import KINDS, draw
+from ftrnn.oom import SequenceLearner, SequenceModel, SequentialSystem
+from tests.oom.sources import KINDS, draw, fitted
 
 SAVED = Path(__file__).with_name("saved")
 EXPECTED = json.loads((SAVED / "expected.json").read_text())
@@ -34,11 +34,21 @@ def test_models_saved_in_format_1_still_predict_the_same(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_saving_and_pickling_keep_everything(kind, tmp_path):
     data = draw(kind, 500, 0)
-    model = SequenceLearner(kind=kind, method="weighted").fit(data)
+    model = fitted(kind, "weighted")
     model.save(tmp_path / "model")
     for again in (SequenceModel.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(again.predict(data), model.predict(data))
         assert (again.describe(), again.report) == (model.describe(), model.report)
+
+
+def test_operators_that_are_mostly_zero_make_a_small_file_in_format_2(tmp_path):
+    shift = np.roll(np.eye(300), 1, axis=0)
+    ring = SequentialSystem("ab", np.ones(300), [0.25 * shift, 0.75 * shift.T], np.eye(300)[0])
+    SequenceModel.from_system(ring).save(tmp_path / "ring")
+    fitted("runs", "weighted").save(tmp_path / "dense")
+    assert (tmp_path / "ring").stat().st_size < ring.tau.nbytes / 50
+    assert_array_equal(SequenceModel.load(tmp_path / "ring").system.tau, ring.tau)
+    assert [storage.read(tmp_path / name).version for name in ("ring", "dense")] == [2, 1]
 
 
 def test_integer_and_string_symbols_stay_apart(tmp_path):
@@ -54,7 +64,7 @@ def test_another_kind_of_model_is_refused(tmp_path):
 
 @settings(max_examples=200)
 @given(st.sampled_from(KINDS), st.data())
-def test_a_tampered_file_is_refused_or_gives_a_working_model(tmp_path_factory, kind, data):
+def test_a_tampered_file_is_refused_or_gives_a_working_model(kind, data):
     stored = storage.read(SAVED / f"{kind}.model")
     description, arrays = copy.deepcopy(stored.description), dict(stored.arrays)
     if data.draw(st.integers(0, 3)):
@@ -66,10 +76,10 @@ def test_a_tampered_file_is_refused_or_gives_a_working_model(tmp_path_factory, k
         arrays[name] = data.draw(
             st.sampled_from([array[1:], array[None], 0 * array, 1e300 * array, array * np.nan])
         )
-    path = tmp_path_factory.getbasetemp() / "tampered.model"
-    storage.write(path, storage.Stored("oom", description, arrays))
+    content = storage.to_bytes(storage.Stored("oom", description, arrays))
     try:
-        model = SequenceModel.load(path)
+        with storage.interpreting("the file"):
+            model = SequenceModel.from_stored(storage.from_bytes(content))
     except ModelFileError:
         return
     assert all(isinstance(text, str) for row in model.describe() for text in row)

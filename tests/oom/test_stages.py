@@ -10,8 +10,9 @@ from scipy.optimize import least_squares as minimise_residuals
 
 from ftrnn.errors import InputError
 from ftrnn.oom import FrequentWords, HiddenMarkovModel, SequenceLearner, SequenceModel, WordsOfLength
+from ftrnn.oom.learn import solvers, spectral
 from ftrnn.oom.learn.element_weighted import weighted_low_rank
-from ftrnn.oom.learn.equations import stacked_svd
+from ftrnn.oom.learn.equations import stacked_svd, truncated_svd
 from ftrnn.oom.stages import (
     Corpus,
     ElementWeighted,
@@ -106,6 +107,26 @@ def test_total_least_squares_matches_the_slides_formula(noisy):
 def test_the_folded_svd_matches_that_of_the_whole_stack():
     blocks = np.random.default_rng(0).random((30, 3, 4))
     assert_allclose(stacked_svd(blocks)[0], np.linalg.svd(np.vstack(blocks))[1])
+
+
+def test_the_truncated_svd_matches_the_whole_one_and_stops_at_the_rank():
+    rng = np.random.default_rng(0)
+    matrix = rng.standard_normal((300, 200)) * 0.9 ** np.arange(200) @ rng.standard_normal((200, 250))
+    left, spectrum, right = np.linalg.svd(matrix)
+    found_left, found, found_right = truncated_svd(matrix, 20)
+    assert_allclose(found, spectrum[:20], rtol=1e-5)
+    assert_allclose(found_left * found @ found_right, left[:, :20] * spectrum[:20] @ right[:20], atol=1e-3)
+    assert len(truncated_svd(matrix[:, :5] @ matrix[:5], 20)[1]) == 5
+
+
+def test_a_truncated_subspace_gives_the_same_system_and_threshold(monkeypatch):
+    hankel = estimate_hankel(Corpus.of(draw("stationary", 30_000, 0)), FrequentWords(160))
+    whole, expected = Spectral().subspace(hankel), Spectral().learn(hankel, 3)
+    monkeypatch.setattr(spectral, "_ALWAYS_WHOLE", 0)
+    monkeypatch.setattr(solvers, "MOST_IN_ONE_GRAPH", 0)
+    part = Spectral().subspace(hankel, most=10)
+    assert (part.rank, part.threshold_dimension()) == (10, whole.threshold_dimension())
+    assert_allclose(values(Spectral().learn(hankel, 3)), values(expected), atol=2e-4)
 
 
 def test_the_weighted_low_rank_cost_falls_to_what_a_general_optimiser_finds():

@@ -1,6 +1,6 @@
 """Users' sequences as one array of letter codes."""
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from ftrnn.errors import InputError
-from ftrnn.oom.alphabet import Alphabet, Kind, Symbol, in_order, listed
+from ftrnn.oom.alphabet import Alphabet, Kind, Symbol, in_order
+from ftrnn.oom.data.sequences import as_sequence, as_sequences, as_steps, unknown_letter
+from ftrnn.oom.data.symbol_files import SymbolFiles
 
 HELD_OUT_SHARE = 0.15
 MOST_HELD_OUT = 2**15
@@ -18,9 +20,18 @@ _PIECE = 500
 
 @dataclass(frozen=True, eq=False)
 class Corpus:
-    """Sequences laid end to end, with a marker before each and one after the last.
+    """Sequences laid end to end as letter codes, with a marker before each and one after the last.
 
-    `propensities` holds, beside each code, the probability that a known policy gave to its action.
+    `Corpus.of` makes one. Learners and models take it in place of data, which saves encoding that again.
+
+    Parameters
+    ----------
+    alphabet : Alphabet
+        The kind of data, and its letters.
+    codes : ndarray of int32
+        Each letter's number, and the markers.
+    propensities : ndarray, optional
+        Beside each code, the probability that a known policy gave to its action.
     """
 
     alphabet: Alphabet
@@ -35,7 +46,22 @@ class Corpus:
         symbols: Iterable[Symbol] | None = None,
         actions: Iterable[Symbol] | None = None,
     ) -> "Corpus":
-        """Encode one sequence or several, over the symbols declared or else those that occur."""
+        """Encode data over the symbols that are declared, or else those that occur.
+
+        Parameters
+        ----------
+        data : sequence, list of sequences, or SymbolFiles
+            Symbols are strings or integers.
+        kind : str
+            As for `SequenceLearner`.
+        symbols : iterable, optional
+            The whole alphabet, in order.
+        actions : iterable, optional
+            All the actions of controlled data.
+        """
+        if isinstance(data, SymbolFiles):
+            symbols = data.symbols or None if symbols is None else symbols
+            actions = data.actions or None if actions is None else actions
         symbols = None if symbols is None else tuple(symbols)
         sequences = as_sequences(data, kind, symbols)
         try:
@@ -52,7 +78,15 @@ class Corpus:
 
     @classmethod
     def over(cls, alphabet: Alphabet, data: Any) -> "Corpus":
-        """Encode one sequence or several, over an alphabet that is already fixed."""
+        """Encode data over an alphabet that is already fixed.
+
+        Parameters
+        ----------
+        alphabet : Alphabet
+            That of a model or of another corpus.
+        data : sequence, list of sequences, SymbolFiles or Corpus
+            One sequence or several.
+        """
         if not isinstance(data, Corpus):
             return cls.encode(as_sequences(data, alphabet.kind, alphabet.symbols), alphabet)
         if data.alphabet != alphabet:
@@ -61,24 +95,42 @@ class Corpus:
 
     @classmethod
     def single(cls, alphabet: Alphabet, sequence: Iterable[Any]) -> "Corpus":
-        """Encode what is known to be one sequence."""
-        letters = _as_sequence(sequence)
-        return cls.encode([_as_steps(letters) if alphabet.actions else letters], alphabet)
+        """Encode what is known to be one sequence.
+
+        Parameters
+        ----------
+        alphabet : Alphabet
+            That of a model or of another corpus.
+        sequence : iterable
+            Its symbols, or its (action, observation) pairs.
+        """
+        letters = as_sequence(sequence)
+        return cls.encode([as_steps(letters) if alphabet.actions else letters], alphabet)
 
     @classmethod
     def encode(cls, sequences: Sequence[Sequence[Any]], alphabet: Alphabet) -> "Corpus":
+        """Encode what is known to be a list of sequences.
+
+        Parameters
+        ----------
+        sequences : list of sequences
+            Their letters must be in the alphabet.
+        alphabet : Alphabet
+            That of a model or of another corpus.
+        """
         lengths = np.array([len(sequence) for sequence in sequences], dtype=np.int64)
         try:
             letters = map(alphabet.codes.__getitem__, chain.from_iterable(sequences))
             codes = np.fromiter(letters, np.int32, lengths.sum())
         except (KeyError, TypeError):
-            raise _unknown_letter(sequences, alphabet) from None
+            raise unknown_letter(sequences, alphabet) from None
         if alphabet.kind == "language":
             codes, lengths = np.insert(codes, lengths.cumsum(), alphabet.size - 1), lengths + 1
         return cls(alphabet, np.insert(codes, np.r_[0, lengths.cumsum()], alphabet.size))
 
     @property
     def marker(self) -> int:
+        """The code that separates sequences. It is also the number of letters."""
         return self.alphabet.size
 
     @cached_property
@@ -93,16 +145,28 @@ class Corpus:
 
     @property
     def lengths(self) -> np.ndarray:
+        """The number of letters in each sequence."""
         return np.diff(self.bounds) - 1
 
     @property
     def size(self) -> int:
+        """The number of letters in all."""
         return len(self.codes) - len(self.bounds)
 
     def split(
         self, seed: int = 0, share: float = HELD_OUT_SHARE, most: int = MOST_HELD_OUT
     ) -> tuple["Corpus", "Corpus"]:
-        """Hold out about `share` of the letters: whole sequences if there are many, else the end of each."""
+        """The rest, and a held-out part: whole sequences if there are many, else the end of each.
+
+        Parameters
+        ----------
+        seed : int
+            Picks the sequences.
+        share : float
+            About this share of the letters is held out.
+        most : int
+            But no more letters than this.
+        """
         wanted, lengths = min(share * self.size, most), self.lengths
         if self.alphabet.kind == "language" or lengths.mean() <= max(wanted / 5, 1 / share):
             order = np.random.default_rng(seed).permutation(len(lengths))
@@ -113,8 +177,28 @@ class Corpus:
         held = np.append(np.arange(len(self.codes) - 1) >= np.repeat(cuts, lengths + 1), False)
         return self._keeping(~held), self._keeping(held | (self.codes == self.marker))
 
+    def beginning(self, length: int) -> "Corpus":
+        """The first letters.
+
+        Parameters
+        ----------
+        length : int
+            How many, at most.
+        """
+        if length >= self.size:
+            return self
+        return Corpus(self.alphabet, np.append(self.codes[: self.positions[length]], np.int32(self.marker)))
+
     def batches(self, count: int, rng: np.random.Generator) -> list["Corpus"]:
-        """Random parts of about equal size. Long sequences are first cut into pieces."""
+        """Random parts of about equal size. Long sequences are first cut into pieces.
+
+        Parameters
+        ----------
+        count : int
+            How many parts.
+        rng : numpy.random.Generator
+            Deals out the pieces.
+        """
         cuts = [
             cut
             for first, last in pairwise(self.bounds.tolist())
@@ -131,82 +215,3 @@ class Corpus:
     def _keeping(self, mask: np.ndarray) -> "Corpus":
         propensities = None if self.propensities is None else self.propensities[mask]
         return Corpus(self.alphabet, self.codes[mask], propensities)
-
-
-def as_sequences(data: Any, kind: Kind, symbols: tuple[Symbol, ...] | None = None) -> list[Sequence[Any]]:
-    """Tell one sequence from a list of them, and refuse what could be either."""
-    if getattr(data, "ndim", 1) > 1:
-        raise InputError(
-            f"an array of shape {data.shape} is ambiguous: its rows could be sequences or time steps. "
-            "Pass a list of sequences, such as list(array), or one flat sequence."
-        )
-    items = _as_sequence(data)
-    if isinstance(items, str) or not items:
-        sequences = [items] if isinstance(items, str) or kind != "language" else []
-    elif kind == "controlled":
-        sequences = [items] if _is_step(items[0]) else [_as_sequence(item) for item in items]
-    elif all(isinstance(item, str) for item in items):
-        one = _strings_are_symbols(items, kind, symbols, is_column=hasattr(data, "ndim"))
-        sequences = [items] if one else list(items)
-    else:
-        sequences = [items] if np.isscalar(items[0]) else [_as_sequence(item) for item in items]
-    return [_as_steps(sequence) for sequence in sequences] if kind == "controlled" else sequences
-
-
-def _strings_are_symbols(
-    strings: Sequence[str], kind: Kind, symbols: tuple[Symbol, ...] | None, is_column: bool
-) -> bool:
-    distinct = set(strings)
-    if symbols is not None and any(len(str(symbol)) != 1 for symbol in symbols):
-        return True
-    if kind == "language" or "" in distinct:
-        return False
-    if all(len(string) == 1 for string in distinct):
-        return True
-    if symbols is not None or kind == "runs" or 2 * len(distinct) > len(strings):
-        return False
-    if is_column:
-        return True
-    raise InputError(
-        "a list of repeating strings is ambiguous. Pass [tokens] for one sequence of tokens, "
-        "or [list(text) for text in texts] for sequences of characters."
-    )
-
-
-def _as_sequence(data: Any) -> Sequence[Any]:
-    if isinstance(data, Mapping | Set) or not isinstance(data, Iterable):
-        raise InputError(f"expected a sequence of symbols, not {type(data).__name__}.")
-    if isinstance(data, str | list):
-        return data
-    return data.tolist() if hasattr(data, "tolist") else list(data)
-
-
-def _is_step(item: Any) -> bool:
-    return isinstance(item, tuple | list | np.ndarray) and len(item) == 2 and np.isscalar(item[0])
-
-
-def _as_steps(sequence: Sequence[Any]) -> list[tuple[Any, Any]]:
-    try:
-        if not (sequence and isinstance(sequence[0], str)):
-            return [(action, observation) for action, observation in sequence]
-    except (TypeError, ValueError):
-        pass
-    raise InputError("a controlled sequence is a list of (action, observation) pairs.")
-
-
-def _unknown_letter(sequences: Sequence[Sequence[Any]], alphabet: Alphabet) -> InputError:
-    number, position, letter = next(
-        (number, position, letter)
-        for number, sequence in enumerate(sequences, 1)
-        for position, letter in enumerate(sequence, 1)
-        if letter.__hash__ is None or letter not in alphabet.codes
-    )
-    role, known, setting = "symbol", alphabet.symbols, "symbols (--symbol)"
-    if alphabet.actions and letter[0] not in alphabet.actions:
-        role, known, setting, letter = "action", alphabet.actions, "actions (--action)", letter[0]
-    elif alphabet.actions:
-        letter = letter[1]
-    return InputError(
-        f"the {role} {letter!r} at position {position:,} of sequence {number:,} (counting from 1) is not in "
-        f"the alphabet ({listed(known)}). To allow it, declare it in {setting} when fitting."
-    )

@@ -25,7 +25,20 @@ class Strings:
 
 
 def read_pautomac(path: StrPath, encoding: str = "utf-8") -> Strings:
-    """A first line of two counts, strings and symbols; then each string as its length and its symbols."""
+    """A first line of two counts, strings and symbols; then each string as its length and its symbols.
+
+    Parameters
+    ----------
+    path : path
+        The file, gzipped or not.
+    encoding : str
+        Its text encoding.
+
+    Returns
+    -------
+    Strings
+        A record of the `strings`, and the `symbols` that the file declares.
+    """
     rows = []
     for number, line in _lines(path, encoding):
         if not _WHOLE_NUMBERS.fullmatch(line):
@@ -48,7 +61,15 @@ def read_pautomac(path: StrPath, encoding: str = "utf-8") -> Strings:
 
 
 def read_pautomac_model(path: StrPath, encoding: str = "utf-8") -> SequentialSystem:
-    """The sparse sections I, F, S and T of a probabilistic automaton, as its language's system."""
+    """The sparse sections I, F, S and T of a probabilistic automaton, as its language's system.
+
+    Parameters
+    ----------
+    path : path
+        The file, gzipped or not.
+    encoding : str
+        Its text encoding.
+    """
     entries: dict[str, dict[tuple[int, ...], float]] = {name: {} for name in _INDICES}
     section = None
     for number, line in _lines(path, encoding):

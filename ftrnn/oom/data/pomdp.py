@@ -26,6 +26,15 @@ _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?
 
 
 def read_pomdp(path: StrPath, encoding: str = "utf-8") -> Pomdp:
+    """Read a file in Cassandra's format. Rewards and the discount are left out.
+
+    Parameters
+    ----------
+    path : path
+        The file, gzipped or not.
+    encoding : str
+        Its text encoding.
+    """
     lines = enumerate(read_lines(path, encoding), 1)
     tokens = [
         _Token(text, n) for n, line in lines for text in re.findall(r":|[^\s:]+", line.partition("#")[0])
@@ -90,17 +99,20 @@ class _Parser:
 
     def _start(self, qualifier: str | None) -> None:
         states, words = len(self._declared("states")), self._list()
+        # Whole numbers that do not sum to 1 cannot be probabilities, so they are a list of states.
+        indices = all(map(_INDEX.fullmatch, words)) and (
+            sum(map(int, words)) != 1 or len(words) == 1 < states
+        )
         if qualifier is None and words == ["uniform"]:
             start = np.full(states, 1 / states)
-        elif (
-            qualifier is None
-            and len(words) == states
-            and all(map(_NUMBER.fullmatch, words))
-            and words != ["0"]
-        ):
+        elif qualifier is None and all(map(_NUMBER.fullmatch, words)) and not (words and indices):
+            if len(words) != states:
+                raise self._error(
+                    f"start needs {states} probabilities. For a list of states, use start include."
+                )
             start = np.array(words, dtype=float)
-        elif qualifier is None and len(words) != 1:
-            raise self._error(f"start needs {states} probabilities, one state, or uniform.")
+        elif qualifier is None and len(set(words)) < len(words):
+            raise self._error("start must be probabilities that sum to 1, or distinct states.")
         else:
             start = np.zeros(states)
             for word in words:
@@ -118,6 +130,8 @@ class _Parser:
         while self._next() == ":" and len(where) < len(axes):
             self._take()
             where.append(self._index(axes[len(where)], self._take()))
+        if self._next() == ":":  # some programs write one before the value, too
+            self._take()
         shape = tuple(len(self._declared(axis)) for axis in axes[len(where) :])
         if name == "R":
             self._numbers(shape)

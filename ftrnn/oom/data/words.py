@@ -16,7 +16,13 @@ Codes = tuple[int, ...]
 
 @dataclass(frozen=True)
 class WordsOfLength:
-    """Every word of one length that occurs, as in Thon and Jaeger's slides."""
+    """Every word of one length that occurs, as in Thon and Jaeger's slides.
+
+    Parameters
+    ----------
+    length : int
+        From 1 to 64.
+    """
 
     length: int
 
@@ -27,6 +33,13 @@ class WordsOfLength:
         return f"all of length {self.length}"
 
     def select(self, corpus: Corpus) -> tuple[list[Codes], list[Codes]]:
+        """The pasts and the futures, as tuples of letter codes.
+
+        Parameters
+        ----------
+        corpus : stages.Corpus
+            The data in which words are counted.
+        """
         if corpus.alphabet.kind != "language" and corpus.lengths.max() <= 2 * self.length:
             raise InputError(
                 f"words of length {self.length} need a sequence of {2 * self.length + 1} symbols. "
@@ -42,10 +55,17 @@ class WordsOfLength:
 
 @dataclass(frozen=True)
 class FrequentWords:
-    """The `count` most frequent words of any length up to `max_length`, the empty word included.
+    """The most frequent words of any length, the empty word included.
 
-    With `from_start`, pasts are the most frequent beginnings of sequences. That uses less of the data,
-    but is unbiased for short runs of a process that is far from stationary.
+    Parameters
+    ----------
+    count : int
+        How many pasts, and how many futures.
+    max_length : int
+        The longest word.
+    from_start : bool
+        Take the most frequent beginnings of sequences as the pasts. That uses less of the data, but is
+        unbiased for short runs of a process that is far from stationary.
     """
 
     count: int
@@ -60,6 +80,13 @@ class FrequentWords:
         return f"{self.count:,} most frequent" + (", from the start" if self.from_start else "")
 
     def select(self, corpus: Corpus) -> tuple[list[Codes], list[Codes]]:
+        """The pasts and the futures, as tuples of letter codes.
+
+        Parameters
+        ----------
+        corpus : stages.Corpus
+            The data in which words are counted.
+        """
         kind, longest = corpus.alphabet.kind, self.max_length
         if self.from_start and kind == "stationary":
             raise InputError("a stationary process has no start. Leave from_start off, or use kind 'runs'.")

@@ -16,6 +16,15 @@ _FEWER_WORDS = "Use fewer words (--words, --word-length), or merge rare symbols.
 
 
 def estimate_hankel(corpus: Corpus, words: Words) -> Hankel:
+    """Count words in the data, and turn the counts into estimates of f.
+
+    Parameters
+    ----------
+    corpus : Corpus
+        The data. Its kind decides the estimator.
+    words : FrequentWords or WordsOfLength
+        Which words are the pasts and the futures.
+    """
     pasts, futures = words.select(corpus)
     require_room(4 * corpus.marker * len(futures), "the shifted Hankel blocks", _FEWER_WORDS)
     estimator = _frequencies if corpus.alphabet.kind in ("stationary", "language") else _conditionals
@@ -53,7 +62,7 @@ def _frequencies(corpus: Corpus, pasts: _Pasts, words: list[Codes]) -> Hankel:
         return sparse.csr_array((np.ones(len(row)), (row, column)), shape=(height, len(pasts.trie.nodes)))
 
     gaps = slice(1, None) if stationary else at  # a stationary past may also end where its sequence does
-    counts = (into_futures @ count(future[gaps], pasts.longest[gaps], nodes) @ into_pasts).toarray()
+    values = (into_futures @ count(future[gaps], pasts.longest[gaps], nodes) @ into_pasts).toarray()
     if not stationary:
         future[corpus.bounds[1:]] = np.roll(future[corpus.bounds[:-1] + 1], -1)  # the next string follows
     shifted = count(corpus.codes[at] * nodes + future[at + 1], pasts.longest[at], letters * nodes)
@@ -64,7 +73,7 @@ def _frequencies(corpus: Corpus, pasts: _Pasts, words: list[Codes]) -> Hankel:
     lengths, repeats = np.unique(corpus.lengths, return_counts=True)
     windows = np.maximum(lengths - spans[:, None] + 1, 0) @ repeats if stationary else corpus.size + 0 * spans
     share = 1 / np.maximum(windows, 1)
-    values = counts * share[futures.depths[:, None] + pasts.trie.depths]
+    values *= share[np.arange(futures.depths[-1] + 1)[:, None] + pasts.trie.depths][futures.depths]
     shifted_depths = np.repeat(np.tile(futures.depths[rows] + 1, letters), np.diff(shifted.indptr))
     shifted.data *= share[shifted_depths + pasts.trie.depths[pasts.columns][shifted.indices]]
     return _assemble(corpus, pasts, words, values[rows], values[0], shifted, np.ones(len(words)))
@@ -153,7 +162,7 @@ def _assemble(
     return Hankel(
         letters=letters,
         futures=tuple(tuple(letters[code] for code in word) for word in words),
-        block=values[:, pasts.columns],
+        block=values.take(pasts.columns, axis=1),
         shifted_blocks=shifted,
         past_values=past_values[pasts.columns],
         future_values=values[:, 0].copy(),

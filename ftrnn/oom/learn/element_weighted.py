@@ -44,6 +44,13 @@ class ElementWeighted:
 
     Variances come from the row/column weighted fit. Those from the counts themselves would favour cells
     that happen to be low, and bias every value downward.
+
+    Parameters
+    ----------
+    solver : {"ls", "tls"}
+        Least squares, or total least squares.
+    max_sweeps : int
+        The most rounds of alternating regressions.
     """
 
     solver: Solver = "ls"
@@ -53,15 +60,44 @@ class ElementWeighted:
         check_choice("solver", self.solver, SOLVERS)
         check_count("max_sweeps", self.max_sweeps, 1, 10**6)
 
-    def subspace(self, hankel: Hankel) -> Subspace:
-        return Spectral().subspace(hankel)
+    def subspace(self, hankel: Hankel, most: int | None = None) -> Subspace:
+        """The row/column weighted SVD, from which the regressions start.
+
+        Parameters
+        ----------
+        hankel : Hankel
+            The blocks.
+        most : int, optional
+            The largest dimension that will be asked for, as in `Subspace.of`.
+        """
+        return Spectral().subspace(hankel, most)
 
     def learn(self, hankel: Hankel, dimension: int) -> SequentialSystem:
-        return next(self.systems(hankel, self.subspace(hankel), [dimension]))
+        """Learn one system, with a weight for every cell.
+
+        Parameters
+        ----------
+        hankel : Hankel
+            The blocks.
+        dimension : int
+            It is capped at the numerical rank.
+        """
+        return next(self.systems(hankel, self.subspace(hankel, dimension), [dimension]))
 
     def systems(
         self, hankel: Hankel, subspace: Subspace, dimensions: Sequence[int]
     ) -> Iterator[SequentialSystem]:
+        """One system for each dimension. Each is a fit of its own.
+
+        Parameters
+        ----------
+        hankel : Hankel
+            The blocks.
+        subspace : Subspace
+            From `subspace`.
+        dimensions : sequence of int
+            In rising order.
+        """
         for pilot in Spectral().systems(hankel, subspace, dimensions):
             d, letters, words = pilot.dimension, len(hankel.letters), max(hankel.block.shape)
             widest = max(words, letters * d if self.solver == "tls" else 0)

@@ -1,4 +1,4 @@
-"""Going past the spectral estimate: EM on a probabilistic automaton that starts from the spectral states."""
+"""Going past the spectral estimate: EM on a probabilistic automaton, and where it starts."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.cluster.vq import kmeans2, vq
-from scipy.linalg import block_diag
 
 from ftrnn.oom.alphabet import Alphabet
 from ftrnn.oom.data.corpus import Corpus
 from ftrnn.oom.filtering import Filter, Stabiliser
+from ftrnn.oom.learn.assembly import assemble
 from ftrnn.oom.learn.expectation import Expectation
-from ftrnn.oom.model import SequenceModel, assemble
+from ftrnn.oom.model import SequenceModel
 from ftrnn.oom.system import SequentialSystem, Word
 
 _CLUSTERED_POSITIONS = 2**15
@@ -53,16 +53,30 @@ def spectral_start(
     firsts = np.bincount(labels[1:][codes[:-1] == corpus.marker], minlength=states)
     # EM cannot revive a move of probability 0, so a share of each is spread over all destinations.
     counts += _SPREAD * counts.sum(axis=2, keepdims=True) * rng.dirichlet(np.ones(states), counts.shape[:2])
-    return _maximise(counts, firsts + _SPREAD * firsts.mean(), outcomes, prior_visits=10)
+    return _maximise(counts, firsts + _SPREAD * firsts.mean(), outcomes, _average_visit(counts, outcomes, 10))
+
+
+def loosened(automaton: Automaton, rng: np.random.Generator) -> Automaton:
+    """A start from a deterministic automaton, which EM could not leave as it is.
+
+    A share of each move is spread at random, mostly over the states to which its letter leads anywhere.
+    """
+    moves, states = automaton.moves, len(automaton.start)
+    elsewhere = 0.9 * _normalised(moves.sum(axis=1, keepdims=True), 1) + 0.1 / states
+    elsewhere = elsewhere * rng.dirichlet(np.ones(states), moves.shape[:2])
+    elsewhere *= moves.sum(axis=2, keepdims=True) / elsewhere.sum(axis=2, keepdims=True)
+    start = (1 - _SPREAD) * automaton.start + _SPREAD / states
+    return Automaton(start, (1 - _SPREAD) * moves + _SPREAD * elsewhere, automaton.occupancy)
 
 
 def expectation_maximisation(
-    automaton: Automaton, corpus: Corpus, shrink: float = 0.0
+    automaton: Automaton, corpus: Corpus, shrink: float = 0.0, back_off: bool = False
 ) -> Iterator[Automaton]:
     """An endless series of automata, one for each pass over the data.
 
     Steps are lengthened while the likelihood rises (Salakhutdinov and Roweis's adaptive over-relaxation).
     `shrink` takes about that much off each expected count, which prunes moves that only fit noise.
+    `back_off` smooths as an n-gram does, for data in which rare moves keep turning up.
     """
     expect, outcomes = Expectation(corpus), corpus.alphabet.outcomes
     plain, stride, best = automaton, 1.0, -np.inf
@@ -72,7 +86,12 @@ def expectation_maximisation(
             automaton, stride = plain, 1.0
         else:
             counts = expected.moves**2 / (expected.moves + shrink) if shrink else expected.moves
-            plain, best = _maximise(counts, expected.firsts, outcomes, _PRIOR_VISITS), expected.log_likelihood
+            prior = (
+                _backing_off(counts, outcomes)
+                if back_off
+                else _average_visit(counts, outcomes, _PRIOR_VISITS)
+            )
+            plain, best = _maximise(counts, expected.firsts, outcomes, prior), expected.log_likelihood
             stride = min(1.3 * stride, 16.0)
             moves = plain.moves * np.clip(plain.moves / automaton.moves, 0.5, 2) ** (stride - 1)
             automaton = Automaton(plain.start, _normalised(moves, outcomes), plain.occupancy)
@@ -91,6 +110,7 @@ def stepwise(
     count = corpus.size // max(_BATCH, 200 * corpus.marker, 2**16 // len(automaton.start) ** 2)
     if count < 4:
         return
+    outcomes = corpus.alphabet.outcomes
     batches = [Expectation(batch) for batch in corpus.batches(count, rng)]
     passes = min(passes, max(_MOST_STEPS // count, 4))
     rates = np.full(passes * count, _RATE)
@@ -101,26 +121,47 @@ def stepwise(
             expected = expect(automaton.start, automaton.moves, _NEGLIGIBLE_STATE)
             moves += rate * (count * expected.moves - moves)
             firsts += rate * (count * expected.firsts - firsts)
-            automaton = _maximise(moves, firsts, corpus.alphabet.outcomes, _PRIOR_VISITS)
+            automaton = _maximise(moves, firsts, outcomes, _average_visit(moves, outcomes, _PRIOR_VISITS))
         yield automaton
 
 
-def mixture(parts: Sequence[Automaton]) -> Automaton:
-    """Each sequence comes from one of the parts, picked at random."""
+def mixture(parts: Sequence[Automaton], shares: Sequence[float]) -> Automaton:
+    """Each sequence comes from one of the parts, picked at random with these probabilities."""
+    bounds = np.cumsum([0, *(len(part.start) for part in parts)])
+    moves = np.zeros((len(parts[0].moves), bounds[-1], bounds[-1]))
+    for part, own in zip(parts, map(slice, bounds, bounds[1:]), strict=True):
+        moves[:, own, own] = part.moves
+    by_state = np.repeat(shares, np.diff(bounds))
+    start, occupancy = np.concatenate([[part.start, part.occupancy] for part in parts], axis=1) * by_state
+    return Automaton(start, moves, occupancy)
+
+
+def _maximise(counts: np.ndarray, firsts: np.ndarray, outcomes: int, prior: np.ndarray) -> Automaton:
+    """`prior` (letters, 1, to) is added to each state's counts, so that nothing is ruled out."""
+    occupancy = _occupancy(counts)
     return Automaton(
-        np.concatenate([part.start for part in parts]) / len(parts),
-        np.array([block_diag(*blocks) for blocks in zip(*(part.moves for part in parts), strict=True)]),
-        np.concatenate([part.occupancy for part in parts]) / len(parts),
+        (firsts + occupancy) / (firsts.sum() + 1), _normalised(counts + prior, outcomes), occupancy
     )
 
 
-def _maximise(counts: np.ndarray, firsts: np.ndarray, outcomes: int, prior_visits: float) -> Automaton:
-    """Each state gets some extra visits, spent like an average one, so that nothing is ruled out."""
+def _average_visit(counts: np.ndarray, outcomes: int, visits: float) -> np.ndarray:
+    """Extra visits that are spent like an average one."""
+    return visits * _normalised(counts.sum(axis=(1, 2), keepdims=True) + 0.1, outcomes) * _occupancy(counts)
+
+
+def _backing_off(counts: np.ndarray, outcomes: int) -> np.ndarray:
+    """One extra visit, on which a letter leads where it usually does, so a surprise does not lose the state.
+
+    As in Kneser-Ney smoothing, a letter counts once for each state that it follows.
+    """
+    destinations = _normalised(counts.sum(axis=1, keepdims=True) + 0.1 * _occupancy(counts), 1)
+    followed = np.minimum(counts.sum(axis=2), 1).sum(axis=1) + 0.5
+    return _normalised(followed[:, None, None] * destinations, outcomes)
+
+
+def _occupancy(counts: np.ndarray) -> np.ndarray:
     visits = counts.sum(axis=(0, 2)) + 1e-3
-    occupancy = visits / visits.sum()
-    letters = _normalised(counts.sum(axis=(1, 2), keepdims=True) + 0.1, outcomes)
-    moves = _normalised(counts + prior_visits * letters * occupancy, outcomes)
-    return Automaton((firsts + occupancy) / (firsts.sum() + 1), moves, occupancy)
+    return visits / visits.sum()
 
 
 def _normalised(moves: np.ndarray, outcomes: int) -> np.ndarray:

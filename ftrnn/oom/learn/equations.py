@@ -1,4 +1,4 @@
-"""The learners' dense algebra as PyTensor graphs with symbolic sizes, each compiled once."""
+"""The learners' expressions as functions of arrays. Sizes are symbolic, so each is compiled once."""
 
 from collections.abc import Callable, Iterable
 from functools import cache, wraps
@@ -7,13 +7,18 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from pytensor.compile.mode import Mode
+from pytensor import sparse
 from pytensor.tensor import TensorVariable
+from scipy.linalg import lu, qr
 
-RANK_TOLERANCE = 1e-10
+from ftrnn.oom.learn import expressions, linear_algebra
+from ftrnn.oom.learn.expressions import HankelBlocks
+from ftrnn.oom.learn.hankel import Hankel
+from ftrnn.oom.learn.linear_algebra import INTERPRETED
+from ftrnn.oom.system import SequentialSystem
 
-# Each node is one large BLAS or LAPACK call, so generating code would cost seconds and gain nothing.
-_MODE = Mode(linker="py", optimizer=None)
+# A randomised SVD is least accurate in its last vectors, so it finds some spare ones.
+SPARE_VECTORS = 64
 
 
 def compiled(*ranks: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -22,26 +27,59 @@ def compiled(*ranks: int) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def decorate(graph: Callable[..., Any]) -> Callable[..., Any]:
         @cache
         def function() -> Callable[..., Any]:
-            inputs = [pt.tensor(dtype="float64", shape=(None,) * rank) for rank in ranks]
-            return pytensor.function(inputs, graph(*inputs), mode=_MODE)
+            inputs = _tensors(*ranks)
+            return pytensor.function(inputs, graph(*inputs), mode=INTERPRETED)
 
         return wraps(graph)(lambda *arrays: function()(*arrays))
 
     return decorate
 
 
-def _pseudo_inverse(matrix: TensorVariable) -> TensorVariable:
-    left, values, right = pt.linalg.svd(matrix, full_matrices=False)
-    kept = values > RANK_TOLERANCE * values[0]
-    return pt.dot(right.T * (kept / pt.where(kept, values, 1)), left.T)
+def run(solver: Callable[..., Any], hankel: Hankel, *arrays: Any) -> SequentialSystem:
+    """Evaluate one of the solvers in `expressions` on the blocks of an estimate."""
+    function = _compiled_solver(solver, tuple(map(np.ndim, arrays)))
+    blocks = (hankel.block, hankel.transposed_shifted, hankel.past_values, hankel.start_values)
+    return SequentialSystem(hankel.letters, *function(*blocks, *arrays))
 
 
-pseudo_inverse = compiled(2)(_pseudo_inverse)
+@cache
+def _compiled_solver(solver: Callable[..., Any], ranks: tuple[int, ...]) -> Callable[..., Any]:
+    block, past_values, start_values, *others = _tensors(2, 1, 1, *ranks)
+    blocks = HankelBlocks(block, sparse.csr_dmatrix(), past_values, start_values)
+    return pytensor.function([*blocks, *others], list(solver(blocks, *others)), mode=INTERPRETED)
+
+
+def _tensors(*ranks: int) -> list[TensorVariable]:
+    return [pt.tensor(dtype="float64", shape=(None,) * rank) for rank in ranks]
+
+
+pseudo_inverse = compiled(2)(linear_algebra.pseudo_inverse)
+regression = compiled(2, 1)(expressions.regression)
+right_inverse = compiled(2, 2)(expressions.right_inverse)
 
 
 @compiled(2)
 def svd(matrix: TensorVariable) -> list[TensorVariable]:
     return pt.linalg.svd(matrix, full_matrices=False)
+
+
+def truncated_svd(matrix: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The first `count` singular triples, by a randomised range finder (Halko, Martinsson and Tropp, 2011).
+
+    The range is found in single precision, whose error is far below the noise of counts. Values under
+    a millionth of the first cannot be told from 0 here, and are left out.
+    """
+    single = matrix.astype(np.float32)
+    probes = np.random.default_rng(0).standard_normal((matrix.shape[1], count + SPARE_VECTORS), np.float32)
+    spanning = single @ probes
+    for factor in (single.T, single):
+        spanning = factor @ lu(spanning, permute_l=True, check_finite=False)[0]
+    basis = qr(spanning, mode="economic", check_finite=False)[0].astype(np.float64)
+    projected = basis.T @ matrix
+    squares, rotation = (part[..., ::-1] for part in np.linalg.eigh(projected @ projected.T))
+    count = min(count, int(np.sum(squares > 1e-12 * squares[0])))
+    values, rotation = np.sqrt(squares[:count]), rotation[:, :count].copy()
+    return basis @ rotation, values, rotation.T @ projected / values[:, None]
 
 
 @compiled(2)
@@ -62,27 +100,6 @@ def stacked_svd(blocks: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         stack.append(block)
         rows += len(block)
     return svd(_triangle(np.vstack(stack)))[1:]
-
-
-@compiled(2, 2, 2, 1, 1)
-def solve_equations(
-    c: TensorVariable, block: TensorVariable, q: TensorVariable, f_x: TensorVariable, f_y: TensorVariable
-) -> list[TensorVariable]:
-    """G = Q (C F Q)^-1, sigma = f_X G and omega = C f_Y."""
-    g = pt.dot(q, _pseudo_inverse(pt.dot(pt.dot(c, block), q)))
-    return [g, pt.dot(f_x, g), pt.dot(c, f_y)]
-
-
-@compiled(2, 2)
-def operator(left: TensorVariable, right: TensorVariable) -> TensorVariable:
-    """tau_z = C F_z G, where the sparse F_z is already multiplied into one side."""
-    return pt.dot(left, right)
-
-
-@compiled(2, 1)
-def regression(coordinates: TensorVariable, column_weights: TensorVariable) -> TensorVariable:
-    """Q = D_X (C F D_X)^+, with which the learning equations are a weighted regression."""
-    return column_weights[:, None] * _pseudo_inverse(coordinates * column_weights)
 
 
 @compiled(2, 2, 2)

@@ -12,10 +12,12 @@ from ftrnn.oom.data.corpus import Corpus
 from ftrnn.oom.filtering import Filter
 from ftrnn.oom.jit import kernel
 from ftrnn.oom.learn import equations
+from ftrnn.oom.learn.assembly import assemble
 from ftrnn.oom.learn.hankel import Hankel, Weights
-from ftrnn.oom.learn.spectral import least_squares
+from ftrnn.oom.learn.linear_algebra import RANK_TOLERANCE
+from ftrnn.oom.learn.solvers import least_squares
 from ftrnn.oom.limits import MAX_WORD_LENGTH, require_room
-from ftrnn.oom.model import SequenceModel, assemble
+from ftrnn.oom.model import SequenceModel
 from ftrnn.oom.system import SequentialSystem
 
 
@@ -23,16 +25,33 @@ def sharpen(hankel: Hankel, system: SequentialSystem) -> SequentialSystem:
     """One round over the Hankel matrix's futures: C = Pi' D_Y^2, where Pi has the rows sigma tau_y.
 
     D_Y comes from the data, since the model's own f(y) may be negative.
+
+    Parameters
+    ----------
+    hankel : Hankel
+        The blocks to learn from.
+    system : SequentialSystem
+        The estimate so far, which supplies the characteriser.
     """
     weights = Weights.inverse_deviations(hankel)
     basis, values, _ = equations.svd(weights.rows[:, None] * system.tests(hankel.futures))
-    basis = basis[:, values >= equations.RANK_TOLERANCE * values[0]]
+    basis = basis[:, values >= RANK_TOLERANCE * values[0]]
     return least_squares(hankel, basis.T * weights.rows, weights)
 
 
 @dataclass(frozen=True)
 class SuffixPasts:
-    """The pasts X for `sharpen_by_suffixes`: nodes of the reversed data's suffix tree, within bounds."""
+    """The pasts X for `sharpen_by_suffixes`: nodes of the reversed data's suffix tree, within bounds.
+
+    Parameters
+    ----------
+    min_length : int
+        The shortest past.
+    max_length : int
+        The longest past.
+    min_count : int
+        How often a past must occur.
+    """
 
     min_length: int = 0
     max_length: int = 8
@@ -48,6 +67,11 @@ class SuffixPasts:
 
         Ids are refined one length at a time, so no tree is built. A word that ends at the same positions as
         a shorter one takes all of them over: each past that remains has continuation statistics of its own.
+
+        Parameters
+        ----------
+        corpus : Corpus
+            The training data.
         """
         at = corpus.positions
         ids = np.full(len(corpus.codes), -1)
@@ -75,6 +99,17 @@ def sharpen_by_suffixes(
 
     Filtering backwards with the reverse model gives b_t, the characteriser applied to all that follows t.
     Column x of C F sums b_t over the positions that `pasts` gives to x, and C F_z sums b_(t+1).
+
+    Parameters
+    ----------
+    model : SequenceModel
+        The estimate so far. It cannot be controlled.
+    corpus : Corpus
+        The training data.
+    pasts : ndarray
+        The past of each position, from `SuffixPasts.assign`.
+    tick : callable, optional
+        Called now and then. It may raise an exception to stop the round.
     """
     if corpus.alphabet.actions:
         raise InputError("suffix-es cannot reverse a controlled process. Use the method es.")
@@ -109,7 +144,7 @@ def sharpen_by_suffixes(
     tau = np.empty_like(process.tau)
     bounds = np.searchsorted(occurring, np.arange(corpus.marker + 1) * len(visits))
     for code, own in enumerate(map(slice, bounds, bounds[1:])):
-        tau[code] = equations.operator(shifted[own].T, g[occurring[own] % len(visits)])
+        tau[code] = shifted[own].T @ g[occurring[own] % len(visits)]
     typical = start = block.sum(axis=0) / len(at)
     if corpus.alphabet.kind != "stationary":
         start = (firsts[0] + typical) / (np.sum(is_first == 0) + 1)

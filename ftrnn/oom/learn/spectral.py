@@ -1,4 +1,4 @@
-"""The learning equations, and the ways of choosing their C and Q from one SVD."""
+"""Spectral learning: one SVD of the weighted Hankel matrix gives the characteriser of every dimension."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,103 +9,131 @@ import numpy as np
 
 from ftrnn.checks import check_choice
 from ftrnn.errors import InputError
-from ftrnn.oom.learn import equations
+from ftrnn.oom.learn import equations, solvers
 from ftrnn.oom.learn.hankel import Hankel, Weights
-from ftrnn.oom.limits import require_operator_room
+from ftrnn.oom.learn.linear_algebra import RANK_TOLERANCE
 from ftrnn.oom.system import SequentialSystem
 
 Solver = Literal["ls", "tls"]
 SOLVERS: tuple[str, ...] = get_args(Solver)
 
-
-def learning_equations(hankel: Hankel, c: np.ndarray, q: np.ndarray) -> SequentialSystem:
-    """tau_z = C F_z Q (C F Q)^-1, for any C (d, futures) and Q (pasts, d) that make C F Q invertible."""
-    if c.shape[1:] + q.shape != (*hankel.block.shape, len(c)):
-        rows, columns = hankel.block.shape
-        raise InputError(f"C and Q need shapes (d, {rows}) and ({columns}, d), not {c.shape} and {q.shape}.")
-    require_operator_room(len(hankel.letters), len(c))
-    g, sigma, omega = equations.solve_equations(c, hankel.block, q, hankel.past_values, hankel.start_values)
-    tau = np.empty((len(hankel.letters), len(c), len(c)))
-    for code in range(len(tau)):
-        tau[code] = equations.operator(c, hankel.shifted(code) @ g)
-    return SequentialSystem(hankel.letters, sigma, tau, omega)
+# Up to this many words, the whole SVD takes under a second.
+_ALWAYS_WHOLE = 1024
+# A system is solved together with those up to this many times as large.
+CORNER = 5
 
 
-def least_squares(hankel: Hankel, c: np.ndarray, weights: Weights) -> SequentialSystem:
-    """Solve tau_z C F = C F_z by regression, with weighted columns."""
-    return learning_equations(hankel, c, equations.regression(c @ hankel.block, weights.columns))
-
-
-def total_least_squares(hankel: Hankel, c: np.ndarray, weights: Weights) -> SequentialSystem:
-    """Solve tau_z C F = C F_z allowing errors on both sides, by one SVD of [A; f(z) A_z; f_X] D_X.
-
-    The slides' U_z U^-1 equals the learning equations with Q = D_X V_d. Weighting A_z by f(z), and not
-    by its inverse deviation, keeps the many noisy blocks from outvoting A.
-    """
-    shifted = (value * (c @ hankel.shifted(code)) for code, value in enumerate(hankel.letter_values))
-    blocks = chain([c @ hankel.block], shifted, [hankel.past_values[None]])
-    _, right = equations.stacked_svd(block * weights.columns for block in blocks)
-    return learning_equations(hankel, c, weights.columns[:, None] * right[: len(c)].T)
-
-
-def error_controlling(
-    hankel: Hankel, c: np.ndarray, max_rounds: int = 1000, tolerance: float = 1e-12
-) -> SequentialSystem:
-    """Zhao, Jaeger and Thon's iteration Q = (C F)^+, C = (F Q)^+. It converges to spectral learning."""
-    q = equations.pseudo_inverse(c @ hankel.block)
-    for _ in range(max_rounds):
-        previous, c = c, equations.pseudo_inverse(hankel.block @ q)
-        q = equations.pseudo_inverse(c @ hankel.block)
-        if np.linalg.norm(c - previous) <= tolerance * np.linalg.norm(c):
-            break
-    return learning_equations(hankel, c, q)
+def truncates(words: int, most: int | None) -> bool:
+    """Whether a truncated SVD of so many words, for dimensions up to `most`, is worth its small error."""
+    return most is not None and words > max(_ALWAYS_WHOLE, 2 * (most + equations.SPARE_VECTORS))
 
 
 @dataclass(frozen=True, eq=False)
 class Subspace:
-    """The SVD of the weighted Hankel matrix, cut at its numerical rank."""
+    """The SVD of the weighted Hankel matrix, cut at its numerical rank. `Subspace.of` makes one.
+
+    Parameters
+    ----------
+    weights : Weights
+        D_Y and D_X.
+    left : ndarray (futures, rank)
+        The left singular vectors U.
+    singular_values : ndarray (rank,)
+        From the largest down.
+    right : ndarray (pasts, rank) or None
+        The right singular vectors V. The stacked matrix has none.
+    noise : float
+        The total variance of the weighted entries.
+    truncated : float
+        The sum of the squared singular values that were not computed.
+    """
 
     weights: Weights
-    left: np.ndarray  # (futures, rank)
+    left: np.ndarray
     singular_values: np.ndarray
-    right: np.ndarray | None  # (pasts, rank); none for the stacked matrix
-    noise: float  # the total variance of the weighted entries
+    right: np.ndarray | None
+    noise: float
+    truncated: float = 0.0
 
     @classmethod
-    def of(cls, hankel: Hankel, weights: Weights, stacked: bool = False) -> "Subspace":
-        """Decompose D_Y F D_X, or with `stacked` the wider D_Y [F F_1 ... F_n] D_X."""
-        shifted = (hankel.shifted(code).toarray() for code in range(len(hankel.letters)))
+    def of(
+        cls, hankel: Hankel, weights: Weights, stacked: bool = False, most: int | None = None
+    ) -> "Subspace":
+        """Decompose D_Y F D_X.
+
+        Parameters
+        ----------
+        hankel : Hankel
+            The blocks.
+        weights : Weights
+            D_Y and D_X.
+        stacked : bool
+            Decompose the wider matrix D_Y [F F_1 ... F_n] D_X instead.
+        most : int, optional
+            The largest dimension that will be asked for. A much larger matrix then gets a randomised SVD.
+        """
+        solvers.refuse_variables("Subspace.of", weights.rows, weights.columns)
+        truncated = 0.0
         if stacked:
-            blocks = chain([hankel.block], shifted)
-            values, left = equations.stacked_svd(weights.apply(block).T for block in blocks)
+            shifted = (hankel.shifted(code).toarray() for code in range(len(hankel.letters)))
+            values, left = equations.stacked_svd(weights.apply(x).T for x in chain([hankel.block], shifted))
             left, right = left.T, None
+        elif most is not None and truncates(min(hankel.block.shape), most):
+            weighted = weights.apply(hankel.block)
+            left, values, right = equations.truncated_svd(weighted, most)
+            truncated = max(float(np.vdot(weighted, weighted) - values @ values), 0.0)
         else:
             left, values, right = equations.svd(weights.apply(hankel.block))
-        rank = int(np.sum(values > equations.RANK_TOLERANCE * values[0]))
+        rank = int(np.sum(values > RANK_TOLERANCE * values.max(initial=0)))
         if not rank:
             raise InputError("no past is followed by a future in the data. Use shorter words or more data.")
-        variances = hankel.variances(hankel.block) - hankel.variances(np.zeros((1, 1)))
-        # The shifted blocks together hold each count once more.
-        noise = weights.rows**2 @ variances @ weights.columns**2 * (1 + stacked)
-        return cls(weights, left[:, :rank], values[:rank], None if right is None else right[:rank].T, noise)
+        # A count's variance is its mean, and the shifted blocks together hold each count once more.
+        by_row = weights.rows**2 * hankel.future_inflation / hankel.sample_size
+        noise = by_row @ abs(hankel.block) @ weights.columns**2 * (1 + stacked)
+        right = None if right is None else right[:rank].T
+        return cls(weights, left[:, :rank], values[:rank], right, noise, truncated)
 
     @property
     def rank(self) -> int:
+        """The number of singular values."""
         return len(self.singular_values)
 
     def threshold_dimension(self) -> int:
         """The least dimension that leaves out no more than noise would explain."""
-        left_out = np.cumsum(self.singular_values[::-1] ** 2)
+        left_out = self.truncated + np.cumsum(self.singular_values[::-1] ** 2)
         return max(int(np.sum(left_out > self.noise)), 1)
 
     def characteriser(self, dimension: int) -> np.ndarray:
-        """C = U_d' D_Y."""
+        """C = U_d' D_Y.
+
+        Parameters
+        ----------
+        dimension : int
+            The number of rows d, which is capped at the rank.
+        """
         return self.left[:, :dimension].T * self.weights.rows
 
 
 @dataclass(frozen=True)
 class Spectral:
-    """Spectral learning: plain or row/column weighted, on F or on the stacked matrix."""
+    """The spectral learner. It runs the graphs of `ftrnn.oom.graphs`, with one SVD for every dimension.
+
+    Parameters
+    ----------
+    weighted : bool
+        Weight rows and columns by `Weights.inverse_deviations`.
+    solver : {"ls", "tls"}
+        Least squares, or total least squares.
+    stacked : bool
+        Take the subspace of [F F_1 ... F_n], and not of F alone.
+
+    Examples
+    --------
+    >>> from ftrnn.oom import WordsOfLength, stages
+    >>> hankel = stages.estimate_hankel(stages.Corpus.of("aab" * 200), WordsOfLength(2))
+    >>> round(stages.Spectral().learn(hankel, 3)("aa"), 2)
+    0.33
+    """
 
     weighted: bool = True
     solver: Solver = "ls"
@@ -114,29 +142,64 @@ class Spectral:
     def __post_init__(self) -> None:
         check_choice("solver", self.solver, SOLVERS)
 
-    def subspace(self, hankel: Hankel) -> Subspace:
+    def subspace(self, hankel: Hankel, most: int | None = None) -> Subspace:
+        """Weight the Hankel matrix and decompose it.
+
+        Parameters
+        ----------
+        hankel : Hankel
+            The blocks.
+        most : int, optional
+            The largest dimension that will be asked for, as in `Subspace.of`.
+        """
         weights = Weights.inverse_deviations(hankel) if self.weighted else Weights.uniform(hankel)
-        return Subspace.of(hankel, weights, self.stacked)
+        return Subspace.of(hankel, weights, self.stacked, most)
 
     def learn(self, hankel: Hankel, dimension: int) -> SequentialSystem:
-        """The dimension is capped at the numerical rank."""
-        return next(self.systems(hankel, self.subspace(hankel), [dimension]))
+        """Learn one system.
+
+        Parameters
+        ----------
+        hankel : Hankel
+            The blocks.
+        dimension : int
+            It is capped at the numerical rank.
+        """
+        return next(self.systems(hankel, self.subspace(hankel, dimension), [dimension]))
 
     def systems(
         self, hankel: Hankel, subspace: Subspace, dimensions: Sequence[int]
     ) -> Iterator[SequentialSystem]:
-        """One system for each dimension, from one SVD."""
+        """One system for each dimension, from one SVD.
+
+        Parameters
+        ----------
+        hankel : Hankel
+            The blocks.
+        subspace : Subspace
+            Their decomposition.
+        dimensions : sequence of int
+            In rising order.
+        """
         if self.solver == "tls" or subspace.right is None:
-            solve = total_least_squares if self.solver == "tls" else least_squares
+            solve = solvers.total_least_squares if self.solver == "tls" else solvers.least_squares
             yield from (solve(hankel, subspace.characteriser(d), subspace.weights) for d in dimensions)
             return
-        # With Q = D_X V_d, C F Q is diagonal, so each system is a corner of any larger one.
+        # With Q = D_X V_d, C F Q is the diagonal S_d, so each system is a corner of any larger one.
         large = None
         for d in dimensions:
             if large is None or large.dimension < min(d, subspace.rank):
-                size = max(other for other in dimensions if other <= 4 * d)
-                q = subspace.weights.columns[:, None] * subspace.right[:, :size]
-                large = learning_equations(hankel, subspace.characteriser(size), q)
+                size = max(other for other in dimensions if other <= CORNER * d)
+                c, q = (
+                    subspace.characteriser(size),
+                    subspace.weights.columns[:, None] * subspace.right[:, :size],
+                )
+                if solvers.fits_one_graph(hankel, c):
+                    large = solvers.least_squares(hankel, c, subspace.weights)
+                else:
+                    # A truncated subspace is no better than single precision to begin with.
+                    g = (q / subspace.singular_values[:size]).astype("f4" if subspace.truncated else "f8")
+                    large = solvers.letter_by_letter(hankel, c, g)
             yield SequentialSystem(large.alphabet, large.sigma[:d], large.tau[:, :d, :d], large.omega[:d])
 
 

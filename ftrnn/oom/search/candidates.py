@@ -1,33 +1,39 @@
-"""The candidates of one fit, judged on held-out data, against the clock."""
+"""One candidate of a fit, and how two are compared on held-out data."""
 
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from ftrnn.oom.data.corpus import Corpus
 from ftrnn.oom.data.words import Words
-from ftrnn.oom.filtering import Stabiliser
 from ftrnn.oom.model import SequenceModel
 from ftrnn.oom.report import Trial
-from ftrnn.oom.search.settings import LearnerSettings, first_stabiliser
 from ftrnn.oom.system import Word
-
-Progress = Callable[[float, str], None]
 
 # In bits per symbol. A later candidate is larger or slower, so a tie goes to the earlier one.
 _MARGIN = 2e-5
-_STABILISER_GRIDS: dict[str, tuple[Any, ...]] = {
-    "floor": (1e-7, 1e-6, 3e-6, 1e-5, 3e-5, 1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 1e-2, 2e-2),
-    "tolerance": (0.001, 0.003, 0.01, 0.02, 0.03, 0.05, 0.1, 0.3, 1.0),
-    "replay": (0, 1, 2, 3, 5, 8, 12),
-}
+# No model is preferred for its size if its loss is higher than the best by this share.
+_MOST_GIVEN_UP = 0.01
 
 
-class OutOfTimeError(Exception):
-    """The search stops, and its best candidate so far stands."""
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    """A model's loss. A costly model has `surprisals` for the beginning of the held-out data alone."""
+
+    bits: float
+    setback_rate: float
+    surprisals: np.ndarray
+
+    def beats(self, other: "Judgement") -> bool:
+        return self.bits < other.bits - _MARGIN
+
+    def excess(self, other: "Judgement") -> tuple[float, float]:
+        """The loss over another model's on the symbols that both saw, and its standard error."""
+        shared = min(len(self.surprisals), len(other.surprisals))
+        losses = self.surprisals[:shared] - other.surprisals[:shared]
+        return float(losses.mean()), float(losses.std() / np.sqrt(shared))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,83 +41,63 @@ class Candidate:
     """A model, its held-out loss, how to learn it again from more data, and its Hankel matrix if any."""
 
     model: SequenceModel
-    trial: Trial
+    method: str
+    loss: Judgement
     refit: Callable[[Corpus], SequenceModel]
     words: Words | None = None
     futures: tuple[Word, ...] = ()
     singular_values: tuple[float, ...] = ()
-
-
-def beats(trial: Trial, other: Trial) -> bool:
-    return trial.bits < other.bits - _MARGIN
-
-
-class Contest:
-    """Keeps the candidate with the least loss on `judged`."""
-
-    def __init__(
-        self, settings: LearnerSettings, training: Corpus, judged: Corpus, deadline: float, progress: Progress
-    ) -> None:
-        self.settings, self.training, self.judged = settings, training, judged
-        self.rng = np.random.default_rng(settings.seed)
-        self.stabiliser = first_stabiliser(settings, training.alphabet.outcomes)
-        self.trials: list[Trial] = []
-        self.best: Candidate | None = None
-        self.fraction_done = 0.0
-        self._deadline, self._progress = deadline, progress
-        self._tuned: SequenceModel | None = None
+    tuned: bool = False  # whether its stabiliser needs no search
+    refined: bool = False  # whether it raises the likelihood, which uses data better than an SVD does
 
     @property
-    def leader(self) -> Candidate:
-        assert self.best is not None
-        return self.best
+    def dimension(self) -> int:
+        return self.model.dimension
 
     @property
-    def out_of_time(self) -> bool:
-        return time.monotonic() > self._deadline
+    def trial(self) -> Trial:
+        words = "none" if self.words is None else str(self.words)
+        return Trial(self.method, words, self.dimension, self.loss.bits, self.loss.setback_rate)
 
-    def note(self, text: str) -> None:
-        self._progress(self.fraction_done, text)
 
-    def tick(self, note: str = "") -> None:
-        """Report progress, and stop if time is up and there is something to show."""
-        if note:
-            self.note(note)
-        if self.best is not None and self.out_of_time:
-            raise OutOfTimeError
+def still_in_reach(candidates: Sequence[Candidate], best: Candidate) -> list[Candidate]:
+    """Those that are near the best, and better than every smaller one that is as refined."""
+    kept: list[Candidate] = []
+    for each in sorted(candidates, key=lambda each: (each.dimension, each.loss.bits)):
+        near = each.loss.bits <= (1 + _MOST_GIVEN_UP) * best.loss.bits + _MARGIN
+        if near and all(each.loss.bits < other.loss.bits for other in kept if other.refined >= each.refined):
+            kept.append(each)
+    return kept
 
-    def judge(self, model: SequenceModel, method: str, words: str) -> Trial:
-        score = model.score(self.judged)
-        return Trial(method, words, model.dimension, score.bits_per_symbol, score.setback_rate)
 
-    def offer(self, candidate: Candidate) -> bool:
-        better = self.best is None or beats(candidate.trial, self.best.trial)
-        if better:
-            self.best = candidate
-        return better
+def simplest(
+    candidates: Sequence[Candidate],
+    best: Candidate,
+    safe: Candidate | None,
+    learnt_from: int,
+    threshold: float,
+) -> Candidate:
+    """The smallest candidate within a standard error of the best.
 
-    def tune_stabiliser(self) -> None:
-        """Walk each of the leader's settings along its grid for as long as the loss falls."""
-        if self.settings.stabiliser or self.settings.dimension or self.leader.model is self._tuned:
-            return
-        self.stabiliser = self.leader.model.stabiliser or self.stabiliser
-        for name, grid in _STABILISER_GRIDS.items():
-            now = getattr(self.stabiliser, name)
-            for values in ([x for x in grid if x > now], [x for x in grid[::-1] if x < now]):
-                for value in values:
-                    self.tick("tuning the stabiliser")
-                    if not self._try_stabiliser(replace(self.stabiliser, **{name: value})):
-                        break
-                if getattr(self.stabiliser, name) != now:
-                    break
-        self._tuned = self.leader.model
+    The best of dozens is often two errors ahead through luck alone. So two are allowed to a candidate that
+    the singular values, which saw far more data, call large enough: one of at least the `threshold`.
+    A refined model never gives way to a worse spectral estimate.
 
-    def _try_stabiliser(self, stabiliser: Stabiliser) -> bool:
-        if stabiliser.floor * self.training.alphabet.outcomes > 0.5:
+    `safe` is a mixture, which is never much worse than its best part. A little held-out data cannot show
+    that of a single model, so the mixture stands unless another is clearly better, or clearly no worse.
+    """
+    reference, doubt = best, 0
+    if safe is not None and (excess := safe.loss.excess(best.loss))[0] <= 2 * excess[1]:
+        reference, doubt = safe, 2
+
+    def level(candidate: Candidate) -> bool:
+        if reference.refined and not candidate.refined and not candidate.loss.beats(reference.loss):
             return False
-        model, trial = replace(self.leader.model, stabiliser=stabiliser), self.leader.trial
-        trial = self.judge(model, trial.method, trial.words)
-        better = self.offer(replace(self.leader, model=model, trial=trial))
-        if better:
-            self.stabiliser = stabiliser
-        return better
+        mean, error = candidate.loss.excess(reference.loss)
+        # Rare large losses inflate the error. Spare parameters alone would scatter the loss by this much.
+        spare = max(reference.model.process.tau.size - candidate.model.process.tau.size, 0)
+        scatter = math.sqrt(spare / learnt_from / len(candidate.loss.surprisals)) / math.log(2)
+        allowed = (2 if candidate.dimension >= threshold else 1) * min(error, scatter)
+        return mean <= allowed and mean + doubt * error <= _MOST_GIVEN_UP * reference.loss.bits
+
+    return min([reference, *filter(level, candidates)], key=lambda each: (each.dimension, each.loss.bits))

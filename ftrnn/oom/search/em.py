@@ -1,128 +1,121 @@
-"""Candidates from EM, started at the leader."""
+"""Candidates from EM: started at the spectral model or at an n-gram, and mixtures of them."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
-
-import numpy as np
 
 from ftrnn.oom.data.corpus import Corpus
 from ftrnn.oom.filtering import Stabiliser
 from ftrnn.oom.learn.em import Automaton, expectation_maximisation, mixture, spectral_start, stepwise
-from ftrnn.oom.model import Score, SequenceModel
-from ftrnn.oom.report import Trial
-from ftrnn.oom.search.candidates import Candidate, Contest
+from ftrnn.oom.model import SequenceModel
+from ftrnn.oom.search.candidates import Candidate, Judgement
+from ftrnn.oom.search.state import Search
 
 # EM is budgeted in arithmetic and not in seconds, so that a fit is reproducible.
 EM_BUDGET = 1.4e11
 # Times the spectral dimension. A nonnegative model often needs more states, and spare ones smooth EM's path.
 _SIZES = (2, 1, 1.5, 3, 2, 1.5, 3)
 _MOST_STATES = 96
-_MOST_MIXED = 4
 _SHRINK = 0.5
+_PASSES_ON_ALL_DATA = 16
 
 
 @dataclass(frozen=True, eq=False)
-class _Result:
-    parts: tuple[Automaton, ...]  # one, or those of a mixture
-    shrink: float
-    score: Score
+class Refined:
+    """An automaton, its held-out loss, and how to learn it again from more data in so many passes."""
 
-    @property
-    def bits(self) -> float:
-        return self.score.bits_per_symbol
-
-    @property
-    def states(self) -> int:
-        return sum(len(part.start) for part in self.parts)
+    automaton: Automaton
+    method: str
+    loss: Judgement
+    again: Callable[[Corpus, int], Automaton]
 
 
 def pass_cost(corpus: Corpus, states: int) -> int:
     return corpus.size * states * (states + 24) + 100 * corpus.marker * states**2
 
 
-def enter_refinements(contest: Contest) -> None:
-    """Of the results so far, even if time runs out, enter the simplest that is as good as the best."""
-    start, results = contest.leader, list[_Result]()
-    try:
-        for result in _results(contest, start):
-            results.append(result)
-            contest.trials.append(_trial(start, result))
-    finally:
-        if results:
-            best = min(results, key=lambda result: result.bits)
-            equals = (result for result in results if _within_a_standard_error(result.score, best.score))
-            chosen = min(equals, key=lambda result: (result.states, -result.shrink, result.bits))
-            model, refit = _model(contest, chosen.parts), partial(_refit, contest, chosen)
-            contest.offer(replace(start, model=model, trial=_trial(start, chosen), refit=refit))
+def afford_a_pass(search: Search, states: int) -> None:
+    # The compiled loop does about a twentieth of the operations that a matrix product does in that time.
+    search.afford(20 * pass_cost(search.training, states), f"one pass of EM with {states:,} states")
 
 
-def _results(contest: Contest, start: Candidate) -> Iterator[_Result]:
+def most_states(search: Search) -> int:
+    return min(_MOST_STATES, math.isqrt(2**22 // search.training.marker))
+
+
+def from_spectral(search: Search, start: Candidate) -> Iterator[Refined]:
     """EM has many local optima, so it is restarted while the budget lasts."""
-    training, budget, runs = contest.training, EM_BUDGET, list[_Result]()
-    most = min(_MOST_STATES, math.isqrt(2**22 // training.marker))
+    training, budget, method = search.training, EM_BUDGET, f"{start.method}, refined by EM"
     for factor in _SIZES:
-        states = min(math.ceil(factor * start.model.dimension), most)
+        states = min(math.ceil(factor * start.dimension), most_states(search))
         cost = pass_cost(training, states)
         passes = min(max(int(EM_BUDGET / 6 / cost), 12), 120)
-        if passes * cost > budget and (runs or not contest.settings.refine):
+        if passes * cost > budget and (budget < EM_BUDGET or not search.settings.refine):
             continue
-        contest.fraction_done = 1 - 0.5 * budget / EM_BUDGET
+        search.fraction_done = 0.9 - 0.35 * budget / EM_BUDGET
         budget -= passes * cost
-        automaton = spectral_start(start.model, start.futures, training, states, contest.rng)
-        for step in stepwise(automaton, training, passes * 2 // 3, contest.rng):
+        afford_a_pass(search, states)
+        automaton = spectral_start(start.model, start.futures, training, states, search.rng)
+        for step in stepwise(automaton, training, passes * 2 // 3, search.rng):
             automaton, passes = step, passes - 1
-            contest.tick(f"refining with {states} states")
-        runs.append(_climb(contest, automaton, passes * 2 // 3, shrink=0))
-        yield runs[-1]
-        yield _climb(contest, runs[-1].parts[0], min(passes // 3, 20), _SHRINK)
-    if training.alphabet.kind in ("language", "runs"):  # along one long sequence, a mixture is its best part
-        ranked = [run.parts[0] for run in sorted(runs, key=lambda run: run.bits)]
-        for count in range(2, min(len(ranked), _MOST_MIXED) + 1):
-            yield _judged(contest, tuple(ranked[:count]), shrink=0)
+            search.tick(f"refining with {states} states")
+        run = climb(search, method, automaton, passes * 2 // 3)
+        enter(search, start, run)
+        enter(search, start, climb(search, method, run.automaton, min(passes // 3, 20), shrink=_SHRINK))
+        yield run
 
 
-def _climb(contest: Contest, automaton: Automaton, passes: int, shrink: float) -> _Result:
+def climb(
+    search: Search,
+    method: str,
+    automaton: Automaton,
+    passes: int,
+    shrink: float = 0.0,
+    back_off: bool = False,
+) -> Refined:
     """Run EM on all the training data while held-out data improves, and return its best point."""
-    best, best_at = None, 0
-    steps = islice(expectation_maximisation(automaton, contest.training, shrink), passes)
+    best, least, best_at = automaton, None, 0
+    steps = islice(expectation_maximisation(automaton, search.training, shrink, back_off), passes)
     for number, reached in enumerate(steps, 1):
         if number in (2, passes) or number % 5 == 0:
-            result = _judged(contest, (reached,), shrink)
-            if best is None or result.bits < best.bits - 1e-5:
-                best, best_at = result, number
+            loss = search.judge(as_model(search, reached))
+            if least is None or loss.bits < least.bits - 1e-5:
+                best, least, best_at = reached, loss, number
             if number >= 2 * best_at + 6:
                 break
-        contest.tick()
-    assert best is not None
-    return best
+        search.tick()
+
+    def again(corpus: Corpus, passes: int) -> Automaton:
+        for reached in islice(expectation_maximisation(best, corpus, shrink, back_off), passes):  # noqa: B007
+            search.tick()
+        return reached
+
+    assert least is not None
+    return Refined(best, method, least, again)
 
 
-def _refit(contest: Contest, result: _Result, corpus: Corpus) -> SequenceModel:
-    parts = list(result.parts)
-    for number, part in enumerate(result.parts):
-        for step in islice(expectation_maximisation(part, corpus, result.shrink), 16 // len(parts)):
-            parts[number] = step
-            contest.tick()
-    return _model(contest, tuple(parts))
+def mixed(search: Search, method: str, parts: Sequence[Refined], shares: Sequence[float]) -> Refined:
+    def again(corpus: Corpus, passes: int) -> Automaton:
+        return mixture([part.again(corpus, passes // len(parts)) for part in parts], shares)
+
+    automaton = mixture([part.automaton for part in parts], shares)
+    return Refined(automaton, method, search.judge(as_model(search, automaton)), again)
 
 
-def _model(contest: Contest, parts: tuple[Automaton, ...]) -> SequenceModel:
-    stabiliser = contest.settings.stabiliser or Stabiliser(floor=1e-7)
-    return mixture(parts).model(contest.training.alphabet, stabiliser)
+def enter(search: Search, start: Candidate, refined: Refined) -> Candidate:
+    """The candidate keeps the words and the spectrum of `start`, for the report."""
+
+    def refit(corpus: Corpus) -> SequenceModel:
+        return as_model(search, again(corpus, _PASSES_ON_ALL_DATA))
+
+    model, again = as_model(search, refined.automaton), refined.again
+    candidate = replace(
+        start, model=model, method=refined.method, loss=refined.loss, refit=refit, tuned=False, refined=True
+    )
+    search.enter(candidate)
+    return candidate
 
 
-def _judged(contest: Contest, parts: tuple[Automaton, ...], shrink: float) -> _Result:
-    return _Result(parts, shrink, _model(contest, parts).score(contest.judged))
-
-
-def _trial(start: Candidate, result: _Result) -> Trial:
-    method = f"{start.trial.method}, refined by EM"
-    return Trial(method, start.trial.words, result.states, result.bits, result.score.setback_rate)
-
-
-def _within_a_standard_error(score: Score, best: Score) -> bool:
-    losses = score.surprisals - best.surprisals
-    return bool(losses.mean() <= losses.std() / np.sqrt(len(losses)))
+def as_model(search: Search, automaton: Automaton) -> SequenceModel:
+    return automaton.model(search.training.alphabet, search.settings.stabiliser or Stabiliser(floor=1e-7))

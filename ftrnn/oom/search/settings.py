@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from ftrnn.checks import check_choice, check_count
@@ -13,22 +13,47 @@ from ftrnn.oom.data.words import FrequentWords, Words, WordsOfLength
 from ftrnn.oom.filtering import Stabiliser
 from ftrnn.oom.learn.element_weighted import ElementWeighted
 from ftrnn.oom.learn.spectral import SOLVERS, Solver, Spectral
-from ftrnn.oom.limits import MAX_WORDS
+from ftrnn.oom.limits import MAX_DIMENSION
 
 Method = Literal["spectral", "weighted", "mlpca", "es", "suffix-es", "hmm"]
 METHODS: tuple[Method, ...] = get_args(Method)
 Learner = Spectral | ElementWeighted
 
-_DIMENSIONS = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 19, 24, 30, 38, 48, 60, 76, 96, 120, 150, 190, 260, 360, 512)
+_DIMENSIONS = (
+    1,
+    2,
+    3,
+    4,
+    5,
+    6,
+    8,
+    10,
+    12,
+    15,
+    19,
+    24,
+    30,
+    38,
+    48,
+    60,
+    76,
+    96,
+    120,
+    150,
+    190,
+    260,
+    360,
+    512,
+    768,
+)
+# The operators of a system that the search chooses take at most 128 MiB, before any mixing.
+MOST_OPERATOR_CELLS = 2**24
+_MOST_CHOSEN_WORDS = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
 class LearnerSettings:
-    """What is left as `None` is chosen on held-out data.
-
-    Given a `dimension`, there is no search: the other settings keep plain defaults, and unless a method or
-    the refinement needs held-out data, all of the data goes into one fit.
-    """
+    """The fields of `SequenceLearner`, which explains them."""
 
     kind: Kind = "stationary"
     method: Method | None = None
@@ -36,9 +61,9 @@ class LearnerSettings:
     dimension: int | Literal["threshold"] | None = None
     words: Words | None = None
     stabiliser: Stabiliser | None = None
-    refine: bool | None = None  # by default, when neither method nor dimension is given
-    rounds: int = 5  # of efficiency sharpening
-    symbols: Sequence[Symbol] | None = None  # declared, so that they may be absent from the training data
+    refine: bool | None = None
+    rounds: int = 5
+    symbols: Sequence[Symbol] | None = None
     actions: Sequence[Symbol] | None = None
     seed: int = 0
     max_seconds: float | None = None
@@ -49,7 +74,7 @@ class LearnerSettings:
         if self.method is not None:
             check_choice("method", self.method, METHODS)
         if self.dimension not in (None, "threshold"):
-            check_count("dimension", self.dimension, 1, MAX_WORDS)
+            check_count("dimension", self.dimension, 1, MAX_DIMENSION)
         check_count("rounds", self.rounds, 1, 1000)
         check_count("seed", self.seed, 0, 2**64)
         if not isinstance(self.words, FrequentWords | WordsOfLength | None):
@@ -64,10 +89,6 @@ class LearnerSettings:
             raise InputError(f"the method {self.method} has no actions. Use spectral, weighted, mlpca or es.")
         if self.method == "hmm" and (self.dimension == "threshold" or self.refine or self.words):
             raise InputError("the method hmm has no words, singular values or spectral start to refine.")
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """As in scikit-learn, whose `clone` works. For changed settings, use `dataclasses.replace`."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 def corpus_for(settings: LearnerSettings, data: Any) -> Corpus:
@@ -107,8 +128,10 @@ def word_choices(settings: LearnerSettings, corpus: Corpus) -> list[Words]:
         supported = min(supported, 256)
     if settings.dimension is not None:
         needed = 0 if settings.dimension == "threshold" else 2 * settings.dimension
-        return [FrequentWords(min(max(min(supported, 1024), needed, 16), MAX_WORDS))]
-    counts = [count for count in (32, 128, 512, 2048) if count <= max(2 * supported, 32)]
+        return [FrequentWords(min(max(min(supported, 1024), needed, 16), _MOST_CHOSEN_WORDS))]
+    # Counting is a pass over the data, so much data takes longer strides.
+    ladder = (64, 512, _MOST_CHOSEN_WORDS) if 2 * supported >= _MOST_CHOSEN_WORDS else (32, 128, 512, 2048)
+    counts = [count for count in ladder if count <= max(2 * supported, 32)]
     choices: list[Words] = [FrequentWords(count) for count in counts]
     if settings.kind in ("runs", "controlled") and len(corpus.lengths) >= 100:
         choices.insert(1, FrequentWords(min(counts[-1], 128), from_start=True))
@@ -121,7 +144,11 @@ def dimension_grid(settings: LearnerSettings, letters: int, rank: int) -> list[i
         raise TypeError("the threshold needs no grid")
     if settings.dimension is not None:
         return [min(settings.dimension, rank)]
-    most = min(rank, math.isqrt(2**24 // letters), {"mlpca": 48, "hmm": 48}.get(settings.method or "", 512))
+    most = min(
+        rank,
+        math.isqrt(MOST_OPERATOR_CELLS // letters),
+        {"mlpca": 48, "hmm": 48}.get(settings.method or "", rank),
+    )
     return sorted({min(dimension, most) for dimension in _DIMENSIONS})
 
 
