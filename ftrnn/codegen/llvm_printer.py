@@ -9,8 +9,8 @@ from ftrnn.codegen.form import Gather, Map, Operation, Product, Vector
 from ftrnn.codegen.llvm_functions import applied
 from ftrnn.codegen.llvm_writer import Integer, Place, Writer
 
-# Of sixteen registers, these hold sums, and the rest the factors.
-_SUMS = 12
+# These sums fill twelve of x86's sixteen 256-bit registers. The factors need the rest.
+_SUMS = 6
 # A gather of more runs than this reads a table, which compiles sooner than so many loops.
 _MAX_RUNS = 8
 
@@ -79,7 +79,7 @@ def write_product(
 ) -> None:
     """In tiles whose sums stay in registers. `sizes` are the rows, the inner length and the columns."""
     rows, inner, columns = sizes
-    tallest = min(rows, max(3, _SUMS // columns))
+    tallest = min(rows, max(2, _SUMS // columns))
 
     def tile(row: Integer, height: int, column: Integer, width: int) -> None:
         lefts, rights = code.at(left[0], row, left[1]), code.at(right[0], column, right[2])

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-# The vector registers that x86 processors have had since 2013. LLVM splits them for narrower ones.
-REGISTER_BYTES = 32
+# One line of the cache. Where the processor's registers are narrower, LLVM uses several for each of ours,
+# and those then share each weight that is loaded.
+REGISTER_BYTES = 64
 
 Integer = int | str  # a literal, or the name of a value
 
@@ -49,7 +50,7 @@ class Writer:
 
     def moved(self, pointer: str, by: Integer, times: Integer = 1) -> str:
         by = by if times == 1 else self.integer("mul", by, times)
-        return pointer if by == 0 else self.value(f"getelementptr inbounds i8, i8* {pointer}, i64 {by}")
+        return pointer if by == 0 else self.value(f"getelementptr i8, i8* {pointer}, i64 {by}")
 
     def at(self, place: Place, index: Integer, step: int = 1) -> Place:
         """The same vector, from its element `index * step` on."""
@@ -72,6 +73,10 @@ class Writer:
 
     def copy(self, to: Place, source: Place, length: int, stride: int = 1) -> None:
         self.each(length, lambda i: self.store(self.at(to, i), self.load(self.at(source, i, stride))))
+
+    def prefetch(self, place: Place) -> None:
+        self.declarations["declare void @llvm.prefetch.p0i8(i8*, i32, i32, i32)"] = None
+        self.lines.append(f"call void @llvm.prefetch.p0i8(i8* {self.moved(place.base, place.offset)}, i32 0, i32 3, i32 1)")
 
     def number(self, value: float) -> str:
         bits = struct.pack(">d", float(self.precision.type(value))).hex()

@@ -4,10 +4,11 @@ Windows lie side by side in *lanes*, and a *block* is as many as a register hold
 all its steps before the next begins, so that its state never leaves the first-level cache.
 """
 
+import math
 import platform
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from ftrnn.codegen.llvm_writer import REGISTER_BYTES, Integer, Place, Writer
 from ftrnn.codegen.native import native_function
 
 # Outer products wait for this many steps, and are then summed as one product of matrices.
-_WAITING_STEPS = 16
+_WAITING_STEPS = 32
 _COUNTS = ("blocks", "steps", "weight_blocks", "tape_blocks", "sum_blocks")
 _ARRAYS = ("constants", "scratch", "weights", "tape", "sums")
 # x86's flags that take numbers below the normal range as zero. Fading gradients pass through that
@@ -53,16 +54,26 @@ def lanes_of(precision: Any) -> int:
 
 def aligned(shape: tuple[int, ...], precision: Any) -> np.ndarray:
     """An empty array whose registers do not straddle the cache's lines."""
-    size = np.prod(shape, dtype=int) * np.dtype(precision).itemsize
-    memory = np.empty(size + 2 * REGISTER_BYTES, np.uint8)
-    start = -memory.ctypes.data % (2 * REGISTER_BYTES)
-    return memory[start : start + size].view(precision).reshape(shape)
+    memory = np.empty(math.prod(shape) * np.dtype(precision).itemsize + REGISTER_BYTES, np.uint8)
+    return np.ndarray(shape, precision, memory, -_address(memory) % REGISTER_BYTES)
+
+
+def _address(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]
+
+
+@cache
+def _accustom_allocator() -> None:
+    """glibc returns freed memory to the system, and pays for each page again, unless it has seen a block
+    this large freed. Tapes come and go at every update, and their pages would cost more than the arithmetic."""
+    np.empty(2**25 - 2**13, np.uint8)
 
 
 class Kernel:
     """A compiled `TimeLoop`. If `uniform`, all lanes of a block have the same weights."""
 
     def __init__(self, loop: TimeLoop, precision: Any, uniform: bool) -> None:
+        _accustom_allocator()
         source = _Source(loop, precision, uniform)
         self._function = native_function(source.text, len(_COUNTS), len(source.pointers))
         self._loop, self._precision, self._lanes = loop, precision, lanes_of(precision)
@@ -111,7 +122,7 @@ class Kernel:
         if steps and blocks:
             arrays = [self._constants, scratch, weights, tape, sums, *carried, *read, *written]
             counts = blocks, steps, blocks // len(weights), len(tape), blocks // groups
-            self._function(*counts, *(x.ctypes.data for x in arrays))
+            self._function(*counts, *(_address(x) for x in arrays))
         return written, tape, sums
 
 
@@ -193,6 +204,10 @@ class _Source:
         left_to_do = code.integer("sub", code.integer("sub", "%steps", 1), count)
         time = left_to_do if loop.backwards else count
         tape = self._record(Place("%tape"), code.integer("add", taped, time), loop.recorded + loop.recalled)
+        if loop.recalled:  # the processor does not foresee this walk through the tape
+            size = sum(x.size for x in loop.recalled)
+            coming = code.at(tape[loop.recalled[0]], -size if loop.backwards else size)
+            code.each(size, lambda at: code.prefetch(code.at(coming, at)))
         factors = list(dict.fromkeys(x for pair in loop.summed for x in pair))
         waiting = self._scratch(_WAITING_STEPS * sum(x.size for x in factors))
         slot = code.integer("urem", count, _WAITING_STEPS)

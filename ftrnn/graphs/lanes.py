@@ -10,7 +10,7 @@ import numpy as np
 from ftrnn.codegen.time_loop import aligned, lanes_of
 from ftrnn.graphs.differentiable import Values
 
-_MAX_PADDING = 1.35
+_MAX_PADDING = 1.5
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,8 @@ class Lanes:
     def of(cls, values: Values, precision: Any) -> "Lanes":
         """For stacked values, the last of which is a sequence."""
         cases, windows = max(map(len, values)), values[-1].shape[-1]
-        padded = _whole_blocks(windows, precision)
-        return cls(cases, windows, precision, cases == 1 or padded <= _MAX_PADDING * windows)
+        whole = padded_width(windows, precision) % lanes_of(precision) == 0
+        return cls(cases, windows, precision, cases == 1 or whole)
 
     def widened(self, values: Values) -> "Lanes":
         """Derivatives can have many cases where the forward pass had one: each is then a direction."""
@@ -96,6 +96,12 @@ class Lanes:
         rows = sums.swapaxes(1, 2).reshape(groups * lanes, size)[: self.cases * self.width]
         rows = rows.reshape(self.cases, self.width, size)[:, : self.windows]
         return rows.reshape(self.cases * self.windows, size) if each else rows.sum(1)
+
+
+def padded_width(windows: int, precision: Any) -> int:
+    """Whole blocks, unless that wastes more than their shared weights save."""
+    padded = _whole_blocks(windows, precision)
+    return padded if padded <= _MAX_PADDING * windows else windows
 
 
 def _whole_blocks(windows: int, precision: Any) -> int:

@@ -6,10 +6,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ftrnn.graphs.lanes import padded_width
 from ftrnn.graphs.stacked import stack
 
-# A step's arrays for this many examples stay in the second-level cache.
-TILE_EXAMPLES = 2560
+TILE_EXAMPLES = 5120
 # Long windows make tiles narrower, so that the forward pass kept for one stays small.
 TILE_VALUES = 2**21
 # What one more case costs, counted in examples.
@@ -40,7 +40,7 @@ class Examples:
             systems[self._order], return_index=True, return_counts=True
         )
         values = sum(np.size(column[np.arange(1)]) for column in columns)
-        self._tile_examples = int(np.clip(TILE_VALUES // values, 64, TILE_EXAMPLES))
+        self._tile_examples = int(np.clip(TILE_VALUES // values, 64, TILE_EXAMPLES)) // 16 * 16
 
     def __len__(self) -> int:
         return len(self._order)
@@ -55,7 +55,7 @@ class Examples:
             quotas = np.full(self.system_count, -(-size // self.system_count))
         else:
             quotas = _fill_evenly(self._counts, len(self) if size is None else size)
-        width = _case_width(quotas, self._tile_examples)
+        width = _case_width(quotas, self._tile_examples, self._precision)
         cases = -(-quotas // width)
         chosen, shares = np.empty(cases.sum() * width, np.intp), np.zeros(cases.sum() * width)
         ends = np.cumsum(cases) * width
@@ -90,9 +90,9 @@ def _fill_evenly(counts: np.ndarray, total: int) -> np.ndarray:
     return np.minimum(counts, max(1, int(np.ceil(level))))
 
 
-def _case_width(quotas: np.ndarray, limit: int) -> int:
+def _case_width(quotas: np.ndarray, limit: int, precision: Any) -> int:
     """The number of examples in a case that wastes least on padding and on overhead."""
     fewest = -(-quotas.max() // limit)
     widths = -(-quotas.max() // np.arange(fewest, fewest + 64))
     cost = (-(-quotas[:, None] // widths)).sum(0) * (widths + _CASE_OVERHEAD)
-    return int(widths[np.argmin(cost)])
+    return padded_width(int(widths[np.argmin(cost)]), precision)

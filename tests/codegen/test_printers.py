@@ -26,7 +26,7 @@ ROWS = np.array(
         [-0.5, -1.5, 0.0, 0.3],
         [1.9, -0.2, 3.0, -3.0],
         [0.01, 2.2, -2.5, 1.0],
-        *np.random.default_rng(2).uniform(-2.9, 2.9, (4, 4)),
+        *np.random.default_rng(2).uniform(-2.9, 2.9, (12, 4)),
     ]
 )
 
@@ -135,7 +135,7 @@ def test_native_code(name):
 )
 def test_inline_functions_are_exact_to_rounding_everywhere(function, oracle, precision):
     x, row, limits = pt.matrix(), Vector("x", 1), np.finfo(precision)
-    sizes = [*np.geomspace(1e-20, 1000, 4000), 0, np.inf, np.nan, 0.9999 * np.log(limits.max)]
+    sizes = [*np.geomspace(1e-20, 1000, 3996), 0, np.inf, np.nan, 0.9999 * np.log(limits.max)]
     points = np.array([*sizes, *np.negative(sizes)], precision)[:, None]
     with np.errstate(over="ignore"):
         expected = oracle(points.astype(np.longdouble)).astype(precision)
@@ -145,8 +145,8 @@ def test_inline_functions_are_exact_to_rounding_everywhere(function, oracle, pre
 
 def test_an_index_out_of_range_gives_nan():
     row, routine, _ = lowered("matrix by index")
-    rows = np.ones((4, 4)) * [[2], [3], [-3], [-4]]
-    assert np.isnan(natively(row, routine, rows)).all(1).tolist() == [False, True, False, True]
+    rows = np.ones((8, 4)) * np.arange(-4, 4)[:, None]
+    assert np.isnan(natively(row, routine, rows)).all(1).tolist() == [True, *[False] * 6, True]
 
 
 @pytest.mark.parametrize("graph", [pt.gammaln, lambda x: pt.sort(x, 1), lambda x: whole(x) & 2])
