@@ -76,7 +76,9 @@ class Writer:
 
     def prefetch(self, place: Place) -> None:
         self.declarations["declare void @llvm.prefetch.p0i8(i8*, i32, i32, i32)"] = None
-        self.lines.append(f"call void @llvm.prefetch.p0i8(i8* {self.moved(place.base, place.offset)}, i32 0, i32 3, i32 1)")
+        self.lines.append(
+            f"call void @llvm.prefetch.p0i8(i8* {self.moved(place.base, place.offset)}, i32 0, i32 3, i32 1)"
+        )
 
     def number(self, value: float) -> str:
         bits = struct.pack(">d", float(self.precision.type(value))).hex()

@@ -23,12 +23,13 @@ from ftrnn.codegen.form import UnsupportedError
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _lock = threading.Lock()
 _loaded: dict[str, Any] = {}
+_engines: list[Any] = []  # they own the code
 
 
 def native_function(source: str, integers: int, pointers: int) -> Callable[..., None]:
     """The source's `@run`, which takes so many integers and then pointers. It releases the GIL."""
     with _lock:
-        key = hashlib.sha256(f"{llvmlite.__version__} {_processor()} {source}".encode()).hexdigest()
+        key = _key(source)
         if key not in _loaded:
             signature = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * integers, *[ctypes.c_void_p] * pointers)
             _loaded[key] = signature(_address(source, key))
@@ -43,6 +44,16 @@ def cache_folder() -> Path:
     )
 
 
+def _key(source: str) -> str:
+    return hashlib.sha256(f"{llvmlite.__version__} {_processor()} {source}".encode()).hexdigest()
+
+
+def _compiled(source: str) -> bytes:
+    with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
+        module.verify()
+        return _machine().emit_object(module)
+
+
 def _address(source: str, key: str) -> int:
     engine = _engine()
     for name in re.findall(r"^declare \w+ @(\w+)\(", source, re.MULTILINE):
@@ -50,14 +61,12 @@ def _address(source: str, key: str) -> int:
             raise UnsupportedError(f"this platform's C library has no {name}.")
     code = _read(key)
     if code is None:
-        with llvm.create_context() as context, llvm.parse_assembly(source, context) as module:
-            module.verify()
-            code = _machine().emit_object(module)
+        code = _compiled(source)
         _write(key, code)
     # Each object has an engine of its own, since all name their function alike.
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    _loaded[f"{key} engine"] = engine
+    _engines.append(engine)
     return engine.get_function_address("run")
 
 

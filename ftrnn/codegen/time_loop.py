@@ -64,8 +64,10 @@ def _address(array: np.ndarray) -> int:
 
 @cache
 def _accustom_allocator() -> None:
-    """glibc returns freed memory to the system, and pays for each page again, unless it has seen a block
-    this large freed. Tapes come and go at every update, and their pages would cost more than the arithmetic."""
+    """glibc gives freed memory back, and pays for each page again, until it has seen so large a block freed.
+
+    Tapes come and go at every update, and their pages would cost more than the arithmetic.
+    """
     np.empty(2**25 - 2**13, np.uint8)
 
 

@@ -11,6 +11,8 @@ from ftrnn.codegen.time_loop import aligned, lanes_of
 from ftrnn.graphs.differentiable import Values
 
 _MAX_PADDING = 1.5
+# What one more case costs, counted in windows.
+_CASE_OVERHEAD = 24
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Lanes:
     def of(cls, values: Values, precision: Any) -> "Lanes":
         """For stacked values, the last of which is a sequence."""
         cases, windows = max(map(len, values)), values[-1].shape[-1]
-        whole = padded_width(windows, precision) % lanes_of(precision) == 0
+        whole = _padded_width(windows, precision) % lanes_of(precision) == 0
         return cls(cases, windows, precision, cases == 1 or whole)
 
     def widened(self, values: Values) -> "Lanes":
@@ -98,7 +100,15 @@ class Lanes:
         return rows.reshape(self.cases * self.windows, size) if each else rows.sum(1)
 
 
-def padded_width(windows: int, precision: Any) -> int:
+def case_width(counts: np.ndarray, limit: int, precision: Any) -> int:
+    """For systems with these counts of windows, the number in a case that wastes least."""
+    fewest = -(-counts.max() // limit)
+    widths = -(-counts.max() // np.arange(fewest, fewest + 64))
+    cost = (-(-counts[:, None] // widths)).sum(0) * (widths + _CASE_OVERHEAD)
+    return _padded_width(int(widths[np.argmin(cost)]), precision)
+
+
+def _padded_width(windows: int, precision: Any) -> int:
     """Whole blocks, unless that wastes more than their shared weights save."""
     padded = _whole_blocks(windows, precision)
     return padded if padded <= _MAX_PADDING * windows else windows

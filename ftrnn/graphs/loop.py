@@ -1,12 +1,11 @@
 """The fast path: a recurrence's start and step, run on stacked values."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from pytensor.graph import Variable, clone_replace
+from pytensor.graph import Variable
 from pytensor.graph.traversal import applys_between, graph_inputs
 from pytensor.tensor.basic import ScalarFromTensor
 from pytensor.tensor.subtensor import Subtensor
@@ -16,23 +15,7 @@ from ftrnn.codegen.lowering import lower
 from ftrnn.graphs.differentiable import Differentiable, Values
 from ftrnn.graphs.piece import Piece
 from ftrnn.graphs.stacked import stack
-from ftrnn.graphs.trace import Trace
-
-
-def own_rows(trace: Trace) -> dict[Variable, list[Variable]]:
-    """The variables that the step only ever reads as `variable[system]`, with those readings."""
-    readings: dict[Variable, list[Variable]] = {x: [] for x in trace.parameters}
-    for node in applys_between(list(graph_inputs(trace.graphs)), trace.graphs):
-        index = node.inputs[-1] if node.inputs else None
-        if index is not None and index.owner and isinstance(index.owner.op, ScalarFromTensor):
-            index = index.owner.inputs[0]
-        by_system = isinstance(node.op, Subtensor) and node.op.idx_list == (0,) and index is trace.system
-        for variable in node.inputs:
-            if not by_system:
-                readings.pop(variable, None)
-            elif variable in readings:
-                readings[variable].append(node.outputs[0])
-    return {variable: rows for variable, rows in readings.items() if rows}
+from ftrnn.graphs.trace import Trace, own_rows
 
 
 def routine_of(piece: Piece, given: Values, arguments: list[Vector], members: int, prefix: str) -> Routine:
@@ -40,18 +23,6 @@ def routine_of(piece: Piece, given: Values, arguments: list[Vector], members: in
     variables = dict(zip(piece.arguments, arguments, strict=True))
     weights = dict(zip(piece.weights, map(stack, given), strict=True))
     return lower(piece.graphs, variables, weights, members, prefix)
-
-
-def compiled_run(
-    step: Piece, given: Values, widths: list[int], members: int
-) -> Callable[[Values, np.ndarray], tuple[Values, np.ndarray]]:
-    """As `Loop.run` for these weights."""
-
-    def run(state: Values, inputs: np.ndarray) -> tuple[Values, np.ndarray]:
-        state, [outputs] = step.run(given, state, inputs, 1)
-        return state, outputs
-
-    return run
 
 
 class Loop:
@@ -67,8 +38,8 @@ class Loop:
         self.own = frozenset(readings)
         self.parts = parts = len(trace.state)
         local = {x: readings[x][0].type() if x in readings else x.type() for x in [*varying, *fixed]}
-        graphs = clone_replace(trace.graphs, {read: local[x] for x in local for read in readings.get(x, [x])})
-        self._trace = replace(trace, started=graphs[:parts], stepped=graphs[parts:-1], output=graphs[-1])
+        self._trace = trace.replaced({read: local[x] for x in local for read in readings.get(x, [x])})
+        graphs = self._trace.graphs
         self._varying, self._fixed = [local[x] for x in varying], [local[x] for x in fixed]
         self._precision = precision
         inputs = self._varying, [*self._fixed, trace.system]

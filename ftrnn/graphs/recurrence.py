@@ -1,21 +1,49 @@
 """A recurrent model, given as one symbolic step."""
 
 from functools import cached_property
+from importlib import import_module
 
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from ftrnn.graphs.evaluation import Evaluation
+from ftrnn.graphs.ops import RunRecurrence
 from ftrnn.graphs.trace import Start, State, Step, Trace
 
 __all__ = ["Recurrence", "State", "Trace"]  # pickles look for `Trace` here
 
 
 class Recurrence:
-    """`step` run along `inputs` (windows, steps, columns) from the state that `start` gives.
+    """A step, run along sequences. It is a model for a `Problem`, and gives expressions for your own graphs.
 
-    `step(state, row, system) -> (state, output)` and `start(first, system) -> state` are written for a
-    batch of windows of one system: matrices with one independent row per window, and a scalar index.
-    `first` (windows, columns) defaults to the first step's inputs. `system` is one index, or one per window.
+    `pytensor.function`, `pytensor.grad` and the R-operator run those through a compiled loop over time,
+    and through the equal `scan` in JAX mode.
+
+    Parameters
+    ----------
+    step
+        `step(state, row, system)` returns the next state and the output. It is written for a batch of
+        windows of one system: matrices with one independent row for each window, and a scalar index. The
+        state is a matrix, or a tuple of them with the hidden units first. It must draw no random numbers.
+    start
+        `start(first, system)` returns the state before the first step.
+    inputs
+        The sequences, of the shape (windows, steps, columns). They may be integers.
+    first
+        What `start` is given, of the shape (windows, columns). By default, the first step's inputs.
+    system
+        The system's index: one for all windows, or one for each.
+
+    Examples
+    --------
+    >>> import numpy as np, pytensor.tensor as pt
+    >>> from ftrnn import nn
+    >>> keep, inputs = nn.parameter(np.array(0.5), "keep"), pt.dtensor3()
+    >>> def step(state, row, system):
+    ...     return keep * state + row, keep * state + row
+    >>> run = nn.Recurrence(step, lambda first, system: 0 * first, inputs)
+    >>> run.outputs.eval({inputs: np.ones((1, 3, 1))}, mode="FAST_COMPILE").ravel().tolist()
+    [1.0, 1.5, 1.75]
     """
 
     def __init__(
@@ -32,21 +60,31 @@ class Recurrence:
         if self.inputs.ndim != 3:
             raise ValueError(f"inputs need the axes (windows, steps, columns), not {self.inputs.ndim} axes.")
         self.first = self.inputs[:, 0] if first is None else pt.as_tensor(first)
+        if self.first.ndim != 2:
+            raise ValueError(f"first needs the axes (windows, columns), not {self.first.ndim} axes.")
         self.system = pt.as_tensor(system)
-
+        if self.system.ndim > 1:
+            raise ValueError("system must be one index, or a vector with one for each window.")
         self.trace = Trace.of(step, start, self.first.dtype, self.inputs.dtype)
 
     @property
     def outputs(self) -> TensorVariable:
-        """(windows, steps, outputs)."""
-        return self._scanned[0]
+        """The outputs, of the shape (windows, steps, outputs)."""
+        return self._sequences[0]
 
     @property
     def hidden(self) -> TensorVariable:
-        """(windows, steps, units): the first part of the state after each step."""
-        return self._scanned[1]
+        """The first part of the state after each step, of the shape (windows, steps, units)."""
+        return self._sequences[1]
 
     @cached_property
-    def _scanned(self) -> list[TensorVariable]:
-        first, inputs = self.first.astype(self.trace.first.dtype), self.inputs.astype(self.trace.row.dtype)
-        return self.trace.scanned(first, inputs, self.system.astype("int64"))
+    def _sequences(self) -> list[TensorVariable]:
+        import_module("ftrnn.graphs.modes")  # it loads Numba, which training alone does not need
+        trace, parameters = self.trace, self.trace.parameters
+        # An operation must hold no shared variable: a function's `givens` could not reach it.
+        free = {x: x.type() for x in parameters}
+        op = RunRecurrence(Evaluation(trace.replaced(free), list(free.values())))
+        system = self.system if "int" in self.system.dtype else self.system.astype("int64")
+        return op(
+            system, self.first.astype(trace.first.dtype), self.inputs.astype(trace.row.dtype), *parameters
+        )

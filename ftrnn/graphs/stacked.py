@@ -17,14 +17,16 @@ import numpy as np
 import pytensor
 import pytensor.scalar as ps
 from pytensor.compile import Mode
+from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.ops import TypeCastingOp
 from pytensor.graph import Apply, Constant, Op, Variable
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.basic import Alloc, Join, ScalarFromTensor, Split, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.math import Dot, Sum
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.math import All, Dot, Max, Min, Sum
+from pytensor.tensor.math import Any as AnyOf
 from pytensor.tensor.shape import Shape, Shape_i, SpecifyShape
 from pytensor.tensor.subtensor import IncSubtensor, Subtensor, indices_from_subtensor
 
@@ -208,6 +210,22 @@ def _sum(op: Sum, node: Apply, precision: Any) -> Evaluator:
         every = list(range(ndim + 1))
         return lambda x: np.einsum(x, every, kept)  # vectorised, unlike `sum`
     return lambda x: x.sum(axes, dtype)
+
+
+@_kernel.register(Max)
+@_kernel.register(Min)
+@_kernel.register(All)
+@_kernel.register(AnyOf)
+def _reduce(op: CAReduce, node: Apply, precision: Any) -> Evaluator:
+    ndim, function = node.inputs[0].type.ndim, getattr(np, type(op).__name__.lower())
+    axes = tuple(ndim - axis for axis in (range(ndim) if op.axis is None else op.axis))
+    return lambda x: function(x, axes)
+
+
+@_kernel.register(OpFromGraph)
+def _inner_graph(op: OpFromGraph, node: Apply, precision: Any) -> Evaluator:
+    inner = program(op.inner_inputs, op.inner_outputs, precision)
+    return inner if len(node.outputs) > 1 else lambda *values: inner(*values)[0]
 
 
 @_kernel.register(Shape)

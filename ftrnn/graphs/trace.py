@@ -1,6 +1,6 @@
 """A recurrence's start and step as graphs on placeholders, and the `scan` that they stand for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,9 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.graph import Constant, clone_replace, graph_replace, vectorize_graph
-from pytensor.graph.traversal import graph_inputs
+from pytensor.graph.traversal import applys_between, graph_inputs
+from pytensor.tensor.basic import ScalarFromTensor
+from pytensor.tensor.subtensor import Subtensor
 from pytensor.tensor import TensorVariable
 
 from ftrnn.graphs.dependence import refuse_randomness
@@ -69,10 +71,13 @@ class Trace:
         placeholders = {self.system, self.first, self.row, *self.state}
         return [x for x in graph_inputs(self.graphs) if not isinstance(x, Constant) and x not in placeholders]
 
-    def with_parameters(self, values: Sequence[TensorVariable]) -> "Trace":
-        parts = len(self.state)
-        graphs = clone_replace(self.graphs, dict(zip(self.parameters, values, strict=True)))
-        return replace(self, started=graphs[:parts], stepped=graphs[parts:-1], output=graphs[-1])
+    def replaced(
+        self, values: Mapping[TensorVariable, TensorVariable], **placeholders: TensorVariable
+    ) -> "Trace":
+        graphs, parts = clone_replace(self.graphs, dict(values)), len(self.state)
+        return replace(
+            self, started=graphs[:parts], stepped=graphs[parts:-1], output=graphs[-1], **placeholders
+        )
 
     def tangent(self, varying: Sequence[TensorVariable], tangents: Sequence[TensorVariable]) -> "Trace":
         """The recurrence whose outputs and hidden units are this one's changes along the `tangents`."""
@@ -97,11 +102,11 @@ class Trace:
             graphs: list[TensorVariable], rows: dict[TensorVariable, TensorVariable]
         ) -> list[TensorVariable]:
             if system.ndim == 0:
-                results = graph_replace(graphs, {**rows, self.system: system}, strict=False)
-            else:
-                alone = {placeholder: value[:, None] for placeholder, value in rows.items()}
-                results = [x[:, 0] for x in vectorize_graph(graphs, {**alone, self.system: system})]
-            return results
+                return graph_replace(graphs, {**rows, self.system: system}, strict=False)
+            alone = {placeholder: value[:, None] for placeholder, value in rows.items()}
+            # PyTensor's own way to take these rows has a gradient that JAX cannot compile.
+            own = {row: variable[system] for variable, rows in own_rows(self).items() for row in rows}
+            return [x[:, 0] for x in vectorize_graph(graphs, {**alone, **own, self.system: system})]
 
         def advance(row: TensorVariable, *state: TensorVariable) -> list[TensorVariable]:
             rows = {self.row: row, **dict(zip(self.state, state, strict=True))}
@@ -110,6 +115,22 @@ class Trace:
         started = on_batch(self.started, {self.first: first})
         traces = pytensor.scan(advance, inputs.swapaxes(0, 1), [*started, None], return_updates=False)
         return [traces[-1].swapaxes(0, 1), traces[0].swapaxes(0, 1)]
+
+
+def own_rows(trace: Trace) -> dict[TensorVariable, list[TensorVariable]]:
+    """The variables that the step only ever reads as `variable[system]`, with those readings."""
+    readings: dict[TensorVariable, list[TensorVariable]] = {x: [] for x in trace.parameters}
+    for node in applys_between(list(graph_inputs(trace.graphs)), trace.graphs):
+        index = node.inputs[-1] if node.inputs else None
+        if index is not None and index.owner and isinstance(index.owner.op, ScalarFromTensor):
+            index = index.owner.inputs[0]
+        by_system = isinstance(node.op, Subtensor) and node.op.idx_list == (0,) and index is trace.system
+        for variable in node.inputs:
+            if not by_system:
+                readings.pop(variable, None)
+            elif variable in readings:
+                readings[variable].append(node.outputs[0])
+    return {variable: rows for variable, rows in readings.items() if rows}
 
 
 def _float_type(dtype: str) -> str:

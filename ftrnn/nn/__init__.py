@@ -2,7 +2,9 @@
 
 from ftrnn.graphs.recurrence import Recurrence
 from ftrnn.nn.architecture import Architecture
-from ftrnn.nn.losses import log_cosh, squared_error
+from ftrnn.nn.files import load, save
+from ftrnn.nn.gated import GRU, LSTM
+from ftrnn.nn.losses import cross_entropy, log_cosh, squared_error
 from ftrnn.nn.mlp import MLP
 from ftrnn.nn.parameters import is_per_system, parameter
 from ftrnn.nn.penalties import asymmetric, l1, l2
@@ -10,6 +12,8 @@ from ftrnn.nn.recurrent import Sensor, Simulator
 from ftrnn.nn.weights import Factored, PerSystem, Shared
 
 __all__ = [
+    "GRU",
+    "LSTM",
     "MLP",
     "Architecture",
     "Factored",
@@ -19,10 +23,13 @@ __all__ = [
     "Shared",
     "Simulator",
     "asymmetric",
+    "cross_entropy",
     "is_per_system",
     "l1",
     "l2",
+    "load",
     "log_cosh",
     "parameter",
+    "save",
     "squared_error",
 ]

@@ -14,13 +14,38 @@ _WEIGHTS = ("transition", "drive", "bias", "readout", "offset", "start", "direct
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
-    """The defaults are the thesis's plain RNN:
+    """What a `Sensor` or a `Simulator` is made of. The defaults are the thesis's plain RNN:
 
         h[t] = activation(h[t-1] transition + x[t] drive + bias)
         y[t] = output_activation(h[t] readout + offset)
 
-    A simulator's first h comes from its first state through the matrix `start`. A soft sensor's is
-    zero or, with `learned_start`, comes from its first inputs. The rest goes beyond the thesis.
+    Parameters
+    ----------
+    transition, drive, bias, readout, offset
+        Each is `Shared()`, `PerSystem()` or, if it is a matrix, `Factored(rank)`.
+    start
+        The same choice for the matrix that gives the first h: from a simulator's first state, or with
+        `learned_start` from a soft sensor's first inputs.
+    activation, output_activation
+        "tanh", "logistic", "rectifier" or "identity".
+    radius
+        The transition's first spectral radius.
+    learned_start
+        Whether a soft sensor's first h comes from its first inputs. Otherwise it is zero.
+    direct
+        The kind of a linear path from x[t] to y[t], or None for no such path.
+    gains
+        Whether each system scales every input and every output of the units.
+    memory
+        If positive, the units are leaky, with first time constants of up to this many steps.
+    increments
+        Whether a simulator feeds its state back in x[t], and y[t] is the state's change.
+
+    Examples
+    --------
+    >>> from ftrnn import nn
+    >>> nn.Architecture(transition=nn.Factored()) == nn.Architecture.named("ftrnn", simulator=False)
+    True
     """
 
     transition: WeightKind = Shared()
@@ -31,12 +56,12 @@ class Architecture:
     start: WeightKind = Shared()
     activation: str = "tanh"
     output_activation: str = "identity"
-    radius: float = 1.1  # the transition's initial spectral radius
+    radius: float = 1.1
     learned_start: bool = False
-    direct: WeightKind | None = None  # a linear path from x[t] to y[t]
-    gains: bool = False  # each system scales every input and every output of the units
-    memory: float = 0.0  # if positive, units are leaky, with first time constants of up to this many steps
-    increments: bool = False  # a simulator feeds its state back in x[t], and y[t] is the state's change
+    direct: WeightKind | None = None
+    gains: bool = False
+    memory: float = 0.0
+    increments: bool = False
 
     def __post_init__(self) -> None:
         for name in _WEIGHTS:
@@ -51,13 +76,23 @@ class Architecture:
 
     @classmethod
     def named(cls, name: str, *, simulator: bool) -> "Architecture":
-        """One of "default", "pooled" (the default with nothing per system) and the thesis's models."""
+        """A built-in architecture.
+
+        Parameters
+        ----------
+        name
+            "default"; "pooled", which is the default with nothing per system; or one of the thesis's models:
+            "rnn", "naive", "rnn+id", "tensor", "ftrnn" and "linear".
+        simulator
+            Whether it is for a `Simulator`, or else for a `Sensor`.
+        """
         variants = _variants(simulator)
         if name.lower() not in variants:
             raise InputError(f'there is no architecture "{name}". Choose from: {", ".join(variants)}.')
         return variants[name.lower()]
 
     def to_json(self) -> dict[str, Any]:
+        """The fields as values that `json` can write."""
         names = {kind: name for name, kind in _KINDS.items()}
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {
@@ -67,6 +102,14 @@ class Architecture:
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> "Architecture":
+        """The inverse of `to_json`.
+
+        Parameters
+        ----------
+        document
+            What `to_json` gave.
+        """
+
         def weight(kind: str, **settings: Any) -> Any:
             return _KINDS[kind](**settings)
 

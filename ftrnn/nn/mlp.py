@@ -12,7 +12,17 @@ from ftrnn.nn.parameters import Parameter, parameter
 
 
 class MLP:
-    """`sizes` are the widths of the input, the hidden layers and the output."""
+    """A multi-layer perceptron. Call it on a matrix with one example a row.
+
+    Parameters
+    ----------
+    sizes
+        The widths of the input, the hidden layers and the output.
+    activation, output_activation
+        Of the hidden layers and of the last: "tanh", "logistic", "rectifier" or "identity".
+    rng
+        The generator, or its seed, of the first weights.
+    """
 
     def __init__(
         self,
@@ -24,6 +34,11 @@ class MLP:
     ) -> None:
         if len(sizes) < 2 or min(sizes) < 1:
             raise InputError(f"an MLP needs an input and an output size, all positive, not {list(sizes)}.")
+        self._sizes = {
+            "sizes": [int(x) for x in sizes],
+            "activation": activation,
+            "output_activation": output_activation,
+        }
         rng = np.random.default_rng(rng)
         names = [*[activation] * (len(sizes) - 2), output_activation]
         self._activations = [activations.activation(name) for name in names]
@@ -34,6 +49,7 @@ class MLP:
 
     @property
     def parameters(self) -> list[Parameter]:
+        """Every trainable array: a matrix and a bias for each layer."""
         return [x for layer in self._layers for x in layer]
 
     def __call__(self, inputs: TensorVariable) -> TensorVariable:

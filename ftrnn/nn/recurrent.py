@@ -23,14 +23,18 @@ _INCREMENT_SCALE = 0.1
 _SHORTEST_MEMORY = 0.2  # steps
 
 
+def check_sizes(**sizes: int) -> dict[str, int]:
+    """A network may have no inputs or actions, but needs everything else."""
+    for name, size in sizes.items():
+        if not isinstance(size, Integral) or size < (name not in ("inputs", "actions")):
+            raise InputError(f"{name} must be a positive whole number.")
+    return {name: int(size) for name, size in sizes.items()}
+
+
 class _Network:
     def __init__(
         self, inputs: int, outputs: int, hidden: int, systems: int, design: Architecture, rng: Any
     ) -> None:
-        sizes = {"inputs": inputs + 1, "outputs": outputs, "hidden": hidden, "systems": systems}
-        for name, size in sizes.items():
-            if not isinstance(size, Integral) or size < 1:
-                raise InputError(f"{name} must be a positive whole number.")
         self.architecture = design
         self.weights: dict[str, Weight] = {}
         self._systems, self._rng = systems, np.random.default_rng(rng)
@@ -49,6 +53,7 @@ class _Network:
 
     @property
     def parameters(self) -> list[Parameter]:
+        """Every trainable array."""
         return [x for weight in self.weights.values() for x in weight.parameters]
 
     def _add(self, name: str, kind: WeightKind, value: np.ndarray) -> None:
@@ -74,7 +79,32 @@ class _Network:
 
 
 class Sensor(_Network):
-    """Outputs from inputs alone (thesis eq. 5.1). `changes` replace fields of the `architecture`."""
+    """A recurrent network that gives outputs from inputs alone (thesis eq. 5.1).
+
+    Parameters
+    ----------
+    inputs, outputs
+        The numbers of columns.
+    hidden
+        The number of units.
+    systems
+        The number of systems in the fleet.
+    architecture
+        What the network is made of. The default is the thesis's plain RNN.
+    rng
+        The generator, or its seed, of the first weights.
+    **changes
+        Fields of the `architecture` to replace, such as `transition=Factored(4)`.
+
+    Examples
+    --------
+    >>> import pytensor.tensor as pt
+    >>> from ftrnn import nn
+    >>> net = nn.Sensor(inputs=3, outputs=1, hidden=8, systems=5, transition=nn.Factored(4))
+    >>> run = net(pt.tensor3("inputs"), pt.lvector("system"))
+    >>> [x.name for x in net.parameters if nn.is_per_system(x)]
+    ['transition.gains']
+    """
 
     def __init__(
         self,
@@ -89,16 +119,26 @@ class Sensor(_Network):
         design = replace(architecture, **changes)
         if design.increments:
             raise InputError("a soft sensor has no logged state, so it cannot predict increments.")
+        self._sizes = check_sizes(inputs=inputs, outputs=outputs, hidden=hidden, systems=systems)
         super().__init__(inputs, outputs, hidden, systems, design, rng)
         if design.learned_start:
             self._add("start", design.start, np.zeros((inputs, hidden)))
             self._add("start_bias", Shared(), np.zeros(hidden))
 
     def __call__(self, inputs: TensorVariable, system: TensorVariable | int = 0) -> Recurrence:
-        """`inputs` is (windows, steps, inputs), and output t belongs to input t."""
+        """Run the network. Output t belongs to input t.
+
+        Parameters
+        ----------
+        inputs
+            Of the shape (windows, steps, inputs).
+        system
+            The system's index: one for all windows, or one for each.
+        """
         return Recurrence(self.step, self.start, inputs, system=system)
 
     def start(self, first: TensorVariable, system: TensorVariable) -> State:
+        """The state before the first step, as `Recurrence` asks for it."""
         w = self._matrices(system)
         if not self.architecture.learned_start:
             return pt.zeros((first.shape[0], w["bias"].shape[0]))
@@ -107,11 +147,28 @@ class Sensor(_Network):
         return activation(self.architecture.activation)(driven)
 
     def step(self, state: State, row: TensorVariable, system: TensorVariable) -> tuple[State, TensorVariable]:
+        """The next state and the output, as `Recurrence` asks for them."""
         return self._cell(state, row, self._matrices(system))
 
 
 class Simulator(_Network):
-    """States from a first state and actions (thesis eq. 4.1). `changes` are as for `Sensor`."""
+    """A recurrent network that gives a system's states from its first state and its actions (thesis eq. 4.1).
+
+    Parameters
+    ----------
+    states, actions
+        The numbers of columns.
+    hidden
+        The number of units.
+    systems
+        The number of systems in the fleet.
+    architecture
+        What the network is made of. The default is the thesis's plain RNN.
+    rng
+        The generator, or its seed, of the first weights.
+    **changes
+        Fields of the `architecture` to replace, such as `transition=Factored(4)`.
+    """
 
     def __init__(
         self,
@@ -124,6 +181,7 @@ class Simulator(_Network):
         **changes: Any,
     ) -> None:
         design = replace(architecture, **changes)
+        self._sizes = check_sizes(states=states, actions=actions, hidden=hidden, systems=systems)
         super().__init__(states * design.increments + actions, states, hidden, systems, design, rng)
         self._add("start", design.start, initial.dense(states, hidden, self._rng))
         self._add("start_bias", Shared(), np.zeros(hidden))
@@ -131,15 +189,27 @@ class Simulator(_Network):
     def __call__(
         self, first_state: TensorVariable, actions: TensorVariable, system: TensorVariable | int = 0
     ) -> Recurrence:
-        """From (windows, states) and (windows, steps, actions). Output t is the state after action t."""
+        """Run the network. Output t is the state after action t.
+
+        Parameters
+        ----------
+        first_state
+            Of the shape (windows, states).
+        actions
+            Of the shape (windows, steps, actions).
+        system
+            The system's index: one for all windows, or one for each.
+        """
         return Recurrence(self.step, self.start, actions, first=first_state, system=system)
 
     def start(self, first: TensorVariable, system: TensorVariable) -> State:
+        """The state before the first step, as `Recurrence` asks for it."""
         w = self._matrices(system)
         hidden = activation(self.architecture.activation)(first @ w["start"] + w["start_bias"])
         return (hidden, first) if self.architecture.increments else hidden
 
     def step(self, state: State, row: TensorVariable, system: TensorVariable) -> tuple[State, TensorVariable]:
+        """The next state and the output, as `Recurrence` asks for them."""
         w = self._matrices(system)
         if not self.architecture.increments:
             return self._cell(state, row, w)

@@ -62,7 +62,13 @@ class PerSystem:
 
 @dataclass(frozen=True)
 class Factored:
-    """Shared factors with `rank` gains for each system; by default as many as the matrix's shorter side."""
+    """One matrix for each system, A diag(g) B: the factors A and B are shared, and the gains g are its own.
+
+    Parameters
+    ----------
+    rank
+        The number of gains. By default, the length of the matrix's shorter side.
+    """
 
     rank: int | None = None
 

@@ -6,14 +6,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ftrnn.graphs.lanes import padded_width
+from ftrnn.graphs.lanes import case_width
 from ftrnn.graphs.stacked import stack
 
 TILE_EXAMPLES = 5120
 # Long windows make tiles narrower, so that the forward pass kept for one stays small.
 TILE_VALUES = 2**21
-# What one more case costs, counted in examples.
-_CASE_OVERHEAD = 24
+# Large models make them narrower too, since the clock is read between tiles. The first counts parameters
+# times steps, and the second the values in the gradients of a tile's examples.
+_TILE_WORK, _TILE_GRADIENTS = 2**31, 2**23
 
 
 class Column(Protocol):
@@ -33,14 +34,18 @@ class Tile:
 class Examples:
     """A data set. Batches take equally from every system, so a little-observed one is never missed."""
 
-    def __init__(self, columns: Sequence[Column], systems: np.ndarray, precision: Any) -> None:
-        self._columns, self._precision = columns, precision
+    def __init__(
+        self, columns: Sequence[Column], systems: np.ndarray, precision: Any, parameters: int = 1
+    ) -> None:
+        self._columns, self._precision, self._parameters = columns, precision, parameters
         self._order = np.argsort(systems, kind="stable")
         self._systems, self._starts, self._counts = np.unique(
             systems[self._order], return_index=True, return_counts=True
         )
-        values = sum(np.size(column[np.arange(1)]) for column in columns)
-        self._tile_examples = int(np.clip(TILE_VALUES // values, 64, TILE_EXAMPLES)) // 16 * 16
+        samples = [column[np.arange(1)] for column in columns]
+        steps = max((x.shape[1] for x in samples if x.ndim == 3), default=1)
+        most = min(TILE_VALUES // max(sum(x.size for x in samples), 1), _TILE_WORK // (steps * parameters))
+        self._tile_examples = int(np.clip(most, 64, TILE_EXAMPLES)) // 16 * 16
 
     def __len__(self) -> int:
         return len(self._order)
@@ -49,13 +54,15 @@ class Examples:
     def system_count(self) -> int:
         return len(self._systems)
 
-    def draw(self, size: int | None, rng: np.random.Generator, repeat: bool = False) -> Iterator[Tile]:
-        """About `size` examples, or all. With `repeat`, a system that has too few gives some twice."""
-        if size is not None and repeat:
+    def draw(self, size: int | None, rng: np.random.Generator, sketch: bool = False) -> Iterator[Tile]:
+        """About `size` examples, or all. For a `sketch`, a system that has too few gives some twice."""
+        most = self._tile_examples
+        if size is not None and sketch:
+            most = min(most, max(_TILE_GRADIENTS // self._parameters // 16, 1) * 16)
             quotas = np.full(self.system_count, -(-size // self.system_count))
         else:
             quotas = _fill_evenly(self._counts, len(self) if size is None else size)
-        width = _case_width(quotas, self._tile_examples, self._precision)
+        width = case_width(quotas, most, self._precision)
         cases = -(-quotas // width)
         chosen, shares = np.empty(cases.sum() * width, np.intp), np.zeros(cases.sum() * width)
         ends = np.cumsum(cases) * width
@@ -68,7 +75,7 @@ class Examples:
             shares[end - room : end - room + quota] = count / quota / len(self)
         chosen, shares = chosen.reshape(-1, width), shares.reshape(-1, width)
         systems = self._systems.repeat(cases)
-        for part in np.array_split(np.arange(len(chosen)), -(-len(chosen) // (self._tile_examples // width))):
+        for part in np.array_split(np.arange(len(chosen)), -(-len(chosen) // (most // width))):
             data = [self._gather(column, chosen[part]) for column in self._columns]
             yield Tile(systems[part], data, shares[part])
 
@@ -88,11 +95,3 @@ def _fill_evenly(counts: np.ndarray, total: int) -> np.ndarray:
     taken_before = np.cumsum(ascending) - ascending
     level = np.max((total - taken_before) / np.arange(len(counts), 0, -1))
     return np.minimum(counts, max(1, int(np.ceil(level))))
-
-
-def _case_width(quotas: np.ndarray, limit: int, precision: Any) -> int:
-    """The number of examples in a case that wastes least on padding and on overhead."""
-    fewest = -(-quotas.max() // limit)
-    widths = -(-quotas.max() // np.arange(fewest, fewest + 64))
-    cost = (-(-quotas[:, None] // widths)).sum(0) * (widths + _CASE_OVERHEAD)
-    return padded_width(int(widths[np.argmin(cost)]), precision)

@@ -29,7 +29,7 @@ class Linearisation:
     def __init__(self, objective: Objective, vector: np.ndarray, tiles: Iterable[Tile]) -> None:
         self._objective, self._vector, self._space = objective, vector, objective.space
         self._parts: list[tuple[Tile, Linearised, np.ndarray, Values]] = []
-        for tile in tiles:
+        for tile in objective.in_time(tiles):
             model = objective.derived.model.linearise(objective.local(vector, tile.systems), tile)
             shares = tile.shares.astype(objective.precision)
             (slope,), saved = objective.derived.loss_slope.linearise(
@@ -39,7 +39,7 @@ class Linearisation:
 
     def gradient(self) -> tuple[float, np.ndarray]:
         loss, gradient = 0.0, np.zeros(self._space.size)
-        for tile, model, slope, _ in self._parts:
+        for tile, model, slope, _ in self._objective.in_time(self._parts):
             loss += self._objective.tile_loss(model.outputs, tile)
             self._add(gradient, model.pull(slope), tile)
         return loss, gradient
@@ -47,17 +47,32 @@ class Linearisation:
     def gauss_newton(self, vector: np.ndarray, structural: float = 0.0) -> np.ndarray:
         """(J' H J + structural * J_h' J_h) v: H is the loss's Hessian in the outputs, h the hidden units."""
         product = np.zeros(self._space.size)
-        for tile, model, _, saved in self._parts:
+        for tile, model, _, saved in self._objective.in_time(self._parts):
             outputs, hidden = model.push(self._tangents(vector, tile), structural > 0)
             self._add(
                 product, model.pull(self._curved(saved, outputs), _held(hidden, tile, structural)), tile
             )
         return product
 
+    def gauss_newton_along(self, vector: np.ndarray, structural: float = 0.0) -> float:
+        """v' G v for the matrix G of `gauss_newton`, which needs no pullback."""
+        total = 0.0
+        for tile, model, _, saved in self._objective.in_time(self._parts):
+            outputs, hidden = model.push(self._tangents(vector, tile), structural > 0)
+            pairs = zip(
+                [outputs, *hidden],
+                [self._curved(saved, outputs), *_held(hidden, tile, structural)],
+                strict=True,
+            )
+            total += sum(float((x * y).sum()) for x, y in pairs)
+        return total
+
     def hessian(self, vector: np.ndarray, structural: float = 0.0) -> np.ndarray:
         """(exact Hessian + structural * J_h' J_h) v."""
         product = self.gauss_newton(vector, structural)
-        for tile, _, slope, _ in self._parts:  # the rest is the gradient of slope . J v
+        for tile, _, slope, _ in self._objective.in_time(
+            self._parts
+        ):  # the rest is the gradient of slope . J v
             local, tangents = self._objective.local(self._vector, tile.systems), self._tangents(vector, tile)
             given = [*local[: len(tangents)], *tangents, *local[len(tangents) :]]
             self._add(product, self._objective.derived.model.linearise_tangent(given, tile).pull(slope), tile)
@@ -66,7 +81,7 @@ class Linearisation:
     def bend(self, step: np.ndarray) -> np.ndarray:
         """J' H (f(x + step) - f(x) - J step): the gradient that the outputs' curving along `step` adds."""
         result = np.zeros(self._space.size)
-        for tile, model, _, saved in self._parts:
+        for tile, model, _, saved in self._objective.in_time(self._parts):
             straight, _ = model.push(self._tangents(step, tile))
             error = self._objective.outputs(self._vector + step, tile) - model.outputs - straight
             self._add(result, model.pull(self._curved(saved, error)), tile)
@@ -75,7 +90,7 @@ class Linearisation:
     def squared_gradients(self) -> np.ndarray:
         """The mean over examples of each example's squared gradient."""
         total = np.zeros(self._space.size)
-        for tile, model, slope, _ in self._parts:
+        for tile, model, slope, _ in self._objective.in_time(self._parts):
             roots = np.sqrt(np.where(tile.shares > 0, tile.shares, 1)).astype(slope.dtype)
             rows, systems = self._rows(model.pull_each(slope / _per_example(roots, slope)), tile)
             self._space.add_rows(total, rows**2, systems)
@@ -85,7 +100,7 @@ class Linearisation:
         self, rng: np.random.Generator, structural: float = 0.0
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Local rows R, with their systems, such that the mean of R'R is the Gauss-Newton matrix."""
-        for tile, model, _, saved in self._parts:
+        for tile, model, _, saved in self._objective.in_time(self._parts):
             probe = self._root_of_curvature(saved, _signs(model.outputs.shape, rng, model.outputs.dtype))
             hidden = []
             if structural:

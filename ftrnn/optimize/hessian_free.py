@@ -3,13 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 from pytensor.compile import SharedVariable
 
 from ftrnn.graphs.stacked import stepping
 from ftrnn.optimize.batches import Column
-from ftrnn.optimize.objective import Objective
+from ftrnn.optimize.objective import Objective, OutOfTimeError, checked_parameters
 from ftrnn.optimize.problem import Problem
 from ftrnn.optimize.result import Result, Stop, Update
 from ftrnn.optimize.settings import Settings
@@ -18,18 +19,40 @@ from ftrnn.optimize.update import State, Updater
 MAX_DAMPING = 1e12
 # Batches grow after this many updates without a better validation score.
 _STALL = 6
+# However late it is, the first update has these seconds, so that a small model never goes untrained.
+_FIRST_UPDATE_SECONDS = 2.0
 
 
 class HessianFree:
-    """Trains `parameters`, any of a problem's shared variables; the others stay as they are."""
+    """The Hessian-free optimiser: damped Gauss-Newton steps, each solved for by conjugate gradients.
+
+    Parameters
+    ----------
+    problem
+        What to minimise.
+    parameters
+        The problem's shared variables to train. The others stay as they are.
+    settings
+        By default, `Settings()`.
+
+    Examples
+    --------
+    >>> import numpy as np, pytensor.tensor as pt
+    >>> from ftrnn import nn
+    >>> from ftrnn.optimize import HessianFree, Problem
+    >>> x, y, rate = pt.vector("x"), pt.vector("y"), nn.parameter(np.array(1.0), "rate")
+    >>> problem = Problem([x, y], pt.exp(-rate * x), nn.squared_error(y))
+    >>> times = np.linspace(0, 5, 20)
+    >>> result = HessianFree(problem, [rate]).fit([times, np.exp(-0.3 * times)])
+    >>> round(float(rate.get_value()), 6)
+    0.3
+    """
 
     def __init__(
         self, problem: Problem, parameters: Sequence[SharedVariable], settings: Settings | None = None
     ) -> None:
         self.problem, self.settings = problem, settings or Settings()
-        self.parameters = list(dict.fromkeys(parameters))
-        if not self.parameters or not all(isinstance(x, SharedVariable) for x in self.parameters):
-            raise ValueError("parameters must be one or more `pytensor.shared` variables.")
+        self.parameters = checked_parameters(parameters)
 
     def fit(
         self,
@@ -40,70 +63,135 @@ class HessianFree:
         callback: Callable[[Update], bool | None] | None = None,
         max_seconds: float = math.inf,
     ) -> Result:
-        """Fit to `training`, one array for each input of the problem, and keep the best parameters.
+        """Train, and leave the parameters at their best however the fit ends, Ctrl-C included.
 
-        They are kept however the fit ends, Ctrl-C included. `callback` sees every update, with the
-        parameters at that update's values, and stops the fit by returning True.
+        Parameters
+        ----------
+        training
+            One array for each input of the problem, with one example a row.
+        validation
+            Held-out data of the same form, which decides what is best and when to stop. Without it, the
+            cost on the training data does.
+        rng
+            The generator, or its seed, that draws the batches.
+        callback
+            Sees every `Update`, with the parameters at that update's values. It stops the fit by
+            returning True.
+        max_seconds
+            The time limit. An update that is under way by then is given up.
+
+        Returns
+        -------
+        Result
+            Why the fit stopped, and its history.
         """
-        began, settings, rng = time.monotonic(), self.settings, np.random.default_rng(rng)
-        objective = Objective(self.problem, self.parameters, settings.precision)
-        examples = objective.examples(training)
-        held_out = examples if validation is None else objective.examples(validation)
-        judged = list(held_out.draw(settings.validation_batch, rng))
-        updater = Updater(objective, examples, settings, rng)
-
-        def score(vector: np.ndarray) -> float:
-            penalty = objective.penalty(vector).value(vector) if validation is None else 0.0
-            value = objective.loss(vector, judged) + penalty
-            return value if math.isfinite(value) else math.inf
-
-        def assign(vector: np.ndarray) -> None:
-            for parameter, value in zip(self.parameters, objective.space.unpack(vector), strict=True):
-                parameter.set_value(np.array(value, parameter.dtype, order="C"))
-
-        state = State(objective.space.pack([x.get_value() for x in self.parameters]), settings.damping)
-        best = (math.inf, 0, state.parameters)
-        history: list[Update] = []
+        fit = _Fit(self, training, validation, np.random.default_rng(rng), max_seconds)
         stop: Stop | None = None
-        grown_at = 0
         try:
             with stepping():
-                best = (score(state.parameters), 0, state.parameters)
+                fit.judge_start()
                 while stop is None:
-                    state = updater.update(state)
-                    update = Update(
-                        number=len(history) + 1,
-                        validation=score(state.parameters),
-                        seconds=time.monotonic() - began,
-                        training=state.value,
-                        damping=state.damping,
-                        cg_steps=state.cg_steps,
-                        step_length=state.step_length,
-                        batch=updater.batch,
-                    )
-                    history.append(update)
-                    if update.validation < best[0]:
-                        best = (update.validation, update.number, state.parameters)
-                    if update.number - max(best[1], grown_at) >= _STALL and updater.grow():
-                        grown_at = update.number
-                    stop = self._reason(state, update, update.number - best[1], max_seconds)
+                    stop = fit.advance()
                     if callback is not None:
-                        assign(state.parameters)
-                        stop = Stop.CALLBACK if callback(update) else stop
+                        fit.assign(fit.state.parameters)
+                        stop = Stop.CALLBACK if callback(fit.history[-1]) else stop
         except KeyboardInterrupt:
             stop = Stop.INTERRUPTED
         except FloatingPointError:
             stop = Stop.NOT_FINITE
+        except OutOfTimeError:
+            stop = Stop.TIME_LIMIT
         finally:
-            assign(best[2])
-        return Result(stop, best[1], best[0], tuple(history))
+            fit.assign(fit.best[2])
+        return Result(stop, fit.best[1], fit.best[0], tuple(fit.history))
 
-    def _reason(self, state: State, update: Update, stalled: int, max_seconds: float) -> Stop | None:
+
+class _Fit:
+    def __init__(
+        self,
+        optimizer: HessianFree,
+        training: Sequence[Column],
+        validation: Sequence[Column] | None,
+        rng: np.random.Generator,
+        max_seconds: float,
+    ) -> None:
+        self._optimizer, self._training, self._validation, self._rng = optimizer, training, validation, rng
+        self._began = time.monotonic()
+        self._deadline = self._began + max_seconds
+        self._prepare(optimizer.settings)
+        self._objective.deadline = max(self._deadline, time.monotonic() + _FIRST_UPDATE_SECONDS)
+        start = self._objective.space.pack([x.get_value() for x in optimizer.parameters])
+        self.state = State(start, optimizer.settings.damping)
+        self.best = (math.inf, 0, start)  # the score, the update and the parameters
+        self.history: list[Update] = []
+        self._grown_at = self._widened_at = 0
+
+    def _prepare(self, settings: Settings) -> None:
+        optimizer, second = self._optimizer, settings.curvature == "hessian"
+        self._settings = settings
+        self._objective = Objective(optimizer.problem, optimizer.parameters, settings.precision, second)
+        self._examples = self._objective.examples(self._training)
+        held_out = self._examples if self._validation is None else self._objective.examples(self._validation)
+        self._judged = list(held_out.draw(settings.validation_batch, self._rng))
+        self._updater = Updater(self._objective, self._examples, settings, self._rng)
+
+    def assign(self, vector: np.ndarray) -> None:
+        for parameter, value in zip(
+            self._optimizer.parameters, self._objective.space.unpack(vector), strict=True
+        ):
+            parameter.set_value(np.array(value, parameter.dtype, order="C"))
+
+    def judge_start(self) -> None:
+        self.best = (self._score(self.best[2]), *self.best[1:])
+
+    def advance(self) -> Stop | None:
+        self.state = state = self._updater.update(self.state)
+        update = Update(
+            number=len(self.history) + 1,
+            validation=self._score(state.parameters),
+            seconds=time.monotonic() - self._began,
+            training=state.value,
+            damping=state.damping,
+            cg_steps=state.cg_steps,
+            step_length=state.step_length,
+            batch=self._updater.batch,
+        )
+        self.history.append(update)
+        if update.validation < self.best[0]:
+            self.best = (update.validation, update.number, state.parameters)
+        if update.number - max(self.best[1], self._grown_at) >= _STALL and self._updater.grow():
+            self._grown_at = update.number
+        stop = self._stalled(update)
+        if stop is not None and self._rounding_may_explain(stop):
+            self._widen()
+            stop = None
+        self._objective.deadline = self._deadline
+        if stop is None and update.number >= self._settings.max_updates:
+            return Stop.MAX_UPDATES
+        return stop or (Stop.TIME_LIMIT if time.monotonic() >= self._deadline else None)
+
+    def _score(self, vector: np.ndarray) -> float:
+        penalty = self._objective.penalty(vector).value(vector) if self._validation is None else 0.0
+        value = self._objective.loss(vector, self._judged) + penalty
+        return value if math.isfinite(value) else math.inf
+
+    def _stalled(self, update: Update) -> Stop | None:
         reasons = {
-            Stop.CONVERGED: state.stationary,
-            Stop.DAMPING_OVERFLOW: state.damping > MAX_DAMPING,
-            Stop.NO_IMPROVEMENT: stalled >= self.settings.patience,
-            Stop.MAX_UPDATES: update.number >= self.settings.max_updates,
-            Stop.TIME_LIMIT: update.seconds >= max_seconds,
+            Stop.CONVERGED: self.state.stationary,
+            Stop.DAMPING_OVERFLOW: self.state.damping > MAX_DAMPING,
+            Stop.NO_IMPROVEMENT: update.number - max(self.best[1], self._widened_at)
+            >= self._settings.patience,
         }
         return next((reason for reason, holds in reasons.items() if holds), None)
+
+    def _rounding_may_explain(self, stop: Stop) -> bool:
+        """Sampled batches and held-out data stall for other reasons."""
+        exact = self._validation is None and self._updater.batch == len(self._examples)
+        return self._settings.precision == "float32" and (stop is Stop.CONVERGED or exact)
+
+    def _widen(self) -> None:
+        """Go on in double precision."""
+        self._prepare(replace(self._settings, precision="float64", gradient_batch=self._updater.batch))
+        self.state = State(self.state.parameters, min(self.state.damping, self._settings.damping))
+        self._widened_at = len(self.history)
+        self.judge_start()

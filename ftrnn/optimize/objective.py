@@ -1,7 +1,9 @@
 """A problem as numbers: the loss and the penalty of a flat parameter vector."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from pytensor.compile import SharedVariable
@@ -13,18 +15,41 @@ from ftrnn.optimize.batches import Column, Examples, Tile
 from ftrnn.optimize.problem import Problem
 from ftrnn.optimize.space import ParameterSpace
 
+T = TypeVar("T")
+
+
+class OutOfTimeError(Exception):
+    """The objective's deadline passed in the middle of some work."""
+
+
+def checked_parameters(parameters: Iterable[SharedVariable]) -> list[SharedVariable]:
+    distinct = list(dict.fromkeys(parameters))
+    if not distinct or not all(isinstance(x, SharedVariable) for x in distinct):
+        raise ValueError("parameters must be one or more `pytensor.shared` variables.")
+    return distinct
+
 
 class Objective:
-    def __init__(self, problem: Problem, parameters: Sequence[SharedVariable], precision: Any) -> None:
-        self.derived = derived = problem._derive(parameters, precision)
+    def __init__(
+        self, problem: Problem, parameters: Sequence[SharedVariable], precision: Any, second: bool = False
+    ) -> None:
+        """`second` says whether exact second derivatives of the model will be asked for."""
+        self.derived = derived = problem._derive(parameters, precision, second)
         self.space = ParameterSpace(parameters, derived.model.own)
-        self.precision = precision
+        self.precision, self.deadline = precision, math.inf
         self._inputs = problem.inputs
         self._model_constants = [
             (x in derived.model.own, single(x.get_value(), precision)) for x in derived.model_constants
         ]
         self.loss_constants = [single(x.get_value(), precision) for x in derived.loss_constants]
         self._penalty_constants = [single(x.get_value(), np.float64) for x in derived.penalty_constants]
+
+    def in_time(self, pieces: Iterable[T]) -> Iterator[T]:
+        """The pieces of some work, until the `deadline` on the monotonic clock."""
+        for piece in pieces:
+            if time.monotonic() > self.deadline:
+                raise OutOfTimeError
+            yield piece
 
     def examples(self, columns: Sequence[Column]) -> Examples:
         if len(columns) != len(self._inputs):
@@ -48,7 +73,7 @@ class Objective:
         known = min((len(x.get_value(borrow=True)) for x in self.derived.model.own), default=np.inf)
         if systems.dtype.kind not in "iu" or systems.min() < 0 or systems.max() >= known:
             raise InputError(f"system indices must be integers from 0 to {known - 1}.")
-        return Examples(columns, systems.astype(np.int64), self.precision)
+        return Examples(columns, systems.astype(np.int64), self.precision, self.space.local_size)
 
     def local(self, vector: np.ndarray, systems: np.ndarray) -> Values:
         constants = [np.moveaxis(x[0], -1, 0)[systems] if own else x for own, x in self._model_constants]
@@ -63,7 +88,7 @@ class Objective:
 
     def loss(self, vector: np.ndarray, tiles: Iterable[Tile]) -> float:
         """The mean loss, without the penalty."""
-        return sum(self.tile_loss(self.outputs(vector, tile), tile) for tile in tiles)
+        return sum(self.tile_loss(self.outputs(vector, tile), tile) for tile in self.in_time(tiles))
 
     def whole(self, vector: np.ndarray) -> Values:
         """Every parameter whole, stacked as the same for all cases."""

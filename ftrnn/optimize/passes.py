@@ -1,6 +1,7 @@
 """From parameters and a tile of data to outputs and their Jacobian: by a recurrent step, or by any graph."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,9 +9,9 @@ from pytensor.compile import SharedVariable
 from pytensor.tensor import TensorVariable
 
 from ftrnn.graphs.differentiable import Differentiable, Values
-from ftrnn.graphs.linearised import linearise
+from ftrnn.graphs.linearised import LinearisedLoop, linearise
 from ftrnn.graphs.loop import Loop
-from ftrnn.graphs.recurrence import Recurrence
+from ftrnn.graphs.trace import Trace
 from ftrnn.optimize.batches import Tile
 
 
@@ -34,27 +35,44 @@ class ModelPass(Protocol):
         """Of J v, where `local` has v after the varying values."""
 
 
+@dataclass(frozen=True)
+class Unrolled:
+    """A recurrence's step, and what it is run on."""
+
+    trace: Trace
+    system: TensorVariable
+    first: TensorVariable
+    inputs: TensorVariable
+
+
 class RecurrentPass:
     def __init__(
         self,
         inputs: Sequence[TensorVariable],
-        run: Recurrence,
+        run: Unrolled,
         varying: Sequence[SharedVariable],
         fixed: Sequence[SharedVariable],
         precision: Any,
     ) -> None:
         self._loop = Loop(run.trace, varying, fixed, precision)
-        self._arrange = Differentiable([], inputs, [run.first, run.inputs], precision).value
+        data = [run.first.astype(run.trace.first.dtype), run.inputs.astype(run.trace.row.dtype)]
+        self._data = Differentiable([], inputs, data, precision)
         self.own = self._loop.own
 
-    def outputs(self, local: Values, tile: Tile) -> np.ndarray:
-        return self._loop.outputs(local, tile.systems, *self._arrange(*tile.data))
+    def sequences(self, local: Values, tile: Tile, hidden: bool) -> Values:
+        return self._loop.sequences(local, tile.systems, *self._arranged(tile), hidden)
 
-    def linearise(self, local: Values, tile: Tile) -> Linearised:
-        return linearise(self._loop, local, tile.systems, *self._arrange(*tile.data))
+    def outputs(self, local: Values, tile: Tile) -> np.ndarray:
+        return self._loop.outputs(local, tile.systems, *self._arranged(tile))
+
+    def linearise(self, local: Values, tile: Tile, hidden: bool = False) -> LinearisedLoop:
+        return linearise(self._loop, local, tile.systems, *self._arranged(tile), hidden)
 
     def linearise_tangent(self, local: Values, tile: Tile) -> Linearised:
-        return linearise(self._loop.tangent, local, tile.systems, *self._arrange(*tile.data))
+        return linearise(self._loop.tangent, local, tile.systems, *self._arranged(tile))
+
+    def _arranged(self, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+        return self._data.value(*tile.data)
 
 
 class GraphPass:
@@ -94,8 +112,8 @@ class _LinearisedGraph:
         return self._function.pull(*self._saved, outputs, *self._or_zeros(hidden))
 
     def pull_each(self, outputs: np.ndarray, hidden: Values = ()) -> Values:
-        _, saved = self._function.linearise(*self._local, *map(_one_example_a_case, self._data))
-        return self._function.pull(*saved, *map(_one_example_a_case, [outputs, *self._or_zeros(hidden)]))
+        _, saved = self._function.linearise(*self._local, *map(one_example_a_case, self._data))
+        return self._function.pull(*saved, *map(one_example_a_case, [outputs, *self._or_zeros(hidden)]))
 
     def hidden_shapes(self) -> list[tuple[int, ...]]:
         return [x.shape for x in self._hidden]
@@ -104,5 +122,5 @@ class _LinearisedGraph:
         return hidden or [np.zeros_like(x) for x in self._hidden]
 
 
-def _one_example_a_case(stacked: np.ndarray) -> np.ndarray:
+def one_example_a_case(stacked: np.ndarray) -> np.ndarray:
     return np.moveaxis(stacked, -1, 1).reshape(len(stacked) * stacked.shape[-1], *stacked.shape[1:-1], 1)

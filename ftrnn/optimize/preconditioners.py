@@ -1,12 +1,12 @@
 """Approximate inverses of the damped curvature, built from rows of per-example gradients."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import blas, cho_factor, cho_solve
+from scipy.linalg import blas, cho_factor
 
-from ftrnn.optimize.conjugate_gradient import Operator
+from ftrnn.optimize.solver import Operator
 from ftrnn.optimize.space import ParameterSpace
 
 Rows = Iterable[tuple[np.ndarray, np.ndarray]]
@@ -29,8 +29,8 @@ class Sketch(Protocol):
         """About (estimate + diag(diagonal))^-1."""
 
 
-def sketch_for(space: ParameterSpace) -> Sketch:
-    return DenseSketch(space) if space.shared_size + space.own_size <= DENSE_LIMIT else KroneckerSketch(space)
+def sketch_for(space: ParameterSpace, in_time: Callable[[Iterable], Iterable]) -> Sketch:
+    return DenseSketch(space) if space.local_size <= DENSE_LIMIT else KroneckerSketch(space, in_time)
 
 
 def diagonal_inverse(squared_gradients: np.ndarray, diagonal: np.ndarray) -> Operator:
@@ -53,13 +53,17 @@ class DenseSketch:
 
     def absorb(self, rows: Rows, weight: float) -> None:
         shared = self._space.shared_size
-        self._shared *= 1 - weight
         self._own *= 1 - weight
+        kept = 1 - weight
         for given, systems in rows:
             block = given.astype(float) if self._double else given
             if shared:
                 columns = np.ascontiguousarray(block[:, :shared]).T
-                self._shared += blas.get_blas_funcs("syrk", [columns])(weight, columns, lower=True)
+                update = blas.get_blas_funcs("syrk", [columns])  # the sum takes the precision of the rows
+                self._shared, kept = (
+                    update(weight, columns, kept, self._shared, lower=True, overwrite_c=True),
+                    1.0,
+                )
             if self._space.systems:
                 present, starts = np.unique(systems, return_index=True)  # rows come sorted by system
                 for system, part in zip(present, np.split(block, starts[1:]), strict=True):
@@ -81,17 +85,18 @@ class DenseSketch:
         np.einsum("sii->si", own)[...] += own_diagonal + rounding * np.einsum("sii->si", own)
         whiten = np.linalg.inv(np.linalg.cholesky(own))
         coupling = (whiten @ self._own[:, :, :size]).reshape(space.size - size, size)
-        schur = self._shared.copy(order="F")
+        schur = self._shared.astype(float, order="F")
         np.einsum("ii->i", schur)[...] += shared_diagonal[0] + rounding * schur.diagonal()
         if coupling.size:
             schur = blas.dsyrk(-1.0, coupling.T, 1.0, schur, lower=True, overwrite_c=True)
-        factor = cho_factor(schur, lower=True, overwrite_a=True, check_finite=False) if size else None
+        factor = cho_factor(schur, lower=True, overwrite_a=True, check_finite=False)[0] if size else None
 
         def solve(vector: np.ndarray) -> np.ndarray:
             (shared,), own = space.split(vector)
             whitened = (whiten @ own[:, :, None]).ravel()
             if size:
-                shared = cho_solve(factor, shared - whitened @ coupling, check_finite=False)
+                forward = blas.dtrsv(factor, shared - whitened @ coupling, lower=True)
+                shared = blas.dtrsv(factor, forward, lower=True, trans=True)
             rest = (whitened - coupling @ shared).reshape(space.systems, 1, space.own_size)
             return np.concatenate([shared, (rest @ whiten).ravel()])
 
@@ -104,8 +109,8 @@ class KroneckerSketch:
 
     rows_wanted = 256
 
-    def __init__(self, space: ParameterSpace) -> None:
-        self._space = space
+    def __init__(self, space: ParameterSpace, in_time: Callable[[Iterable], Iterable]) -> None:
+        self._space, self._in_time = space, in_time
         self._matrices = [
             (columns, shape)
             for columns, shape, own in zip(space.slices, space.shapes, space.is_own, strict=True)
@@ -118,14 +123,19 @@ class KroneckerSketch:
     def absorb(self, rows: Rows, weight: float) -> None:
         blocks = list(rows)
         for (columns, shape), moments in zip(self._matrices, self._moments, strict=True):
-            each = np.concatenate([block[:, columns] for block, _ in blocks]).reshape(-1, *shape)
             for axis, moment in enumerate(moments, 1):
-                flat = np.moveaxis(each, axis, -1).reshape(-1, len(moment))
-                moment += weight * (flat.T @ flat - moment)
+                moment *= 1 - weight
+                for block, _ in self._in_time(blocks):
+                    flat = np.moveaxis(block[:, columns].reshape(-1, *shape), axis, -1).reshape(
+                        -1, len(moment)
+                    )
+                    moment += weight * (flat.T @ flat)
         dtype = blocks[0][0].dtype
-        self._bases = [[np.linalg.eigh(x)[1].astype(dtype) for x in moments] for moments in self._moments]
+        self._bases = [
+            [np.linalg.eigh(x)[1].astype(dtype) for x in self._in_time(moments)] for moments in self._moments
+        ]
         self._diagonal[:] = 0
-        for block, systems in blocks:
+        for block, systems in self._in_time(blocks):
             self._space.add_rows(self._diagonal, self._rotated(block) ** 2, systems)
 
     def inverse(self, diagonal: np.ndarray) -> Operator:

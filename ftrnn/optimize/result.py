@@ -5,6 +5,8 @@ from enum import Enum
 
 
 class Stop(Enum):
+    """Why a fit ended. Each value completes the sentence "The fit ..."."""
+
     MAX_UPDATES = "reached the limit on updates"
     NO_IMPROVEMENT = "stopped improving"
     CONVERGED = "converged"
@@ -17,10 +19,32 @@ class Stop(Enum):
 
 @dataclass(frozen=True)
 class Update:
+    """One update of a fit.
+
+    Attributes
+    ----------
+    number
+        It counts from 1.
+    seconds
+        Since the fit began.
+    training
+        The loss and the penalty on this update's batch, after the step.
+    validation
+        The loss on the validation data. Without any, the cost on fixed training examples.
+    damping
+        For the next update.
+    cg_steps
+        The conjugate-gradient steps that were taken.
+    step_length
+        The share of the step that the line search accepted; 0 if none.
+    batch
+        The number of examples.
+    """
+
     number: int
     seconds: float
-    training: float  # loss and penalty on this update's batch, after the step
-    validation: float  # loss alone; without validation data, loss and penalty on fixed training examples
+    training: float
+    validation: float
     damping: float
     cg_steps: int
     step_length: float
@@ -29,7 +53,19 @@ class Update:
 
 @dataclass(frozen=True)
 class Result:
-    """The parameters are left at update `best_update` (0 is the start), whose score is `validation`."""
+    """How a fit went.
+
+    Attributes
+    ----------
+    stop
+        Why it ended.
+    best_update
+        The update whose parameters were kept; 0 is the start.
+    validation
+        That update's score.
+    history
+        Every update.
+    """
 
     stop: Stop
     best_update: int

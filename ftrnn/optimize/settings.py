@@ -10,11 +10,51 @@ from ftrnn.errors import InputError
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The defaults are the tuned path; `Settings.thesis()` follows Spieckermann (2015).
+    """How `HessianFree` works. The defaults are the tuned path; `Settings.thesis()` follows the thesis.
 
-    Batches count examples, and None means all. Without a `curvature_batch`, the curvature comes from
-    the gradient's own forward pass. `batch_growth` multiplies both batches whenever validation
-    stalls, up to `max_batch`.
+    Batches count examples, and None means all of them.
+
+    Parameters
+    ----------
+    max_updates
+        The limit on updates.
+    patience
+        The fit stops after this many updates without a better score.
+    curvature
+        The Gauss-Newton matrix, or the exact Hessian.
+    preconditioner
+        "sketch" factors a sampled Gauss-Newton matrix. "diagonal" is that of Martens (2010).
+    cg_steps
+        The limit on conjugate-gradient steps in an update.
+    cg_min_progress
+        Those steps end early once each lowers the quadratic by less than this share.
+    warm_start
+        They start from the last update's solution, times this.
+    backtracking
+        Whether to go back through their iterates while the true cost falls.
+    geodesic
+        Whether to bend each step along the curve of the outputs.
+    damping
+        The first multiple of the identity that is added to the curvature.
+    damping_factor
+        The damping rises or falls by this factor, as the quadratic foretold the cost badly or well.
+    structural_damping
+        The weight on changes of the hidden units, as a multiple of the damping.
+    line_search_shrink
+        A step that does not lower the cost enough is shortened by this factor.
+    gradient_batch
+        The examples of one update.
+    curvature_batch
+        Other examples for the curvature. With None it comes from the gradient's own forward pass.
+    batch_growth
+        Both batches grow by this factor whenever the score stalls.
+    max_batch
+        They grow no further than this.
+    validation_batch
+        The examples that give the score. They are drawn once.
+    precision
+        Of the products; solves are always double. A fit in "float32" goes on in "float64" before it
+        reports that it has converged.
     """
 
     max_updates: int = 500
@@ -39,7 +79,13 @@ class Settings:
 
     @classmethod
     def thesis(cls, **changes: Any) -> "Settings":
-        """Algorithm 2.1 with the thesis's settings, and Martens' (2010) constants where it gives none."""
+        """Algorithm 2.1 of Spieckermann (2015), with Martens' (2010) constants where it gives none.
+
+        Parameters
+        ----------
+        **changes
+            Fields to replace.
+        """
         preset = cls(
             max_updates=10_000,
             patience=50,

@@ -30,6 +30,7 @@ class ParameterSpace:
             self.slices.append(slice(ends[is_own], ends[is_own] + int(np.prod(shape))))
             ends[is_own] = self.slices[-1].stop
         self.shared_size, self.own_size = ends
+        self.local_size = self.shared_size + self.own_size  # all that one example touches
         self.size = self.shared_size + self.systems * self.own_size
 
     def split(self, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

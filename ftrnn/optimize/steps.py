@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ftrnn.optimize.conjugate_gradient import Iterate
+from ftrnn.optimize.solver import Iterate
 
 ValueAfter = Callable[[np.ndarray], float]
 

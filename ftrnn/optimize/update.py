@@ -1,16 +1,18 @@
 """One update of Algorithm 2.1 in Spieckermann (2015), after Martens and Sutskever (2012)."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from ftrnn.optimize.batches import Examples
-from ftrnn.optimize.conjugate_gradient import Operator, conjugate_gradient
 from ftrnn.optimize.curvature import Linearisation, streamed_gradient
 from ftrnn.optimize.objective import Objective, Penalty
 from ftrnn.optimize.preconditioners import Sketch, diagonal_inverse, sketch_for
 from ftrnn.optimize.settings import Settings
+from ftrnn.optimize.solver import Operator, Solution, conjugate_gradient
 from ftrnn.optimize.steps import backtrack, levenberg_marquardt, line_search
 
 MIN_DAMPING = 1e-12
@@ -77,21 +79,28 @@ class Updater:
         def curvature(vector: np.ndarray) -> np.ndarray:
             return undamped(vector, structural) + penalty.product(vector) + state.damping * vector
 
+        def along(vector: np.ndarray) -> float:
+            if settings.curvature == "hessian":
+                return float(vector @ curvature(vector))
+            rest = penalty.product(vector) + state.damping * vector
+            return model.gauss_newton_along(vector, structural) + float(vector @ rest)
+
         def value_after(step: np.ndarray) -> float:
             value = objective.loss(at + step, batch) + penalty.value(at + step)
             return value if math.isfinite(value) else math.inf
 
         precondition = self._preconditioner(model, penalty, state)
+        solve = partial(conjugate_gradient, curvature, precondition=precondition, curvature_along=along)
         start = None if state.direction is None else settings.warm_start * state.direction
-        solution = conjugate_gradient(
-            curvature, -gradient, precondition, settings.cg_steps, start, settings.cg_min_progress
+        solution = solve(
+            -gradient, max_steps=settings.cg_steps, start=start, min_progress=settings.cg_min_progress
         )
         if not solution.finite:
             raise FloatingPointError
         last = solution.iterates[-1]
         if settings.geodesic:
             chosen = backtrack(solution.iterates, value_after)[0] if settings.backtracking else last
-            step = _accelerated(chosen.point, model, curvature, precondition)
+            step = _accelerated(chosen.point, model, solve)
             after = value_after(step)
         else:
             chosen, after = backtrack(solution.iterates if settings.backtracking else [last], value_after)
@@ -117,9 +126,9 @@ class Updater:
         if self._settings.preconditioner == "diagonal":
             return diagonal_inverse(model.squared_gradients(), diagonal)
         renewal = 1.0 if self._sketch is None else _SKETCH_RENEWAL
-        self._sketch = self._sketch or sketch_for(self._objective.space)
+        self._sketch = self._sketch or sketch_for(self._objective.space, self._objective.in_time)
         rows = max(self._sketch.rows_wanted * _SKETCH_DRAW, min(self.batch * _BATCH_DRAW, _MAX_BATCH_DRAW))
-        tiles = self._training.draw(int(rows), self._rng, repeat=True)
+        tiles = self._training.draw(int(rows), self._rng, sketch=True)
         probed = Linearisation(self._objective, state.parameters, tiles)
         self._sketch.absorb(
             probed.sketch(self._rng, state.damping * self._settings.structural_damping), renewal
@@ -130,11 +139,9 @@ class Updater:
             raise FloatingPointError from error
 
 
-def _accelerated(
-    step: np.ndarray, model: Linearisation, curvature: Operator, precondition: Operator
-) -> np.ndarray:
+def _accelerated(step: np.ndarray, model: Linearisation, solve: Callable[..., Solution]) -> np.ndarray:
     """Bend the step to follow the outputs' curving (geodesic acceleration; Transtrum and Sethna, 2012)."""
-    solution = conjugate_gradient(curvature, -model.bend(step), precondition, 1)
-    correction = solution.iterates[-1].point
+    solution = solve(-model.bend(step), max_steps=1)
+    correction = solution.point
     small = solution.finite and np.linalg.norm(correction) <= 0.75 * np.linalg.norm(step)
     return step + correction if small else step

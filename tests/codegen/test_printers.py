@@ -75,7 +75,8 @@ GRAPHS = {
 def lowered(name):
     x, row = pt.matrix(), Vector("x", 4)
     graph = GRAPHS[name](x)
-    expected = pytensor.function([x], graph, pytensor.compile.Mode("py", None))(ROWS)
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):  # which inner graphs go by
+        expected = pytensor.function([x], graph, pytensor.compile.Mode("py", None))(ROWS)
     return row, lower([graph], {x: row}, {}, 1, "v"), expected
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytensor.tensor as pt
 import pytest
+from scipy.special import log_softmax
 
 from ftrnn import nn
 
@@ -35,3 +36,21 @@ def test_the_asymmetric_penalty_moves_only_the_target():
     penalty = nn.asymmetric([gains], sources=[1, 1, 0], targets=[0, 0, 0.5])
     assert value(penalty) == pytest.approx(0.5 * (7 - 2) ** 2)
     np.testing.assert_allclose(value(pt.grad(penalty, gains)), [[0], [0], [5]])
+
+
+@pytest.mark.parametrize("numbered", [True, False])
+def test_cross_entropy_is_the_masked_negative_log_probability(numbered):
+    logits = np.array([[[0.0, 1.0, 900.0], [1.0, 2.0, 3.0]], [[0.5, -1.0, 0.0], [0.0, 0.0, 0.0]]])
+    classes, mask = np.array([[1, 2], [0, -1]]), np.array([[1.0, 0.5], [1.0, 0.0]])
+    loss = nn.cross_entropy(
+        classes if numbered else np.eye(3)[classes], pt.as_tensor(mask), pt.as_tensor([1.0, 2.0])
+    )
+    chosen = np.take_along_axis(log_softmax(logits, -1), classes[..., None], -1)[..., 0]
+    np.testing.assert_allclose(
+        loss(pt.as_tensor(logits)).eval(mode="FAST_COMPILE"), -(mask * chosen).sum(1) * [1, 2]
+    )
+
+
+def test_a_number_that_is_no_class_gives_nan():
+    losses = nn.cross_entropy(np.array([1, 2]))(pt.zeros((2, 2))).eval(mode="FAST_COMPILE")
+    np.testing.assert_allclose(losses, [np.log(2), np.nan])

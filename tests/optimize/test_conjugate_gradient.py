@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ftrnn.optimize.conjugate_gradient import Iterate, conjugate_gradient
+from ftrnn.optimize.solver import Iterate, conjugate_gradient
 from ftrnn.optimize.steps import backtrack, levenberg_marquardt, line_search
 
 ROOT = np.random.default_rng(0).standard_normal((40, 40))

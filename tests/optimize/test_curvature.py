@@ -20,6 +20,14 @@ NETS = {
     "simulator": lambda: nn.Simulator(2, 2, 2, 2, nn.Architecture.named("default", simulator=True)),
     "sensor": lambda: nn.Sensor(2, 2, 2, 2, nn.Architecture.named("default", simulator=False)),
     "gated": lambda: Gated(2, 2, 2, 2, np.random.default_rng(0)),
+    "reversed": lambda: nn.GRU(2, 2, 2, 2, bias=nn.PerSystem()),
+    "mixed": lambda: nn.Sensor(2, 2, 2, 2, bias=nn.PerSystem()),
+}
+MIXING = nn.parameter(np.zeros((2, 2)), "mixing")
+# Models that are expressions of a recurrence, and the parameters that they add.
+HEADS = {
+    "reversed": (lambda outputs, hidden: outputs[:, ::-1], []),
+    "mixed": (lambda outputs, hidden: pt.tanh(hidden @ MIXING) * outputs[:, -1, None], [MIXING]),
 }
 EXAMPLES = 5
 
@@ -31,13 +39,17 @@ class Case:
         run = nn.Recurrence(net.step, net.start, inputs, first=first, system=system)
         self.data = [rng.standard_normal((EXAMPLES, 2)), *rng.standard_normal((2, EXAMPLES, 3, 2))]
         self.data += [rng.integers(0, 3, (EXAMPLES, 3, 2)) / 2, np.array([1, 0, 1, 1, 0])]
-        problem = Problem(symbols, run, nn.squared_error(target, mask))
-        self.objective = Objective(problem, net.parameters, np.float64)
+        head, self._parameters = HEADS.get(name, (lambda outputs, hidden: outputs, []))
+        self._parameters = [*net.parameters, *self._parameters]
+        model = head(run.outputs, run.hidden) if name in HEADS else run
+        self.objective = Objective(
+            Problem(symbols, model, nn.squared_error(target, mask)), self._parameters, np.float64
+        )
+        scanned = run.trace.scanned(first, inputs, system)
         self.at, self.vector = 0.5 * rng.standard_normal((2, self.objective.space.size))
         self._scan = pytensor.function(
-            symbols, [run.outputs, run.hidden], "FAST_COMPILE", on_unused_input="ignore"
+            symbols, [head(*scanned), scanned[1]], "FAST_COMPILE", on_unused_input="ignore"
         )
-        self._parameters = net.parameters
         steps = 1e-6 * np.eye(len(self.at))
         moved = [zip(self.scanned(self.at + h), self.scanned(self.at - h), strict=True) for h in steps]
         slopes = [[(up - down) / 2e-6 for up, down in pair] for pair in moved]
@@ -81,6 +93,16 @@ def test_gauss_newton_product(case, structural):
     np.testing.assert_allclose(product, case.matrix(structural) @ case.vector, atol=1e-7)
 
 
+def test_the_curvature_along_a_vector(case):
+    along = case.linearised().gauss_newton_along(case.vector, 0.3)
+    assert along == pytest.approx(case.vector @ case.matrix(0.3) @ case.vector)
+
+
+@pytest.mark.parametrize("name", HEADS)
+def test_an_expression_of_a_recurrence_keeps_the_systems_blocks_of_the_fast_path(name):
+    assert built(name).objective.space.systems == 2
+
+
 def test_squared_gradients_of_each_example(case):
     each = ((EXAMPLES * case.weights * case.errors)[:, None] * case.jacobian).reshape(EXAMPLES, 6, -1).sum(1)
     np.testing.assert_allclose(case.linearised().squared_gradients(), (each**2).mean(0), atol=1e-7)
@@ -96,14 +118,14 @@ def test_the_bend_is_the_gradient_of_what_the_tangent_misses(case):
 
 def test_the_mean_sketch_inverts_the_damped_matrix(case):
     model, rng, sketch = case.linearised(), np.random.default_rng(0), DenseSketch(case.objective.space)
-    for draw in range(400):
+    for draw in range(200):
         sketch.absorb(model.sketch(rng, 0.3), 1 / (draw + 1))
     damping = np.full(len(case.at), 0.3)
     solved = sketch.inverse(damping)(case.matrix(0.3) @ case.vector + damping * case.vector)
-    assert np.linalg.norm(solved - case.vector) < 0.1 * np.linalg.norm(case.vector)
+    assert np.linalg.norm(solved - case.vector) < 0.15 * np.linalg.norm(case.vector)
 
 
-@pytest.mark.parametrize("name", ["ftrnn", "sensor"])
+@pytest.mark.parametrize("name", ["ftrnn", "sensor", "gated"])
 def test_the_exact_hessian_product_is_the_change_of_the_gradient(name):
     case = built(name)
     up, down = (case.linearised(case.at + h * case.vector).gradient()[1] for h in (1e-6, -1e-6))

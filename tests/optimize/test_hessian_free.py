@@ -1,12 +1,16 @@
+import time
+
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from scipy.optimize import least_squares
 from scipy.signal import lfilter
 from sklearn.linear_model import LogisticRegression
 
 from ftrnn import InputError, nn
 from ftrnn.optimize import HessianFree, Problem, Settings, Stop, preconditioners
+from ftrnn.optimize.curvature import Linearisation
 from tests.cells import Gated
 
 RNG = np.random.default_rng(0)
@@ -133,3 +137,81 @@ def test_data_that_does_not_fit_the_problem_is_named(data, cause):
     problem, w = ridge()
     with pytest.raises(InputError, match=cause):
         HessianFree(problem, [w]).fit(data)
+
+
+def test_single_precision_goes_on_in_double_before_it_reports_convergence():
+    x, y, b = pt.dvector(), pt.dvector(), nn.parameter(np.array([1.0, 10.0, 500.0]), "b")
+    places = np.linspace(400, 500, 35)
+
+    def peak(b, x, exp):
+        return b[0] / b[1] * exp(-0.5 * ((x - b[2]) / b[1]) ** 2)
+
+    heights = peak([1.5, 4, 451], places, np.exp) + 0.005 * np.random.default_rng(0).standard_normal(35)
+    result = HessianFree(Problem([x, y], peak(b, x, pt.exp), nn.squared_error(y)), [b]).fit([places, heights])
+    peer = least_squares(lambda b: peak(b, places, np.exp) - heights, [1.5, 4, 451], xtol=1e-14, ftol=1e-14)
+    assert result.stop is Stop.CONVERGED
+    np.testing.assert_allclose(np.abs(b.get_value()), peer.x, rtol=1e-6)
+
+
+def test_the_time_limit_ends_an_update_that_is_under_way(monkeypatch):
+    problem, w = ridge(lambda x, w: pt.tanh(x @ w))
+    now, products, product = [0.0], [], Linearisation.gauss_newton
+
+    def slow(*arguments):
+        products.append(product(*arguments))
+        now[0] += 1
+        return products[-1]
+
+    monkeypatch.setattr(Linearisation, "gauss_newton", slow)
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+    result = HessianFree(problem, [w], Settings(preconditioner="none", cg_steps=8)).fit(
+        [X, Y], max_seconds=4.5
+    )
+    assert (result.stop, len(products), result.history) == (Stop.TIME_LIMIT, 5, ())
+    assert not w.get_value().any()
+
+
+@pytest.mark.parametrize("numbered", [True, False])
+def test_the_last_output_of_a_recurrence_learns_a_class_by_cross_entropy(numbered):
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (300, 4, 1))
+    classes = (signs[:, 0, 0] > 0) + (signs[:, 2, 0] > 0).astype(int)
+    x, y, net = pt.tensor3(), pt.lvector() if numbered else pt.matrix(), nn.LSTM(1, 3, 4)
+    problem = Problem([x, y], net(x).outputs[:, -1], nn.cross_entropy(y))
+    data = [signs, classes if numbered else np.eye(3)[classes]]
+    assert HessianFree(problem, net.parameters, Settings(max_updates=40)).fit(data).validation < 0.01
+
+
+@pytest.mark.parametrize("one_hot", [False, True])
+def test_a_normalised_operator_model_learns_a_markov_chain_by_likelihood(one_hot):
+    rng, moves = np.random.default_rng(0), np.array([[0.9, 0.1], [0.4, 0.6]])
+    symbols = np.zeros((203, 20), int)
+    for at in range(1, 20):
+        symbols[:, at] = rng.random(203) < moves[symbols[:, at - 1], 1]
+    logs, inputs = (
+        nn.parameter(0.3 * rng.standard_normal((2, 2, 2)), "logs"),
+        (pt.dtensor3 if one_hot else pt.ltensor3)(),
+    )
+
+    def step(state, row, system):
+        operators = pt.exp(logs) / pt.exp(logs).sum((0, 1), keepdims=True)
+        chosen = pt.tensordot(row, operators, 1) if one_hot else operators[row[:, 0]]
+        moved = (chosen @ state[:, :, None])[:, :, 0]
+        probability = moved.sum(1, keepdims=True)
+        return moved / probability, probability
+
+    run = nn.Recurrence(step, lambda first, _: pt.full((first.shape[0], 2), 0.5), inputs)
+    problem = Problem([inputs], run, lambda probabilities: -pt.log(probabilities[:, 1:]).mean((1, 2)))
+    result = HessianFree(problem, [logs], Settings(max_updates=40)).fit(
+        [np.eye(2)[symbols] if one_hot else symbols[..., None]]
+    )
+    assert result.stop is not Stop.NOT_FINITE
+    assert result.validation == pytest.approx(
+        -np.log(moves[symbols[:, :-1], symbols[:, 1:]]).mean(), abs=0.005
+    )
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_random_model_is_refused():
+    problem, w = ridge(lambda x, w: x @ w + pt.random.normal(rng=pytensor.shared(np.random.default_rng(0))))
+    with pytest.raises(InputError, match="draws random numbers"):
+        HessianFree(problem, [w]).fit([X, Y])

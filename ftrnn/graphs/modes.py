@@ -1,0 +1,85 @@
+"""What PyTensor's compiler needs to know of a recurrence's operations. Importing this tells it.
+
+Nothing here touches a graph without them.
+"""
+
+import weakref
+from itertools import compress, count
+from typing import Any
+
+import numba
+import pytensor.tensor as pt
+from pytensor.compile import optdb
+from pytensor.graph import Apply, FunctionGraph, graph_replace
+from pytensor.graph.rewriting.basic import node_rewriter, out2in
+from pytensor.link.numba.dispatch.basic import get_numba_type, numba_funcify
+from pytensor.tensor import TensorVariable
+
+from ftrnn.graphs.differentiable import pullback
+from ftrnn.graphs.evaluation import Evaluation
+from ftrnn.graphs.ops import PullRecurrence, PushRecurrence, RecurrenceOp, RunRecurrence, tangent_arguments
+
+
+@node_rewriter([RecurrenceOp])
+def _without_unused_outputs(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable] | None:
+    op, used = node.op, [bool(fgraph.clients[x]) for x in node.outputs]
+    if isinstance(op, RunRecurrence):
+        leaner: RecurrenceOp = RunRecurrence(op.evaluation, hidden=used[1], keep=used[2])
+    elif isinstance(op, PushRecurrence):
+        leaner = PushRecurrence(op.evaluation, given=op.given, hidden=used[1])
+    else:
+        leaner = PullRecurrence(op.evaluation, by_data=any(used[:2]))
+    return None if leaner == op else leaner(*node.inputs)
+
+
+@node_rewriter([RecurrenceOp])
+def _as_scan(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable]:
+    """For compilers that cannot call back into Python."""
+    op, arguments = node.op, node.inputs[: node.op.count]
+    if isinstance(op, RunRecurrence):
+        return [*_scanned(op.evaluation, arguments), pt.constant(0, dtype="int64")]
+    if isinstance(op, PushRecurrence):
+        return _scanned(
+            op.evaluation.tangent, tangent_arguments(op.evaluation, arguments, op.tangents(node.inputs))
+        )
+    # On inputs of its own, since one argument may depend on another.
+    free = [x.type() for x in node.inputs]
+    cotangents, varying = free[op.count + 1 :], list(compress(free, op.evaluation.is_varying))
+    pulled = pullback(_scanned(op.evaluation, free[: op.count])[: len(cotangents)], varying, cotangents)
+    pulled = [x.astype(like.dtype) for x, like in zip(pulled, varying, strict=True)]
+    return graph_replace(pulled, dict(zip(free, node.inputs, strict=True)), strict=False)
+
+
+def _scanned(evaluation: Evaluation, arguments: list[TensorVariable]) -> list[TensorVariable]:
+    system, first, inputs, *values = arguments
+    trace = evaluation.trace.replaced(dict(zip(evaluation.parameters, values, strict=True)))
+    return trace.scanned(first, inputs, system.astype("int64"))
+
+
+optdb.register("recurrence_as_scan", out2in(_as_scan), "jax", position=0.05)
+optdb.register("recurrence_outputs", out2in(_without_unused_outputs), "fast_run", "fast_compile", position=48)
+
+# Numba would pickle an operation that its code refers to, and the copies would share nothing.
+_nodes: weakref.WeakValueDictionary[int, Apply] = weakref.WeakValueDictionary()
+_keys = count()
+
+
+def _perform(key: int, inputs: tuple) -> tuple:
+    node = _nodes[key]
+    cells: list[list[Any]] = [[None] for _ in node.outputs]
+    node.op.perform(node, list(inputs), cells)
+    return tuple(cell[0] for cell in cells)
+
+
+@numba_funcify.register(RecurrenceOp)
+def _for_numba(op: RecurrenceOp, node: Apply, **_: Any) -> Any:
+    key, types = next(_keys), numba.types.Tuple([get_numba_type(x.type) for x in node.outputs])
+    _nodes[key] = node
+
+    @numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    def perform(*inputs: Any) -> tuple:
+        with numba.objmode(results=types):
+            results = _perform(key, inputs)
+        return results
+
+    return perform
