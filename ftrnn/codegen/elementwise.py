@@ -51,6 +51,12 @@ def _softplus(f: Apply, x: Tensor) -> Tensor:
     return f("add", f("maximum", x, 0.0), f("log1p", f("exp", f("multiply", -1.0, f("abs", x)))))
 
 
+def _arcsinh(f: Apply, x: Tensor) -> Tensor:
+    square = f("multiply", x, x)
+    beyond = f("divide", square, f("add", 1.0, f("sqrt", f("add", 1.0, square))))
+    return f("multiply", _sign(f, x), f("log1p", f("add", f("abs", x), beyond)))
+
+
 def _hyperbolic(f: Apply, x: Tensor, combine: str, growth: str) -> Tensor:
     return f("multiply", 0.5, f(combine, f(growth, x), f(growth, f("multiply", -1.0, x))))
 
@@ -81,6 +87,7 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
     "Exp2": lambda f, x: f("power", 2.0, x),
     "Tan": lambda f, x: f("divide", f("sin", x), f("cos", x)),
     "Sinh": lambda f, x: _hyperbolic(f, x, "subtract", "expm1"),
+    "ArcSinh": _arcsinh,
     "Cosh": lambda f, x: _hyperbolic(f, x, "add", "exp"),
 }
 # On integers these work bit by bit, which floats cannot.

@@ -41,7 +41,7 @@ class Evaluation:
 
     @cached_property
     def tangent(self) -> "Evaluation":
-        """Of J v. Its data have their tangents in further columns, and v follows its parameters."""
+        """Of J v. Each column of its data is followed by its tangent, and v follows its parameters."""
         trace, tangents = self.trace, [x.type() for x in self.varying]
         data, changes, joined = (
             [trace.first, trace.row],
@@ -49,7 +49,7 @@ class Evaluation:
         )
         halves: dict[TensorVariable, TensorVariable] = {}
         for value, change, both in zip(data, changes, joined, strict=True):
-            halves |= {value: both[:, : both.shape[1] // 2], change: both[:, both.shape[1] // 2 :]}
+            halves |= {value: both[:, ::2], change: both[:, 1::2]}
         # Deriving by a system's rows, and not by whole arrays, keeps the tangents' rows its own too.
         readings, by, along = own_rows(trace), list(data), list(changes)
         for parameter, tangent in zip(self.varying, tangents, strict=True):

@@ -1,14 +1,11 @@
 """The fast path: a recurrence's start and step, run on stacked values."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from pytensor.graph import Variable
-from pytensor.graph.traversal import applys_between, graph_inputs
-from pytensor.tensor.basic import ScalarFromTensor
-from pytensor.tensor.subtensor import Subtensor
 
 from ftrnn.codegen.form import Routine, Vector
 from ftrnn.codegen.lowering import lower

@@ -18,6 +18,7 @@ from pytensor.tensor import TensorVariable
 from ftrnn.graphs.differentiable import pullback
 from ftrnn.graphs.evaluation import Evaluation
 from ftrnn.graphs.ops import PullRecurrence, PushRecurrence, RecurrenceOp, RunRecurrence, tangent_arguments
+from ftrnn.graphs.scans import Scanned
 
 
 @node_rewriter([RecurrenceOp])
@@ -37,23 +38,24 @@ def _as_scan(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable]:
     """For compilers that cannot call back into Python."""
     op, arguments = node.op, node.inputs[: node.op.count]
     if isinstance(op, RunRecurrence):
-        return [*_scanned(op.evaluation, arguments), pt.constant(0, dtype="int64")]
+        return [*_scanned(op.evaluation, arguments).sequences, pt.constant(0, dtype="int64")]
     if isinstance(op, PushRecurrence):
-        return _scanned(
-            op.evaluation.tangent, tangent_arguments(op.evaluation, arguments, op.tangents(node.inputs))
-        )
+        doubled = tangent_arguments(op.evaluation, arguments, op.tangents(node.inputs))
+        return _scanned(op.evaluation.tangent, doubled).sequences
     # On inputs of its own, since one argument may depend on another.
     free = [x.type() for x in node.inputs]
-    cotangents, varying = free[op.count + 1 :], list(compress(free, op.evaluation.is_varying))
-    pulled = pullback(_scanned(op.evaluation, free[: op.count])[: len(cotangents)], varying, cotangents)
+    varying = list(compress(free, op.evaluation.is_varying))
+    cotangents = free[op.count + 1 :]
+    pulled = pullback(
+        _scanned(op.evaluation, free[: op.count]).sequences[: len(cotangents)], varying, cotangents
+    )
     pulled = [x.astype(like.dtype) for x, like in zip(pulled, varying, strict=True)]
     return graph_replace(pulled, dict(zip(free, node.inputs, strict=True)), strict=False)
 
 
-def _scanned(evaluation: Evaluation, arguments: list[TensorVariable]) -> list[TensorVariable]:
-    system, first, inputs, *values = arguments
-    trace = evaluation.trace.replaced(dict(zip(evaluation.parameters, values, strict=True)))
-    return trace.scanned(first, inputs, system.astype("int64"))
+def _scanned(evaluation: Evaluation, arguments: list[TensorVariable]) -> Scanned:
+    trace = evaluation.trace.replaced(dict(zip(evaluation.parameters, arguments[3:], strict=True)))
+    return Scanned(trace, *arguments[:3])
 
 
 optdb.register("recurrence_as_scan", out2in(_as_scan), "jax", position=0.05)

@@ -167,10 +167,13 @@ def tangent_arguments(
     arguments = arguments[: len(evaluation.is_varying)]
     pairs = zip(compress(arguments, evaluation.is_varying), tangents, strict=True)
     filled = [x.zeros_like() if tangent is None else tangent.astype(x.dtype) for x, tangent in pairs]
-    data = [
-        pt.concatenate([x, change], x.ndim - 1) for x, change in zip(arguments[1:3], filled, strict=False)
-    ]
+    data = [_interleaved(x, change) for x, change in zip(arguments[1:3], filled, strict=False)]
     return [arguments[0], *data, *arguments[3:], *filled[2:]]
+
+
+def _interleaved(even: TensorVariable, odd: TensorVariable) -> TensorVariable:
+    """Unlike halves, these columns can be taken apart without their number, which JAX would want fixed."""
+    return pt.concatenate([even, odd], even.ndim - 1)[..., ::2].set(even)[..., 1::2].set(odd)
 
 
 def _push(evaluation: Evaluation, point: Variables, tangents: Tangents) -> list[TensorVariable]:
@@ -191,8 +194,8 @@ def _second(
     token = RunRecurrence(evaluation.tangent)(*doubled)[2]
     first, inputs, *parameters = _pull(evaluation.tangent, [*doubled, token], cotangents)
     return [
-        first[:, : point[1].shape[1]],
-        inputs[:, :, : point[2].shape[2]],
+        first[:, ::2],
+        inputs[:, :, ::2],
         *parameters[: len(evaluation.varying)],
     ]
 

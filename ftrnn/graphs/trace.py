@@ -1,17 +1,16 @@
-"""A recurrence's start and step as graphs on placeholders, and the `scan` that they stand for."""
+"""A recurrence's start and step as graphs on placeholders."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
-from pytensor.graph import Constant, clone_replace, graph_replace, vectorize_graph
+from pytensor.graph import Constant, clone_replace
 from pytensor.graph.traversal import applys_between, graph_inputs
+from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import ScalarFromTensor
 from pytensor.tensor.subtensor import Subtensor
-from pytensor.tensor import TensorVariable
 
 from ftrnn.graphs.dependence import refuse_randomness
 from ftrnn.graphs.differentiable import pushforward
@@ -92,29 +91,6 @@ class Trace:
             stepped=[*stepped, *self.stepped],
             output=output,
         )
-
-    def scanned(
-        self, first: TensorVariable, inputs: TensorVariable, system: TensorVariable
-    ) -> list[TensorVariable]:
-        """The outputs and the hidden units, by PyTensor's own loop."""
-
-        def on_batch(
-            graphs: list[TensorVariable], rows: dict[TensorVariable, TensorVariable]
-        ) -> list[TensorVariable]:
-            if system.ndim == 0:
-                return graph_replace(graphs, {**rows, self.system: system}, strict=False)
-            alone = {placeholder: value[:, None] for placeholder, value in rows.items()}
-            # PyTensor's own way to take these rows has a gradient that JAX cannot compile.
-            own = {row: variable[system] for variable, rows in own_rows(self).items() for row in rows}
-            return [x[:, 0] for x in vectorize_graph(graphs, {**alone, **own, self.system: system})]
-
-        def advance(row: TensorVariable, *state: TensorVariable) -> list[TensorVariable]:
-            rows = {self.row: row, **dict(zip(self.state, state, strict=True))}
-            return on_batch([*self.stepped, self.output], rows)
-
-        started = on_batch(self.started, {self.first: first})
-        traces = pytensor.scan(advance, inputs.swapaxes(0, 1), [*started, None], return_updates=False)
-        return [traces[-1].swapaxes(0, 1), traces[0].swapaxes(0, 1)]
 
 
 def own_rows(trace: Trace) -> dict[TensorVariable, list[TensorVariable]]:

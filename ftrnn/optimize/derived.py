@@ -13,9 +13,9 @@ from pytensor.tensor import TensorVariable
 
 from ftrnn.graphs.dependence import refuse_randomness, shared_variables
 from ftrnn.graphs.differentiable import Differentiable
-from ftrnn.graphs.trace import own_rows
 from ftrnn.graphs.ops import RecurrenceOp, RunRecurrence
 from ftrnn.graphs.recurrence import Recurrence
+from ftrnn.graphs.trace import own_rows
 from ftrnn.optimize.heads import HeadPass
 from ftrnn.optimize.passes import GraphPass, ModelPass, RecurrentPass, Unrolled
 

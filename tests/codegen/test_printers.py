@@ -53,7 +53,18 @@ GRAPHS = {
     "smooth": lambda x: pt.concatenate(
         [
             f(x)
-            for f in (pt.tanh, pt.sigmoid, pt.softplus, pt.expm1, pt.sin, pt.cos, pt.sinh, pt.cosh, pt.arctan)
+            for f in (
+                pt.tanh,
+                pt.sigmoid,
+                pt.softplus,
+                pt.expm1,
+                pt.sin,
+                pt.cos,
+                pt.sinh,
+                pt.cosh,
+                pt.arctan,
+                pt.arcsinh,
+            )
         ],
         1,
     ),

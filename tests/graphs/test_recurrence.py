@@ -6,6 +6,7 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from pytensor.compile import get_mode
 from pytensor.gradient import disconnected_grad, pushforward
 
 from ftrnn import InputError, nn
@@ -155,6 +156,16 @@ def test_second_derivatives_by_every_route(limit, monkeypatch):
     direct = pushforward([*slopes, pushed], moved.by, moved.tangents, use_op_pushforward=True)
     costs = [sum(pt.sin(x).sum() for x in slopes), pt.sin(pushed).sum()]
     moved.check([*slopes, pushed, *costs], [*direct, *map(moved.slope, costs)])
+
+
+def test_the_scans_that_jax_mode_takes_have_the_same_values_and_derivatives():
+    run, moved = nn.Recurrence(*CELLS["swapping"], INPUTS, first=FIRST, system=1), Moved(data())
+    graphs = [run.outputs, *pytensor.grad((run.outputs * run.hidden).sum(), moved.by)]
+    graphs.append(pushforward(run.outputs, moved.by, moved.tangents))
+    scans = function(graphs, mode=get_mode("FAST_COMPILE").including("recurrence_as_scan"))
+    assert not any("Recurrence" in str(node.op) for node in scans.maker.fgraph.apply_nodes)
+    for result, wanted in zip(scans(*data()), function(graphs)(*data()), strict=True):
+        np.testing.assert_allclose(result, wanted, atol=1e-12)
 
 
 def test_a_gradient_that_the_step_cuts_stays_cut():

@@ -9,6 +9,7 @@ import pytest
 
 from ftrnn import nn
 from ftrnn.graphs import compiled
+from ftrnn.graphs.scans import Scanned
 from ftrnn.optimize import Problem
 from ftrnn.optimize.curvature import Linearisation
 from ftrnn.optimize.objective import Objective
@@ -45,7 +46,7 @@ class Case:
         self.objective = Objective(
             Problem(symbols, model, nn.squared_error(target, mask)), self._parameters, np.float64
         )
-        scanned = run.trace.scanned(first, inputs, system)
+        scanned = Scanned(run.trace, system, first, inputs).sequences
         self.at, self.vector = 0.5 * rng.standard_normal((2, self.objective.space.size))
         self._scan = pytensor.function(
             symbols, [head(*scanned), scanned[1]], "FAST_COMPILE", on_unused_input="ignore"

@@ -16,7 +16,8 @@ DATA = [RNG.standard_normal((7, 3, 1)), RNG.standard_normal((7, 3, 1)), np.array
 NET = nn.Sensor(1, 1, 2, 2, transition=nn.Factored(1), bias=nn.PerSystem())
 SHAPES = [x.get_value().shape for x in NET.parameters]
 AT, VECTOR = 0.7 * RNG.standard_normal((2, sum(map(np.prod, SHAPES))))
-SYMBOLS = [*pt.tensor3s(2), pt.lvector()]
+# JAX needs the number of steps to be fixed in the gradient of a scan.
+SYMBOLS = [pt.tensor(dtype=x.dtype.name, shape=x.shape) for x in DATA]
 PROBLEM = Problem(
     SYMBOLS, NET(SYMBOLS[0], SYMBOLS[2]), nn.log_cosh(SYMBOLS[1]), penalty=0.1 * nn.l2(NET.parameters)
 )
@@ -66,7 +67,7 @@ def test_the_cost_and_its_derivatives_as_expressions(mode):
     vectors, parameters = [x.type() for x in NET.parameters], NET.parameters
     lists = [PROBLEM.gradient(parameters), PROBLEM.gauss_newton(parameters, vectors)]
     expected = [slopes(cost, AT, 1e-6), dense("gauss-newton") @ VECTOR, dense("hessian") @ VECTOR]
-    if mode != "JAX":  # PyTensor takes a minute to form the second derivatives of a scan
+    if mode != "JAX":  # which would take long
         lists.append(PROBLEM.hessian(parameters, vectors))
     function = pytensor.function(
         [*SYMBOLS, *vectors], [PROBLEM.cost, *(x for each in lists for x in each)], mode
