@@ -15,6 +15,8 @@ from matplotlib.figure import Figure
 from ftrnn.errors import InputError
 from ftrnn.storage import StrPath, check_writable, replacing
 
+__all__ = ["comparison", "history", "prediction", "save_figure", "similarity"]
+
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _MODEL, _MEASURED, _ACCENT = "#1f6fb4", "#303030", "#d95f02"
 _CROWDED = "#a8a8a8"  # many measured rows in black would hide the prediction
@@ -24,7 +26,13 @@ _LONGEST_NAME = 40
 
 
 def history(table: pd.DataFrame) -> Figure:
-    """Loss against updates, from columns member, update, training and validation. Dots mark the best."""
+    """Loss against updates. Dots mark each member's best.
+
+    Parameters
+    ----------
+    table
+        An estimator's ``history_``: the columns member, update, training and validation.
+    """
     figure = Figure((7, 4), layout="constrained")
     axes = figure.subplots()
     for at, (_, run) in enumerate(table.groupby("member", sort=False)):
@@ -47,9 +55,14 @@ def history(table: pd.DataFrame) -> Figure:
 
 
 def prediction(predicted: pd.DataFrame, measured: pd.DataFrame | None = None) -> Figure:
-    """A panel for each column NAME, with a band from NAME_lower to NAME_upper and residuals where measured.
+    """A panel for each predicted column, with its band, and with residuals where it was measured.
 
-    The two tables match row by row. Rows are placed by the index if it holds rising numbers or dates.
+    Parameters
+    ----------
+    predicted
+        The result of ``predict``. Rows are placed by its index if that holds rising numbers or dates.
+    measured
+        The log, which matches it row by row.
     """
     if measured is not None and len(measured) != len(predicted):
         raise InputError(f"cannot plot {len(predicted):,} predicted rows against {len(measured):,} measured.")
@@ -99,7 +112,13 @@ def prediction(predicted: pd.DataFrame, measured: pd.DataFrame | None = None) ->
 
 
 def comparison(table: pd.DataFrame) -> Figure:
-    """Test errors, from columns model, output, rmse, low and high. The lowest for each output stands out."""
+    """Test errors as bars. The lowest for each output stands out.
+
+    Parameters
+    ----------
+    table
+        The ``table`` of `ftrnn.compare`: the columns model, output, rmse, low and high.
+    """
     models, outputs = table["model"].unique(), table["output"].unique()
     across = min(len(outputs), 3)
     down = math.ceil(len(outputs) / across)
@@ -129,7 +148,13 @@ def comparison(table: pd.DataFrame) -> Figure:
 
 
 def similarity(matrix: pd.DataFrame) -> Figure:
-    """The error of each system's model (rows) on each system's data (columns)."""
+    """The error of each system's model (rows) on each system's data (columns).
+
+    Parameters
+    ----------
+    matrix
+        The result of an estimator's ``similarity``.
+    """
     values = _floats(matrix)
     known = values[~np.isnan(values)]
     spread_widely = len(known) > 0 and known.max() > 10 * known.min() > 0
@@ -161,6 +186,15 @@ def check_figure_path(path: StrPath) -> None:
 
 
 def save_figure(figure: Figure, path: StrPath) -> None:
+    """Write a figure whole, or not at all.
+
+    Parameters
+    ----------
+    figure
+        Any Matplotlib figure.
+    path
+        Its suffix gives the format: .png, .svg, .pdf or .jpg.
+    """
     check_figure_path(path)
     with replacing(path) as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # once per letter; the box shows it

@@ -10,6 +10,7 @@ import pytest
 from tests.oom.sources import draw
 
 DOCS = Path(__file__).parents[1] / "docs"
+RELEASED = Path(__file__).parent / "released-manual"
 
 
 def examples(page, language):
@@ -18,28 +19,37 @@ def examples(page, language):
     return "".join(found)
 
 
-@pytest.mark.parametrize(
-    "page", ["sequences.md", "sequences-theory.md", "fleets.md", "graphs.md", "deployment.md"]
-)
-def test_the_python_examples_run_and_their_assertions_hold(page, tmp_path, monkeypatch):
+def scripts(page, language, released):
+    """Today's examples, and the first release's unless they are the same."""
+    today, then = examples(f"{page}.md", language), (RELEASED / f"{released}.txt").read_text("utf-8")
+    return [pytest.param(today, id=page), *[pytest.param(then, id=f"released {page}")] * (then != today)]
+
+
+PAGES = ["sequences", "sequences-theory", "fleets", "graphs", "deployment"]
+
+
+@pytest.mark.parametrize("script", [script for page in PAGES for script in scripts(page, "python", page)])
+def test_the_python_examples_run_and_their_assertions_hold(script, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(compile(examples(page, "python"), page, "exec"), {})
+    exec(compile(script, "the manual", "exec"), {})
 
 
-def test_the_commands_run(ftrnn, tmp_path, monkeypatch):
+@pytest.mark.parametrize("script", scripts("sequences", "sh", "sequences-commands"))
+def test_the_commands_run(script, ftrnn, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = (f"{case},{event}\n" for case, run in enumerate(draw("runs", 1000, 0)) for event in run)
     Path("log.csv").write_text("case,event\n" + "".join(rows))
-    for line in examples("sequences.md", "sh").splitlines():
+    for line in script.splitlines():
         outcome = ftrnn(*line.split()[1:])
         assert outcome.code == 0, outcome.err
 
 
 @pytest.mark.skipif("FTRNN_DATA" not in os.environ, reason="set FTRNN_DATA to the benchmarks' data folder")
-def test_the_tutorial_runs_on_the_real_turbine(tmp_path):
+@pytest.mark.parametrize("commands", scripts("tutorial", "sh", "tutorial-commands"))
+def test_the_tutorial_runs_on_the_real_turbine(commands, tmp_path):
     for path in Path(os.environ["FTRNN_DATA"], "gas_turbine_nox").glob("gt_*.csv"):
         shutil.copy(path, tmp_path)
-    script = 'ftrnn() { "$PYTHON" -m ftrnn "$@"; }\n' + examples("tutorial.md", "sh")
+    script = 'ftrnn() { "$PYTHON" -m ftrnn "$@"; }\n' + commands
     subprocess.run(
         ["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PYTHON": sys.executable}, check=True
     )
@@ -47,6 +57,6 @@ def test_the_tutorial_runs_on_the_real_turbine(tmp_path):
 
 
 def test_links_between_pages_lead_somewhere():
-    for page in [DOCS.parent / "README.md", *DOCS.glob("*.md")]:
+    for page in [DOCS.parent / "README.md", *DOCS.rglob("*.md")]:
         for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8")):
             assert (page.parent / link).exists(), (page.name, link)

@@ -13,10 +13,16 @@ from distributed import Client, LocalCluster
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ftrnn import parallel
-from ftrnn.errors import InputError
+from ftrnn.errors import DataWarning, InputError
 from ftrnn.parallel import run_many
 from tests.fleets import heaters
 
+ON_LOOPBACK = {
+    "host": "127.0.0.1",
+    "scheduler_port": 0,
+    "dashboard_address": "127.0.0.1:0",
+    "silence_logs": 50,
+}
 MATRIX = np.random.default_rng(0).normal(size=(60, 60))
 
 
@@ -52,8 +58,7 @@ def two_cores(monkeypatch):
 
 @pytest.fixture(scope="module")
 def cluster():
-    settings = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **settings) as cluster:
+    with LocalCluster(n_workers=2, threads_per_worker=1, **ON_LOOPBACK) as cluster:
         yield cluster
 
 
@@ -171,3 +176,36 @@ def test_a_fit_on_a_cluster_equals_the_local_one_though_a_worker_is_killed(clust
     sensor.fit(heaters(), scheduler=cluster.scheduler_address, progress=kill_one).save(tmp_path / "remote")
     assert not victims
     assert (tmp_path / "remote").read_bytes() == (tmp_path / "local").read_bytes()
+
+
+def test_workers_end_with_a_parent_that_is_killed():
+    with subprocess.Popen(
+        [sys.executable, "-c", INTERRUPTED], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as parent:
+        parent.stdout.readline()
+        assert len(psutil.Process(parent.pid).children()) >= 2
+        parent.kill()
+        parent.communicate(timeout=120)  # the workers share these pipes, and one would sleep for 600 s
+
+
+def test_a_task_that_keeps_killing_workers_is_one_error(cluster, monkeypatch):
+    monkeypatch.setattr(cluster.scheduler, "allowed_failures", 0)
+    with pytest.raises(InputError, match="keeps killing Dask workers"):
+        list(
+            run_many(
+                lambda *_: os.kill(os.getpid(), signal.SIGKILL),
+                None,
+                "a",
+                scheduler=cluster.scheduler_address,
+            )
+        )
+
+
+@pytest.mark.filterwarnings("ignore:.*has no workers")
+def test_a_cluster_without_workers_is_awaited_only_within_the_budget(sensor):
+    with LocalCluster(n_workers=0, **ON_LOOPBACK) as empty:
+        limited = {"scheduler": empty.scheduler_address, "max_seconds": 2}
+        with pytest.raises(InputError, match="did not adapt new within --max-seconds"):
+            sensor.adapt({"new": heaters()["a"]}, **limited)
+        with pytest.warns(DataWarning, match="time limit"):
+            assert sensor.set_params(updates=2).fit(heaters(), **limited).cut_short_

@@ -14,8 +14,20 @@ from ftrnn.errors import InputError
 class CartPole:
     """A frictionless pole on a cart: Florian's (2007) equations, stepped by Euler's method.
 
-    SI units. `pole_length` runs from the hinge to the pole's centre of mass, and the pole's mass
-    is a tenth of it unless given. The pole starts upright and at rest.
+    Units are SI. The pole starts upright and at rest.
+
+    Parameters
+    ----------
+    pole_length
+        From the hinge to the pole's centre of mass.
+    pole_mass
+        By default a tenth of that length.
+    cart_mass
+        Without the pole.
+    gravity
+        Its acceleration.
+    period
+        The length of one step.
     """
 
     pole_length: float = 0.5
@@ -34,7 +46,13 @@ class CartPole:
                 raise InputError(f"a cart-pole's {name} must be positive, not {value}.")
 
     def step(self, state: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        """The next state, from `state` (..., 5) and `inputs` (..., 1)."""
+        """The next state.
+
+        Parameters
+        ----------
+        state, inputs
+            Arrays of the shapes (..., 5) and (..., 1).
+        """
         position, velocity, cos, sin, spin = np.moveaxis(state, -1, 0)
         length = self.pole_length
         pole_mass = length / 10 if self.pole_mass is None else self.pole_mass
@@ -52,7 +70,15 @@ class CartPole:
 
 @dataclass(frozen=True)
 class MountainCar:
-    """An underpowered car that starts at rest in a valley and stops dead at either wall."""
+    """An underpowered car that starts at rest in a valley and stops dead at either wall.
+
+    Parameters
+    ----------
+    gravity
+        The change of velocity in one step on the steepest slope.
+    power
+        The change of velocity in one step at full throttle.
+    """
 
     gravity: float = 0.0025
     power: float = 0.001
@@ -69,7 +95,13 @@ class MountainCar:
                 raise InputError(f"a mountain car's {name} must be positive, not {value}.")
 
     def step(self, state: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        """The next state, from `state` (..., 2) and `inputs` (..., 1)."""
+        """The next state.
+
+        Parameters
+        ----------
+        state, inputs
+            Arrays of the shapes (..., 2) and (..., 1).
+        """
         position, velocity = np.moveaxis(state, -1, 0)
         velocity = velocity + self.power * inputs[..., 0] - self.gravity * np.cos(3 * position)
         velocity = np.clip(velocity, -self._TOP_SPEED, self._TOP_SPEED)
@@ -87,10 +119,22 @@ def simulate(
     episode_length: int = 500,
     noise: float = 0.0,
 ) -> list[pd.DataFrame]:
-    """Log `rows` rows in all, one table per reset. Row t holds the state at t and the input applied at t.
+    """Log a system under random inputs, a table for each reset. Row t holds the state and the input at t.
 
-    Inputs are uniform on [-1, 1] (`iid`), or a random walk with such steps, clipped to that range (`walk`).
-    `noise` is Gaussian measurement noise, as a share of each state's standard deviation.
+    Parameters
+    ----------
+    system
+        A `CartPole` or a `MountainCar`.
+    rows
+        In all the tables together.
+    rng
+        The source of the inputs and the noise.
+    policy
+        ``"iid"`` for inputs that are uniform on [-1, 1], or ``"walk"`` for a clipped walk of such steps.
+    episode_length
+        The rows between resets.
+    noise
+        Gaussian measurement noise, as a share of each state's standard deviation.
     """
     if policy not in ("walk", "iid"):
         raise InputError(f'the policy must be "walk" or "iid", not {policy!r}.')

@@ -98,6 +98,15 @@ class FleetEstimator(LogOptions, LearningOptions):
 
     @classmethod
     def from_stored(cls, stored: storage.Stored, architecture: Cell | None = None) -> Self:
+        """For `ftrnn.load`.
+
+        Parameters
+        ----------
+        stored
+            A model file's contents.
+        architecture
+            As for `ftrnn.load`.
+        """
         model = model_file.from_stored(stored, cls._KIND, architecture)
         options = dict(stored.description["options"])
         if not isinstance(design := options["architecture"], str):

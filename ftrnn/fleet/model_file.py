@@ -70,6 +70,7 @@ def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
     design = cell if facts["architecture"] is None else Architecture.from_json(facts["architecture"])
     if design is None:
         raise ModelFileError("this model has a cell of your own: open it with load(path, architecture=...).")
+    hash(design)  # a list or a mapping in place of one of its flags fails here
     spec = NetworkSpec(design, kind, len(layout.inputs), len(layout.outputs), chosen.hidden)
     names = _names(facts["systems"], limits.MAX_SYSTEMS)
     step = _step(arrays, spec, len(names))

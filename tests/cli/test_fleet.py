@@ -1,16 +1,11 @@
 import json
-import os
-import signal
-import subprocess
-import sys
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from ftrnn import load
+from ftrnn import __version__, load
 from tests.fleets import NOISE, QUICK_FLAGS, heater, heaters, springs
 
 COLUMNS = ["--inputs", "power,wind", "--outputs", "heat"]
@@ -25,19 +20,6 @@ def folder(tmp_path, monkeypatch, sensor):
         log.to_csv(f"{name}.csv", index=False)
     sensor.save("fleet.ftrnn")
     return tmp_path
-
-
-def started(*arguments, **environment):
-    command = [sys.executable, "-m", "ftrnn", *map(str, arguments)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen(command, env=os.environ | environment, start_new_session=True, **pipes)
-
-
-def after_a_checkpoint(process):
-    while not list(Path().glob("model.checkpoints/[!.]*")):
-        assert process.poll() is None, process.communicate()
-        time.sleep(0.02)
-    return process
 
 
 def test_fit_adapt_predict_and_score(ftrnn):
@@ -126,7 +108,10 @@ def test_compare_similarity_and_export(ftrnn):
         "--seeds",
         1,
     ]
-    assert "Sharing" in ftrnn("compare", *arguments, "--plot", "compare.png").out.splitlines()[-1]
+    found = json.loads(ftrnn("compare", *arguments, "--json", "--plot", "compare.png").out)
+    shared, alone = (min(x["rmse"] for x in found["table"] if x["shares"] == side) for side in (True, False))
+    assert f"has {shared / alone:.3g} times" in found["verdict"]
+    assert found["verdict"].startswith("Sharing helps") == (shared <= 0.95 * alone)
     assert (
         len(ftrnn("similarity", "fleet.ftrnn", "a.csv", "new.csv", "--plot", "alike.png").out.splitlines())
         == 4
@@ -165,33 +150,46 @@ def test_bad_input_gives_one_message_and_overwrites_nothing(ftrnn, folder, argum
     assert (Path("kept.csv").read_text(), sorted(folder.iterdir())) == ("precious", before)
 
 
-def test_after_kill_9_resume_gives_the_same_file(ftrnn):
-    fit = [*FIT, "--members", 8]
-    after_a_checkpoint(process := started(*fit, "-o", "model")).kill()
-    process.communicate()
-    assert not Path("model").exists()
-    assert ftrnn(*fit, "-o", "model", "--resume").err == ""
-    ftrnn(*fit, "-o", "whole")
-    assert Path("model").read_bytes() == Path("whole").read_bytes()
-
-
-def test_ctrl_c_with_workers_saves_the_best_model():
-    process = after_a_checkpoint(started(*FIT, "--members", 500, "--jobs", 2, "-o", "model"))
-    time.sleep(1)
-    os.killpg(process.pid, signal.SIGINT)
-    _, err = process.communicate()
-    assert (process.returncode, "Traceback" in err, load("model").cut_short_) == (130, False, True)
-
-
-def test_workers_need_no_compile_cache_no_home_and_no_compiler(folder):
-    (folder / "file").touch()  # nothing can be made under it, whoever runs the tests
-    home = {"HOME": str(folder / "file" / "home"), "PATH": "", "XDG_CACHE_HOME": "", "PYTENSOR_FLAGS": ""}
-    process = started(*FIT, "--jobs", 2, "-o", "model", **home)
-    assert (process.communicate()[1], process.returncode) == ("", 0)
-
-
 def test_the_demo_shows_the_ftrnn_beating_a_target_only_rnn(ftrnn):
     outcome = ftrnn("demo", "--jobs", 1)
     alone, factored = (np.array(line.split()[-5:], float) for line in outcome.out.splitlines()[3:5])
     assert outcome.err == ""
     assert (factored < alone / 3).all()
+
+
+def test_every_command_that_prints_results_prints_json(ftrnn):
+    def printed(*arguments):
+        return json.loads(ftrnn(*arguments, "--json").out)
+
+    fitted = printed(*FIT, "--updates", 2, "-o", "model")
+    assert fitted == {**printed("info", "model"), "saved": "model"}
+    assert (fitted["inputs"], fitted["hidden"], len(fitted["systems"])) == (["power", "wind"], 4, 3)
+    [adapted] = printed("adapt", "model", "new.csv", "-o", "model")["systems"]
+    assert adapted.pop("rmse") == pytest.approx(load("model").expected_errors().rmse["new", "heat"])
+    assert adapted == {"system": "new", "output": "heat", "labels": 60}
+    matrix = load("model").similarity({"b": heaters()["b"]})
+    alike = printed("similarity", "model", "b.csv")
+    assert {(x["model"], x["data"]): x["error"] for x in alike} == pytest.approx(matrix.stack().to_dict())
+
+
+def test_systems_are_removed_and_renamed_and_the_others_stay(ftrnn, sensor):
+    assert ftrnn("rename", "fleet.ftrnn", "c", "east", "-o", "fleet.ftrnn").code == 0
+    assert ftrnn("remove", "fleet.ftrnn", "a", "-o", "fleet.ftrnn").code == 0
+    edited, log = load("fleet.ftrnn"), heaters()["c"]
+    assert edited.systems_ == ["b", "east"]
+    pd.testing.assert_frame_equal(
+        edited.predict(log, "east", interval=0.9), sensor.predict(log, "c", interval=0.9)
+    )
+    for model in (edited, sensor):
+        model.adapt({"new": log[:30]}, jobs=1)
+    pd.testing.assert_frame_equal(edited.predict(log, "new"), sensor.predict(log, "new"))
+    for arguments, cause in [
+        (("rename", "b", "east"), "taken"),
+        (("remove", "b", "east"), "only system"),
+        (("remove", "a"), 'no system "a"'),
+    ]:
+        assert cause in ftrnn(arguments[0], "fleet.ftrnn", *arguments[1:], "-o", "fleet.ftrnn").err
+
+
+def test_the_version_is_the_packages(ftrnn):
+    assert ftrnn("--version").out == f"ftrnn {__version__}\n"

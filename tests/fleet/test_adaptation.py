@@ -146,3 +146,12 @@ def test_a_shallow_optimum_of_the_trials_is_not_traded_for_no_adaptation():
     expected = np.tile(curve, (len(GRID.isotropies), 1))
     _, pull = GRID.choose(linear, Spread.of(rng.standard_normal((5, 4))), expected, 1.0)
     assert 1 <= pull <= 10
+
+
+def test_a_sources_covariance_is_the_dense_inverse_of_its_curvature(sensor):
+    model = sensor._model
+    own = model.own_of("b")[0, 0]
+    linear = sensitivity(sensor, heaters()["b"])[0].linear(own)
+    curvature = linear.jacobian.T @ linear.jacobian + model.hyperparameters.source_pull * np.eye(len(own))
+    dense = np.linalg.inv(curvature / max(model.noise, np.mean(linear.errors**2)) + np.eye(len(own)))
+    np.testing.assert_allclose(model.systems["b"].covariance[0], dense, atol=1e-8)

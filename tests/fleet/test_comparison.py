@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from ftrnn import InputError, Simulator, SoftSensor, compare
+from ftrnn.fleet.comparison import verdict
 from ftrnn.fleet.fit import trainer
 from tests.fleets import QUICK, heater, heaters, spring, springs
 
@@ -25,6 +26,21 @@ def test_it_says_when_sharing_does_not_help():
     log = heater(1.7, 400, 5).assign(heat=lambda log: 3 * log.wind)
     result = compare(SENSOR, {**heaters(), "new": log}, "new", seeds=1, jobs=1)
     assert result.verdict.startswith("Sharing does not help")
+
+
+@pytest.mark.parametrize(
+    ("shared", "alone", "expected"),
+    [
+        ([0.8, 0.85, 0.9], [0.95, 1.0, 1.1], 'Sharing helps: the best shared model ("fleet") has 0.85 times'),
+        ([0.96, 0.96, 0.96], [1.0, 1.0, 1.0], "Sharing does not clearly help"),
+        ([0.5, 0.6, 0.96], [0.95, 1.0, 1.1], "Sharing does not clearly help"),
+        ([0.9, 1.0, 1.1], [0.95, 1.0, 1.1], "Sharing does not help"),
+        ([np.inf] * 3, [0.95, 1.0, 1.1], "Sharing does not help"),
+    ],
+)
+def test_a_gain_counts_if_it_is_five_percent_and_holds_for_every_seed(shared, alone, expected):
+    errors = {"fleet": shared, "pooled": [5.0] * 3, "target only": alone, "ridge": [2.0]}
+    assert verdict({name: np.c_[x] for name, x in errors.items()}, np.ones(1)).startswith(expected)
 
 
 def test_both_ridges_simulate_a_linear_system_exactly():

@@ -1,4 +1,6 @@
 import copy
+import pickle
+import pickletools
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +11,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ftrnn import InputError, ModelFileError, SoftSensor, load, nn, storage
+from ftrnn.fleet import defaults
 from ftrnn.optimize import Settings
 from tests.cells import Gated
 from tests.fleets import QUICK, heater, heaters, spring
 
-RELEASED = Path(__file__).parent / "format-1"
+HERE = Path(__file__).parent
+FORMATS = ["format-1", "format-2"]
 LOG = heater(1.4, 50, 9)
 
 
@@ -40,17 +44,75 @@ def test_a_users_cell_loads_only_with_its_code(tmp_path):
     model.adapt({"new": LOG}, jobs=1).save(tmp_path / "model")
     with pytest.raises(ModelFileError, match="architecture="):
         load(tmp_path / "model")
-    pd.testing.assert_frame_equal(
-        load(tmp_path / "model", Gated).predict(LOG, "new"), model.predict(LOG, "new")
+    for opened in (load(tmp_path / "model", Gated), pickle.loads(pickle.dumps(model))):
+        pd.testing.assert_frame_equal(opened.predict(LOG, "new"), model.predict(LOG, "new"))
+
+
+def sample(folder, kind, suffix):
+    path = HERE / folder / f"{kind}.{suffix}"
+    return load(path) if suffix == "ftrnn" else pickle.loads(path.read_bytes()), pd.read_csv(
+        path.with_suffix(".csv")
     )
 
 
+@pytest.mark.parametrize("suffix", ["ftrnn", "pickle"])
 @pytest.mark.parametrize("kind", ["soft-sensor", "simulator"])
-def test_a_model_of_format_1_still_predicts_and_adapts(kind):
-    model, log = load(RELEASED / f"{kind}.ftrnn"), pd.read_csv(RELEASED / f"{kind}.csv")
+@pytest.mark.parametrize("folder", FORMATS)
+def test_a_saved_model_of_each_format_opens_whole_and_predicts_as_before(folder, kind, suffix, tmp_path):
+    model, log = sample(folder, kind, suffix)
     expected = log.filter(like="expected ").rename(columns=lambda name: name.removeprefix("expected "))
-    pd.testing.assert_frame_equal(model.predict(log, "new", interval=0.9), expected, rtol=1e-8)
+    model.save(tmp_path / "again")
+    for opened in (model, load(tmp_path / "again")):
+        pd.testing.assert_frame_equal(opened.predict(log, "new", interval=0.9), expected, rtol=1e-8)
+        assert (opened.systems_, opened.updates, len(opened.history_) > 20) == ([*"abc", "new"], 25, True)
+    assert storage.read(tmp_path / "again").description["sources"] == [*"abc"]
     assert model.adapt({"newer": log}, jobs=1).score(log, "newer")["r2"].min() > 0.9
+
+
+def test_other_objects_pickled_by_the_first_release_load():
+    unfitted, jacobians = pickle.loads((HERE / "format-1" / "others.pickle").read_bytes())
+    assert unfitted.get_params() == SoftSensor(["a"], ["b"], hidden=3).get_params()
+    simulator, _ = sample("format-1", "simulator", "ftrnn")
+    np.testing.assert_allclose(
+        jacobians.B, simulator.stream([0.1, 0.2], "new").jacobians([0.5]).B, atol=1e-12
+    )
+
+
+@pytest.mark.parametrize("folder", FORMATS)
+def test_a_saved_model_does_not_depend_on_todays_grids(folder, monkeypatch):
+    def adapted():
+        model, log = sample(folder, "simulator", "ftrnn")
+        return model.adapt({"newer": log}, jobs=1).predict(log, "newer", interval=0.9)
+
+    before = adapted()
+    for name in ("PULLS", "ISOTROPIES", "TRIAL_COUNTS", "TRIAL_SPACINGS", "LEVELS", "HORIZONS"):
+        monkeypatch.setattr(defaults, name, getattr(defaults, name)[1:])
+    pd.testing.assert_frame_equal(adapted(), before, check_exact=True)
+
+
+def test_a_pickle_names_no_private_class_and_keeps_changed_options(sensor):
+    content = pickle.dumps(sensor.set_params(hidden=99))
+    texts = {text for _, text, _ in pickletools.genops(content) if isinstance(text, str)}
+    assert {text for text in texts if text.startswith(("ftrnn", "pandas"))} == {"ftrnn.fleet.estimators"}
+    assert (pickle.loads(content).hidden, pickle.loads(content).chosen_["hidden"]) == (99, 4)
+
+
+def test_a_model_with_an_extension_of_a_later_release_is_refused(tmp_path):
+    stored = storage.read(HERE / "format-2" / "simulator.ftrnn")
+    storage.write(
+        tmp_path / "model", replace(stored, description={**stored.description, "extensions": ["descriptors"]})
+    )
+    with pytest.raises(ModelFileError, match="descriptors, which needs a later ftrnn"):
+        load(tmp_path / "model")
+
+
+def test_every_system_has_a_covariance_that_its_draws_follow(sensor, tmp_path):
+    sensor.adapt({"few": LOG[:15], "more": LOG}, jobs=1).save(tmp_path / "model")
+    arrays = storage.read(tmp_path / "model").arrays
+    covariances, draws = arrays["posterior/covariances"], arrays["systems/deviations"][3:]
+    assert arrays["posterior/systems"].tolist() == [0, 1, 2, 3, 4]
+    whitened = np.linalg.solve(np.linalg.cholesky(covariances[3:]), draws.swapaxes(-1, -2))
+    assert whitened.std() == pytest.approx(1, abs=0.25)
 
 
 def paths(value, path=()):
@@ -64,7 +126,7 @@ def paths(value, path=()):
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.data())
 def test_any_altered_entry_is_refused_or_harmless(tmp_path, data):
-    stored = storage.read(RELEASED / "soft-sensor.ftrnn")
+    stored = storage.read(HERE / data.draw(st.sampled_from(FORMATS)) / "soft-sensor.ftrnn")
     description, arrays = copy.deepcopy(stored.description), dict(stored.arrays)
     if data.draw(st.booleans()):
         *parents, key = data.draw(st.sampled_from(list(paths(description))[1:]))
