@@ -2,12 +2,14 @@
 
 import re
 import warnings
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ftrnn.data.columns import LINE, counted
@@ -36,17 +38,24 @@ def body_of(labels: Cells, rows: Iterator[Row], wanted: Wanted, separator: str |
         defaultdict[str, list[int]](list),
     )
     data = _data(list(labels), rows, [*positions.values()], wanted, separator, skipped)
-    parts, head, tail = [], list[Row](), list[Row]()
-    while chunk := list(islice(data, _ROWS_AT_ONCE)):
-        head, tail = head or chunk[:50], [*tail, *chunk[-2:]][-2:]
-        columns = {name: [cells[at] for _, cells in chunk] for name, at in positions.items()}
-        parts.append(pd.DataFrame(columns, [line for line, _ in chunk], dtype=TEXT if separator else object))
+    head, parts, pick = list(islice(data, 50)), [], itemgetter(*positions.values(), 0)
+    data, tail = chain(head, data), deque[Row](maxlen=2)
+    while True:
+        lines, flat = [], list[Any]()  # rows that stayed lists would keep the garbage collector busy
+        for row in islice(data, _ROWS_AT_ONCE):
+            tail.append(row)
+            lines.append(row[0])
+            flat += pick(row[1])
+        if not lines:
+            break
+        columns = {name: flat[at :: len(positions) + 1] for at, name in enumerate(positions)}
+        parts.append(pd.DataFrame(columns, np.array(lines), dtype=TEXT if separator else object))
     if not parts:
         raise InputError(f"{wanted.source} has a header but no rows.")
-    # In a column that is read, the word is checked with the other cells.
+    # In a table of text, such as an event log, the word may be data.
     first = next((at for at, cell in enumerate(tail[-1][1]) if str(cell).strip()), 0)
     summed = [SUMMARY.fullmatch(str(cells[first]).strip()) for _, cells in tail]
-    if first not in positions.values() and summed[-1] and not summed[0]:
+    if (wanted.has_values or first not in positions.values()) and summed[-1] and not summed[0]:
         raise InputError(f"{wanted.source}, line {tail[-1][0]} sums up the rows above it. Remove the line.")
     empty = skipped.pop(_EMPTY, [])
     for report, (line, *others) in skipped.items():

@@ -1,19 +1,20 @@
 """The wanted cells of a file, by its kind: delimited text, xlsx or Parquet."""
 
 import csv
+import io
 import re
 import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ftrnn.data.body import Body, Row, body_of
+from ftrnn.data.body import Body, body_of
 from ftrnn.data.header import HEADER_LINES, Cells, Wanted, is_value
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.text import check_file, read_text
@@ -28,7 +29,7 @@ UNSUPPORTED = (".xls", ".xlsb", ".ods", ".mat", ".json", ".zip", ".bz2", ".xz", 
 
 _MAX_LINE_CHARACTERS = 2**20
 _SEPARATORS = ",;\t|"
-_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_BLOCK = re.compile(r"(?s).{1,1000000}[^\n]*\n?")  # whole lines; a StringIO takes four bytes a character
 _DAMAGE = (csv.Error, pa.ArrowException, zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
 _BAD_CONTENTS = (SyntaxError, LookupError, ValueError, TypeError)
 
@@ -48,7 +49,7 @@ def file_body(path: Path, wanted: Wanted) -> Body:
 
 def _text(path: Path, wanted: Wanted) -> Body:
     text = read_text(path, wanted.options.encoding, MAX_TEXT_BYTES, newline="")
-    lines = map(re.Match.group, _LINE.finditer(text))
+    lines = chain.from_iterable(io.StringIO(block[0], newline="") for block in _BLOCK.finditer(text))
     top = list(islice(lines, HEADER_LINES))
     if not "".join(top).strip():
         raise InputError(f"{wanted.source} is empty.")
@@ -58,16 +59,10 @@ def _text(path: Path, wanted: Wanted) -> Body:
     # A blank after every separator of the header is layout, so it is no part of the cells below.
     spaced = separator == " " or (len(labels) > 1 and all(str(x).startswith(" ") for x in labels[1:]))
     reader = csv.reader(chain(top[above:], lines, "\n"), delimiter=separator, skipinitialspace=spaced)
-    last_line = 0
-
-    def rows() -> Iterator[Row]:
-        nonlocal last_line
-        for last_line, cells in enumerate(reader, above + 1):
-            yield last_line, cells
-        if cells:  # the line break that was added has ended up in a cell
-            raise csv.Error(f"a quote in line {last_line} is never closed")
-
-    body = body_of(labels, rows(), wanted, separator)
+    numbers = count(above + 1)
+    body = body_of(labels, zip(numbers, reader, strict=False), wanted, separator)
+    if (last_line := next(numbers) - 2) not in body.empty_lines[-1:]:  # the added line ended up in a cell
+        raise csv.Error(f"a quote in line {last_line} is never closed")
     last_is_read = len(labels) - 1 in (wanted.positions(labels) or {}).values()
     if text[-1] not in "\r\n" and last_is_read and body.table.index[-1] == last_line - 1:
         message = f"{wanted.source} ends without a line break. If it was cut off, its last value is wrong."

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date, time, timedelta
 
 import numpy as np
@@ -15,6 +16,7 @@ from ftrnn.errors import InputError
 
 _DAY_AND_MONTH = r"^([0-9]{1,2})[./-] ?([0-9]{1,2})[./-] ?([0-9]{4}|[0-9]{2})\b,?"
 _FULL_DATE = r"^[0-9]{4}[./-]|^[0-9]{8}[T ]|[0-9].*[A-Za-z]{3}\D+[0-9]{2}|[A-Za-z]{3}\D+[0-9]+\D+[0-9]{2}"
+_PLAIN = r"[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9:.]+"
 _CLOCK = r"(?:[0-9]+ days? )?[0-9]+:[0-5][0-9]:[0-5][0-9](?:\.[0-9]+)?"
 _ZONE = r":[0-9.]+ ?(?i:[AP]M ?)?(?i:Z|UTC|GMT|[+-][0-9]{1,2}(?::?[0-9]{2})?)(?: [0-9]{4})?$"
 _SPELLINGS = ("ISO8601", "%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M %p", "mixed")  # the last is slow
@@ -75,6 +77,9 @@ def dates_of(
     text = text.where(present, "")
     if pattern is not None and not _is_typed(column):
         return _by_pattern(text, pattern, source)
+    if text.str.fullmatch(_PLAIN).all():  # the usual spelling needs none of the passes below
+        with suppress(ValueError):
+            return pd.to_datetime(text, format="ISO8601")
     text = text.str.replace(r"(:[0-9]{2}),([0-9])", r"\1.\2", regex=True)
     if (text.str.fullmatch(_CLOCK) == present).all():
         return _unwrapped(pd.to_timedelta(text.where(present)), _DAY)

@@ -152,3 +152,8 @@ def test_a_dash_is_stdout_and_holds_the_file_alone(capfdbinary, folder, command)
 def test_a_network_that_cannot_be_trained_in_the_budget_is_refused(ftrnn):
     outcome = ftrnn(*FIT, "--hidden", 1024, "--max-seconds", 5, "-o", "model")
     assert (outcome.code, "Raise --max-seconds, or lower --hidden" in outcome.err) == (2, True)
+
+
+def test_logs_that_cannot_be_read_in_the_budget_are_refused(ftrnn):
+    os.truncate("c.csv", 10**9)
+    assert "takes over 25 s. Raise --max-seconds" in ftrnn(*FIT, "--max-seconds", 5, "-o", "model").err

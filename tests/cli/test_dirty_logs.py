@@ -225,7 +225,9 @@ def test_unseen_blanks_and_totals_make_no_system(fit):
     )
     assert load("model").systems_ == ["pump a", "south", "east"]
     total = pd.concat([log, log.sum(numeric_only=True).to_frame().T.assign(unit="Total")])[["unit", *TRAIN]]
-    assert '"Total" sums up the rows above it' in fit(total, "--system-column", "unit").err
+    assert "line 452 sums up the rows above it" in fit(total, "--system-column", "unit").err
+    with pytest.raises(InputError, match='"Total" sums up the rows above it'):
+        estimator(system_column="unit").fit(total)
 
 
 def test_a_day_without_a_midnight_is_read(clean):

@@ -37,6 +37,7 @@ def fit(
 ) -> None:
     """Learn a soft sensor or a simulator from the logs of one system or of a fleet."""
     check_outputs([output, plot], logs)
+    running.check_logs(reading.named_paths(logs))
     check_plot(plot)
     model, weights = modelling.estimator(reading, running.seed, members=5), _weights(weight or [])
     folder = None if output == STDOUT else Path(f"{output}.checkpoints")
@@ -81,6 +82,7 @@ def adapt(
 ) -> None:
     """Add systems to a model, or replace their own fit. The others' predictions stay as they are."""
     check_outputs([output], logs)
+    running.check_logs(reading.named_paths(logs))
     with editing(model_path, output) as (model, save):
         model = model.with_reading(**reading.given()).set_params(seed=running.seed)
         systems = reading.systems(logs, model, skip_unusable)
@@ -108,6 +110,7 @@ def compare(
 ) -> None:
     """Does sharing help? Test models on the last quarter of the target's labels."""
     check_outputs([plot], logs)
+    running.check_logs(reading.named_paths(logs))
     check_plot(plot)
     estimator = modelling.estimator(reading, running.seed, members=3)
     import ftrnn

@@ -120,7 +120,7 @@ class Reading:
         return systems
 
     def named_paths(
-        self, arguments: Sequence[str], stems_name_systems: bool
+        self, arguments: Sequence[str], stems_name_systems: bool = False
     ) -> list[tuple[str | None, Path]]:
         """With the name that the user gave each, if any."""
         logs = [_name_and_path(argument) for argument in arguments]

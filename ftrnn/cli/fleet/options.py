@@ -1,5 +1,6 @@
 """Options that several fleet commands share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,6 +19,7 @@ Horizon = Annotated[int | None, Option(metavar="H", help="Restart a simulator fr
 Skip = Annotated[
     bool, Option("--skip-unusable", help="Go on without a system that is unknown, empty or too short.")
 ]
+_BYTES_A_SECOND = 40e6  # more than the reader manages, so that only hopeless budgets are refused
 _CHOSEN = "Default: chosen on held-out rows."
 
 
@@ -79,6 +81,14 @@ class Running:
 
     def __post_init__(self) -> None:
         self.budget = Budget(self.max_seconds)
+
+    def check_logs(self, logs: Sequence[tuple[str | None, Path]]) -> None:
+        """Refuse logs that would use up the budget before they are read."""
+        size = sum(path.stat().st_size for _, path in logs if path.is_file())
+        if (seconds := size / _BYTES_A_SECOND) > max(self.budget.seconds, 1):
+            raise InputError(
+                f"reading {size:,} bytes of logs takes over {seconds:.0f} s. Raise --max-seconds."
+            )
 
     @property
     def resources(self) -> dict[str, Any]:

@@ -44,7 +44,7 @@ def predict(
     with destination(output, "predicted.csv") as path:
         check_table_path(path)
         model = open_model(model_path).with_reading(**reading.given())
-        [(system, source)], columns = reading.named_paths([log], stems_name_systems=False), model.columns()
+        [(system, source)], columns = reading.named_paths([log]), model.columns()
         table = model.read(source, need_outputs=False)
         owners = table[columns.system].nunique() if system is None and columns.system in table else 0
         if system is None and not owners:
@@ -83,9 +83,7 @@ def score(
     model = open_model(model_path).with_reading(**reading.given())
     only = model.systems_[0] if len(model.systems_) == 1 else None
     systems = reading.systems(logs, model, skip_unusable, fallback=only)
-    named_after_files = [
-        x for name, x in reading.named_paths(logs, False) if not name and stem_of(x) in systems
-    ]
+    named_after_files = [x for name, x in reading.named_paths(logs) if not name and stem_of(x) in systems]
     if len(systems) == 1 and named_after_files:
         _system_of_file(named_after_files[0], model)
     _show(model.score(systems, horizon=horizon, skip_unusable=skip_unusable).reset_index(), as_json)
