@@ -122,6 +122,11 @@ def test_the_encoding_is_remembered_and_can_be_changed(saved, tmp_path):
     )
 
 
+def test_a_name_that_another_program_encodes_differently_is_the_models_symbol(saved):
+    model = SequenceLearner(dimension=1).fit([["café", "no\xa0break"] * 9])
+    assert list(model.read(saved("case,event\n1,cafe\u0301\n1,no\xa0break\n"))) == [["café", "no\xa0break"]]
+
+
 def test_unseen_blanks_and_a_repeated_header_make_no_cases_of_their_own(saved):
     assert (
         cases(read_events(saved(LOG.assign(case=LOG.case.str.cat(["", "\xa0", " ", "", "", "\u200b", ""])))))

@@ -3,7 +3,7 @@
 import os
 import unicodedata
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, replace
 from itertools import chain
 from typing import Any
@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from ftrnn.checks import check_choice
+from ftrnn.data.systems import tidy_name
 from ftrnn.errors import DataWarning, InputError
-from ftrnn.oom.alphabet import KINDS, Alphabet, Kind
+from ftrnn.oom.alphabet import KINDS, Alphabet, Kind, Symbol
 from ftrnn.oom.data.events import USUAL_COLUMNS, read_event_log
 from ftrnn.oom.data.formats import USUAL_KINDS, format_by_name
 from ftrnn.oom.data.lines import read_fasta, read_tokens
@@ -137,17 +138,27 @@ def read_for_model(
     if form == "text" and "\n" not in alphabet.symbols:
         # Editors end a file with a line break, which this model has no symbol for.
         sequences = [text.rstrip("\n") for text in sequences]
-    actions, symbols = ({str(x): x for x in known} for known in (alphabet.actions, alphabet.symbols))
+    action, symbol = (_matcher(known, form) for known in (alphabet.actions, alphabet.symbols))
 
     def matched(letter: Any) -> Any:
-        if not actions:
-            return symbols.get(str(letter), letter)
-        return actions.get(letter[0], letter[0]), symbols.get(letter[1], letter[1])
+        return (action(letter[0]), symbol(letter[1])) if alphabet.actions else symbol(letter)
 
     letters = {letter: matched(letter) for letter in set(chain.from_iterable(sequences))}
     if any(letter != match for letter, match in letters.items()):
         sequences = [[letters[letter] for letter in sequence] for sequence in sequences]
     return replace(data, sequences=sequences)
+
+
+def _matcher(known: tuple[Symbol, ...], form: str) -> Callable[[Symbol], Symbol]:
+    """Programs encode one name's accents and blanks in several ways. An exact spelling comes first."""
+
+    def plain(symbol: Symbol) -> str:
+        return (
+            unicodedata.normalize("NFC", tidy_name(str(symbol))) if form in ("csv", "tokens") else str(symbol)
+        )
+
+    exact, alike = {str(x): x for x in known}, {plain(x): x for x in known}
+    return lambda symbol: exact.get(str(symbol), alike.get(plain(symbol), symbol))
 
 
 def _given(options: Mapping[str, Any]) -> dict[str, Any]:
