@@ -25,9 +25,7 @@ def test_every_public_name_explains_each_parameter(name):
         text = inspect.getdoc(part)
         assert text, part
         if inspect.isclass(part) or inspect.isfunction(part) or inspect.ismethod(part):
-            headings = re.findall(
-                r"^\**(\w[\w, ]*?)(?: : .*)?\n    \S", text.partition("Parameters\n---")[2], re.M
-            )
+            headings = re.findall(r"^\**(\w[\w, ]*?)(?: : .*)?\n    \S", text.partition("\n---")[2], re.M)
             assert set(inspect.signature(part).parameters) - {"self"} <= set(
                 ", ".join(headings).split(", ")
             ), part

@@ -18,7 +18,7 @@ from ftrnn.oom.learn.linear_algebra import leading_vectors, pseudo_inverse
 class HankelBlocks(NamedTuple):
     """The values of a word function f that a learner needs. Each is an array or a variable.
 
-    Parameters
+    Attributes
     ----------
     block : (futures, pasts)
         F[y, x] = f(xy).
@@ -50,7 +50,7 @@ class HankelBlocks(NamedTuple):
 class SystemGraph(NamedTuple):
     """A sequential system as three expressions, in the order that `word_function` takes them.
 
-    Parameters
+    Attributes
     ----------
     sigma : (d,)
         Evaluates a state.
