@@ -18,7 +18,7 @@ def experiment(folder: Path) -> Iterator[Row]:
     for seed in SEEDS:
         yield from _rows("receipt", receipt, seed, methods=None)
     for activities, cases in SIMULATED:
-        log = simulated_log(activities, cases, seed=100 + activities)
+        log = simulated_log(activities, cases, seed=1000 + activities)
         yield from _rows(f"{activities} activities, {sum(map(len, log)):,} events", log, 0, methods=[None])
 
 

@@ -88,10 +88,11 @@ def test_a_refined_model_gives_way_only_to_a_smaller_refined_one():
     assert chosen == [6, 3]
 
 
-@pytest.mark.parametrize(("gain", "chosen"), [(0.005, 9), (0.03, 3)])
+@pytest.mark.parametrize(("gain", "chosen"), [(0.03, 9), (0.3, 3)])
 def test_a_mixture_gives_way_only_to_a_clear_gain(gain, chosen):
     mixture, single = candidate(9, np.ones(100)), candidate(3, 1 - gain + np.resize([0.1, -0.1], 100))
-    assert simplest([single], single, mixture, 600, 1).dimension == chosen
+    assert simplest([replace(single, refined=True)], single, mixture, 600, 1).dimension == chosen
+    assert simplest([single], single, mixture, 600, 1) is mixture  # never to a spectral estimate
 
 
 def test_a_costly_model_is_judged_on_a_part_but_reported_on_all(monkeypatch):

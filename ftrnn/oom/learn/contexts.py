@@ -13,6 +13,8 @@ from ftrnn.oom.learn.em import Automaton
 from ftrnn.oom.learn.trie import Trie
 
 _LONGEST_CONTEXT = 24
+# In nats over all the data. A context that gains less is a state spent on chance.
+_LEAST_GAIN = 2.0
 # Cross-validation deals out whole sequences, and stretches of this length from long ones.
 _FOLDS, _STRETCH = 5, 500
 
@@ -103,7 +105,7 @@ class ContextTree:
             np.maximum.at(gains, self._before[level], gains[level])
         gains[0] = np.inf
         order = np.argsort(-gains, kind="stable")
-        return [self._trie.nodes[node][::-1] for node in order[gains[order] > 1e-9]]
+        return [self._trie.nodes[node][::-1] for node in order[gains[order] > _LEAST_GAIN]]
 
     def automaton(self, corpus: Corpus, smoothing: Smoothing) -> Automaton:
         counts, letters, states = self.count(corpus), self._alphabet.size, len(self)

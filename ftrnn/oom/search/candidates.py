@@ -16,6 +16,8 @@ from ftrnn.oom.system import Word
 _MARGIN = 2e-5
 # No model is preferred for its size if its loss is higher than the best by this share.
 _MOST_GIVEN_UP = 0.01
+# In bits: about what an event costs that a model all but rules out. Held-out data may just lack one.
+_EXCEPTION = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,11 +86,12 @@ def simplest(
     A refined model never gives way to a worse spectral estimate.
 
     `safe` is a mixture, which is never much worse than its best part. A little held-out data cannot show
-    that of a single model, so the mixture stands unless another is clearly better, or clearly no worse.
+    that of a single model, so the mixture stands unless a refined one is clearly better or no worse.
     """
-    reference, doubt = best, 0
-    if safe is not None and (excess := safe.loss.excess(best.loss))[0] <= 2 * excess[1]:
-        reference, doubt = safe, 2
+    if safe is not None:
+        candidates = [each for each in candidates if each.refined]
+        best = min([safe, *candidates], key=lambda each: each.loss.bits)
+    reference = safe if safe is not None and _most_behind(best, safe) >= 0 else best
 
     def level(candidate: Candidate) -> bool:
         if reference.refined and not candidate.refined and not candidate.loss.beats(reference.loss):
@@ -98,6 +101,13 @@ def simplest(
         spare = max(reference.model.process.tau.size - candidate.model.process.tau.size, 0)
         scatter = math.sqrt(spare / learnt_from / len(candidate.loss.surprisals)) / math.log(2)
         allowed = (2 if candidate.dimension >= threshold else 1) * min(error, scatter)
-        return mean <= allowed and mean + doubt * error <= _MOST_GIVEN_UP * reference.loss.bits
+        behind = _most_behind(candidate, reference) if reference is safe else mean
+        return mean <= allowed and behind <= _MOST_GIVEN_UP * reference.loss.bits
 
     return min([reference, *filter(level, candidates)], key=lambda each: (each.dimension, each.loss.bits))
+
+
+def _most_behind(candidate: Candidate, other: Candidate) -> float:
+    """How far behind it may truly be: two standard errors more than was seen, and one missed exception."""
+    mean, error = candidate.loss.excess(other.loss)
+    return mean + 2 * error + _EXCEPTION / len(candidate.loss.surprisals)

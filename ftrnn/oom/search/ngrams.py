@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ftrnn.oom.data.corpus import Corpus
 from ftrnn.oom.data.words import Codes
 from ftrnn.oom.learn.contexts import ContextTree, Smoothing
 from ftrnn.oom.learn.em import loosened
@@ -18,6 +19,9 @@ from ftrnn.oom.search.state import Search
 _COUNTED, _VALIDATED = (512, 2**21), (32, 2**16)
 # An untuned n-gram whose loss is more than this many times the leader's is not pursued.
 _PROMISING = 1.03
+# A spectral model is ruined by exceptions that a little held-out data may lack, so where the data has
+# any, its lead must exceed this many bits over the root of the held-out size: about three standard errors.
+_DOUBT = 1.5
 _START_SHARES = (0.4, 0.7, 1.0)  # of the most states that EM may have
 _PASSES = 40
 
@@ -35,8 +39,8 @@ class PrunedNgram:
         return Refined(automaton, "pruned n-gram", loss, lambda corpus, _: tree.automaton(corpus, smoothing))
 
 
-def leading_ngram(search: Search) -> PrunedNgram | None:
-    """The contexts and their smoothing, if an n-gram beats the leader."""
+def rival_ngram(search: Search) -> PrunedNgram | None:
+    """The contexts and their smoothing, if an n-gram may well be better than the leader."""
     training, letters = search.training, search.training.marker
     most = math.isqrt(MOST_OPERATOR_CELLS // letters)
     # A context needs a state of its own, so it cannot beat a dense system of nearly the largest size.
@@ -54,14 +58,13 @@ def leading_ngram(search: Search) -> PrunedNgram | None:
         totals = (-np.sum(held * np.log2(tree.chances(seen, smoothing))) for tree, seen, held in counts)
         return float(min(totals)) / search.judged.size
 
-    if least_bits(Smoothing()) > _PROMISING * search.leader.loss.bits:
+    to_beat = search.leader.loss.bits + _has_exceptions(training) * _DOUBT / math.sqrt(search.judged.size)
+    if least_bits(Smoothing()) > _PROMISING * to_beat:
         return None
     search.tick("smoothing the n-gram")
     # Contexts that were chosen for what follows them would flatter too little smoothing.
     smoothing = ContextTree.frequent(training, _contexts(letters, *_VALIDATED)).cross_validated(training)
-    return (
-        PrunedNgram(contexts[:most], smoothing) if least_bits(smoothing) < search.leader.loss.bits else None
-    )
+    return PrunedNgram(contexts[:most], smoothing) if least_bits(smoothing) < to_beat else None
 
 
 def ngram_sizes(largest: int) -> list[int]:
@@ -84,3 +87,10 @@ def from_ngram(search: Search, ngram: PrunedNgram) -> Iterator[Refined]:
 
 def _contexts(letters: int, per_letter: int, cells: int) -> int:
     return max(min(per_letter * letters, cells // letters), 64)
+
+
+def _has_exceptions(corpus: Corpus) -> bool:
+    """Whether some letter follows another just once, so that new data will hold pairs never seen."""
+    at = corpus.positions
+    pairs = corpus.codes[at - 1].astype(np.int64) * corpus.marker + corpus.codes[at]
+    return corpus.alphabet.kind in ("language", "runs") and np.unique(pairs, return_counts=True)[1].min() == 1

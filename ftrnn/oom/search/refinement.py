@@ -4,7 +4,7 @@ from ftrnn.oom.search import em
 from ftrnn.oom.search.candidates import Candidate
 from ftrnn.oom.search.em import Refined
 from ftrnn.oom.search.hessian_free import enter_hessian_free
-from ftrnn.oom.search.ngrams import from_ngram, leading_ngram, ngram_sizes
+from ftrnn.oom.search.ngrams import from_ngram, ngram_sizes, rival_ngram
 from ftrnn.oom.search.state import Search
 
 _MOST_MIXED = 4
@@ -19,7 +19,7 @@ def enter_refinements(search: Search) -> None:
 
 def _enter_automata(search: Search, start: Candidate) -> None:
     runs = list[Refined]()
-    ngram, rival = leading_ngram(search), None
+    ngram, rival = rival_ngram(search), None
     if ngram:
         for size in ngram_sizes(len(ngram.contexts)):
             sized = ngram.first(search, size)
