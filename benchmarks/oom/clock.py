@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from benchmarks.harness import Row, timed
-from benchmarks.oom.harness import tabulate
+from benchmarks.harness import Row
+from benchmarks.oom.harness import tabulate, timed
 from ftrnn.oom import SequenceLearner, SequenceModel, SequentialSystem
 
 LENGTHS, SEEDS, TESTED = (10**4, 10**5), range(8), 10**5

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import Row, timed
-from benchmarks.oom.harness import run
+from benchmarks.harness import Row
+from benchmarks.oom.harness import run, timed
 from ftrnn.oom import SequenceLearner, read_fasta
 from ftrnn.oom.learn.ngram import best_ngram
 from ftrnn.oom.stages import Corpus

@@ -9,8 +9,8 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 
-from benchmarks.harness import Row, timed
-from benchmarks.oom.harness import run
+from benchmarks.harness import Row
+from benchmarks.oom.harness import run, timed
 from ftrnn.oom import SequenceLearner, SequenceModel, graphs, read_pautomac
 
 PROBLEMS, RATES, STEPS, BATCH = (3, 14, 31), (1e-3, 1e-4, 1e-5), 600, 64

@@ -3,9 +3,11 @@
 import argparse
 import gzip
 import re
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -28,6 +30,12 @@ class Bible:
         )
         training, test = text[: -(2**16)], text[-(2**16) :]
         return cls(training, training[: -(2**14)], training[-(2**14) :], test)
+
+
+def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[Any, float]:
+    """The result, and the processor seconds that it took, which other work on the machine hardly changes."""
+    began = time.process_time()
+    return work(*arguments, **keywords), time.process_time() - began
 
 
 def run(name: str, experiment: Callable[[Path], Iterable[Row]]) -> pd.DataFrame:

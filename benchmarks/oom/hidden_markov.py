@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from hmmlearn.hmm import CategoricalHMM
 
-from benchmarks.harness import Row, timed
-from benchmarks.oom.harness import Bible, run
+from benchmarks.harness import Row
+from benchmarks.oom.harness import Bible, run, timed
 from ftrnn.oom import SequenceLearner, WordsOfLength
 
 STATES = 20

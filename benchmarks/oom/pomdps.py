@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import Row, timed
-from benchmarks.oom.harness import run
+from benchmarks.harness import Row
+from benchmarks.oom.harness import run, timed
 from ftrnn.oom import Pomdp, SequenceLearner, SequenceModel, read_pomdp
 
 PROBLEMS = ("tiger.95", "paint.95", "cheese.95", "4x3.95", "shuttle.95", "network")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import Row, timed
-from benchmarks.oom.harness import Bible, run
+from benchmarks.harness import Row
+from benchmarks.oom.harness import Bible, run, timed
 from ftrnn.oom import SequenceLearner, SequenceModel, Stabiliser, WordsOfLength
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from benchmarks.harness import RESULTS, Row, timed
-from benchmarks.oom.harness import Bible, run
+from benchmarks.harness import RESULTS, Row
+from benchmarks.oom.harness import Bible, run, timed
 from ftrnn.oom import SequenceLearner, Stabiliser, WordsOfLength
 
 LENGTHS = (10**4, 10**5, 10**6, None)

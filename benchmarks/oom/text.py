@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.harness import RESULTS, Row, isolated, timed
-from benchmarks.oom.harness import Bible, run
+from benchmarks.harness import RESULTS, Row, isolated
+from benchmarks.oom.harness import Bible, run, timed
 from benchmarks.oom.slides import LEARNERS
 from ftrnn.cli import main
 from ftrnn.oom import FrequentWords, SequenceLearner, SequenceModel, Stabiliser

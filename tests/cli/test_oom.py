@@ -15,7 +15,7 @@ from ftrnn import storage
 from ftrnn.cli import main
 from ftrnn.oom import SequenceModel
 from ftrnn.oom.search.state import Search
-from tests.oom.sources import draw, excess, truth
+from tests.oom.sources import draw, excess, few_restarts, truth
 
 RUNS = [run for run in draw("runs", 3000, 0) if run]
 EVENTS = pd.DataFrame([(f"c{n}", t, x) for n, run in enumerate(RUNS) for t, x in enumerate(run)])
@@ -39,7 +39,8 @@ def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name, text in FILES.items():
         (tmp_path / name).write_text(text)
-    return tmp_path
+    with few_restarts():
+        yield tmp_path
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """Small known sources of each kind, and brute-force helpers."""
 
+from contextlib import contextmanager
 from functools import cache
 from itertools import product
+from unittest.mock import patch
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from ftrnn.oom import (
     SequentialSystem,
     pfa_system,
 )
+from ftrnn.oom.search import em, hmm
 
 KINDS = ("stationary", "runs", "language", "controlled")
 
@@ -52,8 +55,16 @@ def draw(kind, size, seed):
     return [model.simulate(size, rng) if kind == "controlled" else model.sample(size, rng)]
 
 
+@contextmanager
+def few_restarts():
+    """These sources need no more. `test_search.py` runs the whole search."""
+    with patch.object(em, "_SIZES", em._SIZES[:2]), patch.object(hmm, "_STATES", hmm._STATES[:4]):
+        yield
+
+
 @cache
-def fitted(kind, method=None):
+@few_restarts()
+def fitted(kind, method):
     """Learnt from `draw(kind, 8000, 0)`, once for all tests. Models are immutable."""
     fixed = {"words": FrequentWords(24)} if method == "mlpca" else {}
     return SequenceLearner(kind=kind, method=method, **fixed).fit(draw(kind, 8000, 0))

@@ -36,8 +36,8 @@ def test_the_automaton_is_an_interpolated_kneser_ney_bigram():
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_automaton_is_always_in_the_longest_context_that_it_kept(kind):
     corpus = Corpus.of(draw(kind, 1500, 0), kind)
-    test, tree = Corpus.over(corpus.alphabet, draw(kind, 500, 1)), pruned(corpus, 40)
-    assert len(tree) == 40
+    test, tree = Corpus.over(corpus.alphabet, draw(kind, 500, 1)), pruned(corpus, 20)
+    assert len(tree) == 20
     automaton, chances = tree.automaton(corpus, Smoothing()), tree.chances(tree.count(corpus), Smoothing())
     if kind == "stationary":  # which would start from all states at once
         automaton = type(automaton)(automaton.start, automaton.moves, automaton.start)

@@ -18,7 +18,7 @@ from ftrnn.oom.learn.em import Automaton, expectation_maximisation, mixture, spe
 from ftrnn.oom.learn.ngram import ngram_losses
 from ftrnn.oom.search.settings import METHODS
 from ftrnn.oom.stages import Corpus
-from tests.oom.sources import KINDS, draw, excess, fitted, reactive, truth, words
+from tests.oom.sources import KINDS, draw, excess, few_restarts, fitted, reactive, truth, words
 
 PAIRINGS = [
     (kind, method)
@@ -26,6 +26,14 @@ PAIRINGS = [
     for method in (None, *METHODS)
     if kind != "controlled" or method not in ("suffix-es", "hmm")
 ]
+
+
+@pytest.fixture(autouse=True)
+def _few_restarts():
+    with few_restarts():
+        yield
+
+
 quiet = pytest.mark.filterwarnings("ignore::ftrnn.errors.DataWarning")
 
 
@@ -100,10 +108,9 @@ def test_a_later_stage_is_kept_only_if_held_out_data_improves(settings):
 
 
 def test_one_seed_gives_one_model_and_the_data_is_unchanged():
-    data = draw("runs", 1500, 0)
-    first, second = (SequenceLearner(kind="runs").fit(data) for _ in range(2))
-    assert_array_equal(first.process.tau, second.process.tau)
-    assert data == draw("runs", 1500, 0)
+    data = draw("runs", 8000, 0)
+    assert_array_equal(SequenceLearner(kind="runs").fit(data).process.tau, fitted("runs", None).process.tau)
+    assert data == draw("runs", 8000, 0)
 
 
 def test_the_clock_and_ctrl_c_keep_the_best_model_so_far():
@@ -284,7 +291,7 @@ def test_compare_ranks_the_learners_beside_an_ngram_that_may_win():
 
 
 def test_a_learnt_language_sums_to_one():
-    model = fitted("language")
+    model = fitted("language", None)
     assert model.system.prefixes()("") == pytest.approx(1, abs=0.01)
     assert model.probability("") == pytest.approx(0.1, abs=0.03)
     exact = SequenceModel.from_system(model.system, "language", model.stabiliser)

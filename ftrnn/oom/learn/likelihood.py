@@ -6,9 +6,10 @@ from typing import Any
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
-from ftrnn.nn import Recurrence
+from ftrnn import nn
 
 _TINY = 1e-12
+_RULED_OUT = -100.0  # far below any logit of `recurrence`
 
 
 def as_process(sigma: Any, tau: Any, actions: int = 1) -> TensorVariable:
@@ -31,7 +32,7 @@ def as_process(sigma: Any, tau: Any, actions: int = 1) -> TensorVariable:
     return tau + (sigma / (sigma**2).sum() / outcomes.astype(sigma.dtype))[:, None] * missing[:, None, :]
 
 
-def recurrence(sigma: Any, tau: Any, omega: Any, codes: Any, floor: float = 1e-4) -> Recurrence:
+def recurrence(sigma: Any, tau: Any, omega: Any, codes: Any, floor: float = 1e-4) -> nn.Recurrence:
     """The system run along windows of letters. Each output is the logits of the letter at that step.
 
     A learnt system may predict a negative number, whose logarithm would stop an optimiser. Here a
@@ -61,9 +62,9 @@ def recurrence(sigma: Any, tau: Any, omega: Any, codes: Any, floor: float = 1e-4
         predictions = state @ readout.T * total / (total**2 + _TINY)
         moved = (tau[row[:, 0]] * state[:, None, :]).sum(axis=2)
         length = pt.sqrt((moved**2).sum(axis=1, keepdims=True) + _TINY)
-        return moved / length, _arcsinh(predictions / (2 * floor))
+        return moved / length, pt.arcsinh(predictions / (2 * floor))
 
-    return Recurrence(step, start, pt.as_tensor(codes)[:, :, None])
+    return nn.Recurrence(step, start, pt.as_tensor(codes)[:, :, None])
 
 
 def cross_entropy(
@@ -81,25 +82,15 @@ def cross_entropy(
         For a controlled system, the number of actions. A letter competes only with those of its action.
     """
 
-    def loss(logits: TensorVariable) -> TensorVariable:
-        came, rivals = (
-            pt.eq(pt.arange(logits.shape[2]), codes[..., None]),
-            _rivals(logits.shape[2], actions)[codes],
-        )
-        # Logits from `recurrence` are bounded, so their exponentials cannot overflow.
-        nats = pt.log((rivals * pt.exp(logits)).sum(axis=2)) - (came * logits).sum(axis=2)
-        return (nats if mask is None else mask * nats).sum(axis=1)
+    among_all = nn.cross_entropy(codes, None if mask is None else pt.as_tensor(mask))
 
-    return loss
+    def among_rivals(logits: TensorVariable) -> TensorVariable:
+        return among_all(pt.where(_rivals(logits.shape[2], actions)[codes], logits, _RULED_OUT))
+
+    return among_all if actions == 1 else among_rivals
 
 
 def _rivals(letters: TensorVariable, actions: int) -> TensorVariable:
     """[i, j] is 1 where two letters have one action."""
     action = pt.arange(letters) // (letters // actions)
     return pt.eq(action[:, None], action)
-
-
-def _arcsinh(x: TensorVariable) -> TensorVariable:
-    """log(x + sqrt(x^2 + 1)) without its cancellation below 0, in operations that the compiled loop has."""
-    sign = pt.where(x < 0, -1, 1)
-    return sign * pt.log(sign * x + pt.sqrt(x**2 + 1))
