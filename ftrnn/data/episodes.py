@@ -10,7 +10,7 @@ import pandas as pd
 from ftrnn.data.columns import counted, find_columns, require_columns
 from ftrnn.data.layout import Layout
 from ftrnn.data.numerals import numbers_of
-from ftrnn.data.screening import warn_if_backwards, warn_if_stuck, wild_cells, without_wild
+from ftrnn.data.screening import warn_if_backwards, warn_if_stuck, warn_of_wild, wild_cells
 from ftrnn.data.stamps import stamps_of
 from ftrnn.data.systems import rows_by_name
 from ftrnn.data.tags import widened
@@ -62,12 +62,18 @@ def with_period(layout: Layout, table: pd.DataFrame, name: str) -> Layout:
 
 
 def episodes_of(
-    table: pd.DataFrame, layout: Layout, name: str, *, need_outputs: bool = True
+    table: pd.DataFrame,
+    layout: Layout,
+    name: str,
+    *,
+    need_outputs: bool = True,
+    seen: np.ndarray | None = None,
 ) -> list[Episode]:
     """Cut a log at its long gaps. Across a short one, each input holds its last value.
 
     Rows inside a long gap, or before every input has had a value, belong to no episode.
-    Without `need_outputs`, an output column may be absent or empty.
+    Without `need_outputs`, an output column may be absent or empty. `seen` (2, inputs and outputs) is the
+    range of each column that a model knows.
     """
     source = table.attrs.get("source", name)
     needed = [*layout.inputs, *layout.outputs] if need_outputs else list(layout.inputs)
@@ -75,41 +81,34 @@ def episodes_of(
     require_columns(found, list(table.columns), needed, source)
     if not len(table):
         raise InputError(f"{source} has no rows.")
-    recordings = _recordings(table, layout, source)
     if layout.time_column is None:
         warn_if_backwards(_unread(table, list(found.values())), source)
-        grids = [Grid(rows, np.arange(len(rows))) for rows in recordings.values()]
-    else:
-        stamps = stamps_of(table, layout.time_column, source, layout.cells)
-        grids = [grid_of(stamps.iloc[rows], layout, part) for part, rows in recordings.items()]
-        grids = [replace(x, rows=rows[x.rows]) for x, rows in zip(grids, recordings.values(), strict=True)]
-    (grid, spans), wild = _end_to_end(grids), np.zeros(len(table), bool)
+    grid, spans = _end_to_end(_grids(table, layout, source))
+    labels, wild = table.index[grid.rows], np.zeros(len(grid.rows), bool)
+    recordings = np.searchsorted([span.stop for span in spans], grid.steps, "right")
+    columns = [*layout.inputs, *layout.outputs]
+    ranges = dict(zip(columns, np.full((len(columns), 2), np.nan) if seen is None else seen.T, strict=True))
 
     def screened(column: str) -> np.ndarray:
         """For each of the grid's rows."""
         if column not in found:
             return np.full(len(grid.rows), np.nan)
-        [values] = numbers_of(
-            [table.iloc[:, found[column]]], source, layout.cells.decimal, layout.cells.missing
-        )
-        values, is_output = values[grid.rows], column in layout.outputs
+        cells, is_output = table.iloc[:, found[column]], column in layout.outputs
+        values = numbers_of([cells], source, layout.cells.decimal, layout.cells.missing)[0][grid.rows]
+        far = np.zeros(len(values), bool) if layout.keep_wild else wild_cells(values, ranges[column])
+        kept = np.where(far, np.nan, values)
         if column not in needed:  # it is only drawn
-            return values if layout.keep_wild else np.where(wild_cells(values), np.nan, values)
+            return kept
         if np.isnan(values).all():
             raise InputError(f'{source}: column "{column}" is empty.')
-        if not layout.keep_wild:
-            kept = without_wild(values, column, labels, source)
-            wild[grid.rows] |= is_output & np.isnan(kept) & ~np.isnan(values)
-            values = kept
-        if column not in (*layout.hold, *layout.changes_only):
-            warn_if_stuck(values, column, is_output, labels, source)
-            return values
-        held = (
-            pd.Series(values).groupby(np.repeat(np.arange(len(grids)), [len(x.rows) for x in grids])).ffill()
-        )
-        return np.where(held == held.shift(), np.nan, values) if is_output else held.to_numpy()
+        if far.any():
+            warn_of_wild(values, far, column, labels, source)
+            wild[far] |= is_output
+        if column in (*layout.hold, *layout.changes_only):
+            return (_changes if is_output else _held)(kept, recordings)
+        warn_if_stuck(kept, column, is_output, labels, source)
+        return kept
 
-    labels = table.index[grid.rows]
     measured = np.column_stack([screened(column) for column in layout.outputs])
     outputs = np.column_stack([_mean_per_step(values, grid) for values in measured.T])
     logged = np.zeros(grid.length, bool)
@@ -133,7 +132,7 @@ def episodes_of(
             grid.rows[rows],
             grid.steps[rows] - span.start,
             measured[rows],
-            wild[grid.rows[rows]],
+            wild[rows],
         )
         for rows, span in _stretches(grid, usable)
     ]
@@ -149,6 +148,25 @@ def _recordings(table: pd.DataFrame, layout: Layout, source: str) -> dict[str, n
     return {f"{source}, episode {name}": rows for name, rows in parts.items()} or {
         source: np.arange(len(table))
     }
+
+
+def _grids(table: pd.DataFrame, layout: Layout, source: str) -> list[Grid]:
+    """One for each recording."""
+    recordings = _recordings(table, layout, source)
+    if layout.time_column is None:
+        return [Grid(rows, np.arange(len(rows))) for rows in recordings.values()]
+    stamps = stamps_of(table, layout.time_column, source, layout.cells)
+    grids = [grid_of(stamps.iloc[rows], layout, part) for part, rows in recordings.items()]
+    return [replace(x, rows=rows[x.rows]) for x, rows in zip(grids, recordings.values(), strict=True)]
+
+
+def _held(values: np.ndarray, recordings: np.ndarray) -> np.ndarray:
+    return pd.Series(values).groupby(recordings).ffill().to_numpy()
+
+
+def _changes(values: np.ndarray, recordings: np.ndarray) -> np.ndarray:
+    before = pd.Series(_held(values, recordings)).groupby(recordings).shift()
+    return np.where(values == before, np.nan, values)
 
 
 def _unread(table: pd.DataFrame, read: list[int]) -> pd.DataFrame:

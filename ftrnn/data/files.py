@@ -7,7 +7,6 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import closing
 from itertools import chain, count, islice
 from pathlib import Path
 
@@ -113,8 +112,9 @@ def _workbook(path: Path, wanted: Wanted) -> Body:
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
             raise InputError(f"{source} unpacks to over {MAX_WORKBOOK_BYTES:,} bytes. Save it as CSV.")
-    with warnings.catch_warnings(), closing(load_workbook(path, read_only=True, data_only=True)) as book:
+    with warnings.catch_warnings(), path.open("rb") as file:
         warnings.filterwarnings("ignore", module="openpyxl")  # of styles and extensions, which are not read
+        book = load_workbook(file, read_only=True, data_only=True)
         if chosen is not None and chosen not in book.sheetnames:
             raise InputError(f'{source} has no sheet "{chosen}". It has: {", ".join(book.sheetnames)}.')
         fitting, tops = {}, []

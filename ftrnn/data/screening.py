@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -22,8 +23,11 @@ _FROZEN_OUTPUT, _FROZEN_INPUT, _FROZEN_SHARE = 20, 50, 0.02
 _CLOCK_NAME = re.compile(r"^t$|time|date|stamp")
 
 
-def wild_cells(column: np.ndarray) -> np.ndarray:
-    """Flag the values that a wide, empty gap parts from the rest, unless they behave like the signal."""
+def wild_cells(column: np.ndarray, seen: Sequence[float] | np.ndarray = (np.nan, np.nan)) -> np.ndarray:
+    """Flag the values that a wide, empty gap parts from the rest, unless they behave like the signal.
+
+    Nor is a value wild within the range that a model has `seen`: a short log may hold just one true peak.
+    """
     known = np.flatnonzero(~np.isnan(column))
     values, wild = column[known], np.zeros(len(column), bool)
     levels, counts = np.unique(values, return_counts=True)
@@ -38,7 +42,7 @@ def wild_cells(column: np.ndarray) -> np.ndarray:
     if (far := (values < low) | (values > high)).any():
         real = values[_like_a_signal(values, far, low, high)]
         low, high = _grown(levels, real.min(initial=low), real.max(initial=high), usual, gap)
-        wild[known] = (values < low) | (values > high)
+        wild[known] = ((values < low) | (values > high)) & ~((seen[0] <= values) & (values <= seen[1]))
     return wild
 
 
@@ -64,9 +68,7 @@ def _like_a_signal(values: np.ndarray, far: np.ndarray, low: float, high: float)
     return far & (off | drifts)
 
 
-def without_wild(column: np.ndarray, name: str, rows: pd.Index, source: str) -> np.ndarray:
-    if not (wild := wild_cells(column)).any():
-        return column
+def warn_of_wild(column: np.ndarray, wild: np.ndarray, name: str, rows: pd.Index, source: str) -> None:
     kept, found = column[~wild], pd.Series(column[wild]).value_counts()
     shown = listed((f"{value:.10g} ({counted(count, 'cell')})" for value, count in found.items()), 4)
     warnings.warn(
@@ -77,7 +79,6 @@ def without_wild(column: np.ndarray, name: str, rows: pd.Index, source: str) -> 
         DataWarning,
         stacklevel=2,
     )
-    return np.where(wild, np.nan, column)
 
 
 def is_dead(least: np.ndarray, most: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:

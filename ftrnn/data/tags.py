@@ -40,7 +40,7 @@ def widened(
     signal = signals.to_numpy()[codes]
     table, signal = table[pd.notna(signal)], signal[pd.notna(signal)]
     stamps = stamps_of(table, time, source, options)
-    refuse_cells(stamps.rename(time).astype(object).fillna(""), stamps.isna(), source, "is no time stamp.")
+    refuse_cells(stamps.rename(time), stamps.isna(), source, "is no time stamp.")
     cells = [table.iloc[:, found[names[1]]][signal == name].rename(name) for name in present]
     long = pd.DataFrame({time: stamps.array, **{key: table[key].array for key in keys}}).assign(
         _signal=signal, _value=0.0

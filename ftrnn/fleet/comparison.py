@@ -120,6 +120,7 @@ def compare(
     *,
     seeds: int = 3,
     horizon: int | None = None,
+    skip_unusable: bool = False,
     jobs: int = -1,
     scheduler: str | None = None,
     max_seconds: float | None = None,
@@ -140,7 +141,7 @@ def compare(
         The fits of each network.
     horizon
         A simulator restarts every so many rows, by default 10.
-    jobs, scheduler, max_seconds, progress
+    skip_unusable, jobs, scheduler, max_seconds, progress
         As for `SoftSensor.fit`.
 
     Examples
@@ -161,7 +162,9 @@ def compare(
         raise InputError(f'there is no system "{target}". The logs have: {", ".join(systems)}.')
     if len(systems) < 2:
         raise InputError(f"there is nothing to share: give logs of other systems than {target}.")
-    record, names, layout = fleet_record(systems, reader.layout, spec.kind)
+    record, names, layout = fleet_record(systems, reader.layout, spec.kind, skip_unusable)
+    if target not in names or len(names) < 2:
+        raise InputError(f"a comparison needs usable logs of {target} and of another system.")
     hidden, at = _without_last_labels(record, names.index(target), target), names.index(target)
     test = _TESTS[spec.kind](record.of_system(at), hidden.of_system(at), horizon or defaults.COMPARED_HORIZON)
     alone = Dataset.of(test.training, {target: 1.0}, spec.kind)

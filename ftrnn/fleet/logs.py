@@ -83,9 +83,11 @@ def for_each_system(
     return results
 
 
-def labelled_episodes(tables: list[pd.DataFrame], layout: Layout, kind: Kind, name: str) -> list[Episode]:
+def labelled_episodes(
+    tables: list[pd.DataFrame], layout: Layout, kind: Kind, name: str, seen: np.ndarray | None = None
+) -> list[Episode]:
     """One system's, with something to learn from."""
-    episodes = [episode for table in tables for episode in episodes_of(table, layout, name)]
+    episodes = [episode for table in tables for episode in episodes_of(table, layout, name, seen=seen)]
     record, columns = Record.of([episodes]), [*layout.inputs, *layout.outputs]
     if (beyond := (np.abs(extent_of(record)) > MAX_VALUE).any(0)).any():
         raise InputError(f'column "{columns[beyond.argmax()]}" has values beyond {MAX_VALUE:g}.')
@@ -104,7 +106,7 @@ def fleet_record(
     layout = with_period(layout, table, name)
     found = for_each_system(systems, lambda name, x: labelled_episodes(x, layout, kind, name), skip_unusable)
     extents = {name: extent_of(Record.of([episodes])) for name, episodes in found.items()}
-    usual = span_of_moving(list(extents.values()))
+    usual = span_of_moving(np.array(list(extents.values())))
     found = {
         name: found[name]
         for name in for_each_system(extents, partial(check_alive, layout, usual), skip_unusable)
@@ -118,7 +120,7 @@ def extent_of(record: Record) -> np.ndarray:
     return np.array([np.concatenate([end.reduce(x) for x in sides]) for end in (np.fmin, np.fmax)])
 
 
-def span_of_moving(extents: Sequence[np.ndarray]) -> np.ndarray:
+def span_of_moving(extents: np.ndarray) -> np.ndarray:
     """The extent of each column over the systems in which it moves; NaN if it does in none."""
     least, most = np.swapaxes(extents, 0, 1)
     return np.array(

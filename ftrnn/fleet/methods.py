@@ -120,11 +120,11 @@ class FleetModel(FleetEstimator):
         budget, workers, model = Budget(max_seconds, progress), Workers(jobs, scheduler), self._fitted
 
         def record(name: str, tables: list[pd.DataFrame]) -> Record:
-            found = Record.of([labelled_episodes(tables, model.layout, model.kind, name)])
+            found = Record.of([labelled_episodes(tables, model.layout, model.kind, name, model.seen)])
             check_alive(model.layout, usual, name, extent_of(found))
             return found
 
-        usual = span_of_moving(model.extents())
+        usual = span_of_moving(model.extents)
         systems = {model.spelling(name): tables for name, tables in self._reader.systems(logs).items()}
         records = for_each_system(systems, record, skip_unusable)
         self._holding(

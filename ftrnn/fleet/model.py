@@ -15,6 +15,8 @@ from ftrnn.fleet.hyperparameters import Hyperparameters
 from ftrnn.fleet.kinds import Kind
 from ftrnn.fleet.use.step import FittedStep
 
+_USUAL_DEVIATIONS = 3  # outputs keep no range, so their scaling stands in for one
+
 
 @dataclass(frozen=True)
 class SystemFacts:
@@ -81,10 +83,16 @@ class Model:
     def _tidied(self) -> dict[str, str]:
         return {tidy_name(name): name for name in self.systems}
 
-    def extents(self) -> list[np.ndarray]:
-        """(2, columns) for each system: its inputs' ranges, then about that of the fleet's outputs."""
-        outputs = self.step.scalings.outputs.undo(np.array([[-2.0], [2.0]]))
-        return [np.hstack([facts.ranges, outputs]) for facts in self.systems.values()]
+    @cached_property
+    def extents(self) -> np.ndarray:
+        """(systems, 2, columns): the range of each one's inputs, then about that of the fleet's outputs."""
+        outputs = self.step.scalings.outputs.undo(np.array([[-1], [1]]) * _USUAL_DEVIATIONS)
+        return np.array([np.hstack([facts.ranges, outputs]) for facts in self.systems.values()])
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        """(2, columns): the same over all systems."""
+        return np.array([self.extents[:, 0].min(0), self.extents[:, 1].max(0)])
 
     def own_of(self, *names: str) -> np.ndarray:
         """(members, names, Q)."""

@@ -328,3 +328,10 @@ def test_one_unusable_unit_is_named_and_can_be_skipped(ftrnn, sensor, command, u
         assert pd.read_csv("out.csv").heat.notna().tolist() == [True] * 50 + [False] * len(bad)
     else:
         assert skipped.out.splitlines()[-1 - (command == "adapt")].removeprefix("system ").startswith("a")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_lone_peak_within_the_training_range_is_kept(clean):
+    calm = TEST[:60].assign(heat=np.random.default_rng(0).normal(1, 0.01, 60))
+    peaked = spoiled(calm, "heat", [30], 9)
+    assert (clean.predict(peaked) - clean.predict(calm)).temp[30] > 2

@@ -105,6 +105,7 @@ def compare(
     running: Running,
     seeds: Annotated[int, Option(help="Fits of each network.")] = 3,
     horizon: Horizon = None,
+    skip_unusable: Skip = False,
     as_json: Json = False,
     plot: Plot = None,
 ) -> None:
@@ -115,10 +116,17 @@ def compare(
     estimator = modelling.estimator(reading, running.seed, members=3)
     import ftrnn
 
-    systems = reading.systems(logs, estimator)
+    systems = reading.systems(logs, estimator, skip_unusable)
     with progress_bar("compare") as advance:
         result = ftrnn.compare(
-            estimator, systems, target, seeds=seeds, horizon=horizon, progress=advance, **running.resources
+            estimator,
+            systems,
+            target,
+            seeds=seeds,
+            horizon=horizon,
+            skip_unusable=skip_unusable,
+            progress=advance,
+            **running.resources,
         )
     if as_json:
         show_json({**vars(result), "table": records(result.table)})

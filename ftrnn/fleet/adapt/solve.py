@@ -37,7 +37,7 @@ class Posterior:
 
 
 @dataclass(frozen=True)
-class Solution:
+class MemberFit:
     linear: Linear  # at the fitted parameters
     posterior: Posterior
     held_out: np.ndarray  # the error of each label in `linear` when its block is left out
@@ -46,7 +46,7 @@ class Solution:
 
 def solve(
     system: Sensitivity, prior: Prior, member: int, noise: float, shrink: bool, deadline: Deadline
-) -> Solution:
+) -> MemberFit:
     """`noise` is the sources' mean squared error."""
     spread, table = Spread.of(prior.own[member]), prior.trial_errors
     linear = system.linear(spread.centre)
@@ -66,7 +66,7 @@ def solve(
             linear = minimise(system, linear, spread.centre, precision, deadline)
         inflation = 1.0 if expected is None else float(expected.min()) ** 2
     held_out = _held_out(linear, spread.centre, precision)
-    return Solution(linear, Posterior.of(linear, precision, noise), held_out, inflation)
+    return MemberFit(linear, Posterior.of(linear, precision, noise), held_out, inflation)
 
 
 def minimise(

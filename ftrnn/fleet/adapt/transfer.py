@@ -10,7 +10,7 @@ from ftrnn.data.record import Record
 from ftrnn.errors import InputError
 from ftrnn.fleet import defaults
 from ftrnn.fleet.adapt.sensitivity import Sensitivity
-from ftrnn.fleet.adapt.solve import Solution, solve
+from ftrnn.fleet.adapt.solve import MemberFit, solve
 from ftrnn.fleet.hyperparameters import Hyperparameters
 from ftrnn.fleet.limits import MAX_OWN_PARAMETERS
 from ftrnn.fleet.logs import for_each_system
@@ -115,7 +115,7 @@ def _adapt(job: tuple[Model, bool, int, Deadline], record: Record) -> _Adapted |
     )
 
 
-def _error_ratio(model: Model, fits: Sequence[Solution], labels: int) -> np.ndarray:
+def _error_ratio(model: Model, fits: Sequence[MemberFit], labels: int) -> np.ndarray:
     linear, fleet = fits[0].linear, model.calibration.squared_errors
     errors = np.mean([fit.held_out for fit in fits], 0)
     bins = horizon_bins(model.calibration.horizons, linear.ahead)

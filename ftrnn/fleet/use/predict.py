@@ -29,7 +29,9 @@ def predict(
     model: Model, table: pd.DataFrame, system: str, horizon: int | None, *, bands: bool, need_outputs: bool
 ) -> Prediction:
     kind, source = model.kind, table.attrs.get("source", system)
-    episodes = episodes_of(table, model.layout, system, need_outputs=need_outputs or kind.copied_rows > 0)
+    episodes = episodes_of(
+        table, model.layout, system, need_outputs=need_outputs or kind.copied_rows > 0, seen=model.seen
+    )
     _warn_of_ranges(model, episodes, system, source)
     mean, measured = np.full((2, len(table), len(model.layout.outputs)), np.nan)
     spread = np.full_like(mean, np.nan) if bands else None

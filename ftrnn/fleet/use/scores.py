@@ -37,7 +37,7 @@ def errors_of_every_system(
     own, outputs = model.own_of(*model.systems), len(model.layout.outputs)
     squares, labels = np.zeros((len(model.systems), outputs)), np.zeros(outputs)
     for table in tables:
-        for episode in episodes_of(table, model.layout, name):
+        for episode in episodes_of(table, model.layout, name, seen=model.seen):
             runs = checked_runs(model, episode, horizon, table, table.attrs.get("source", name))
             scored = scored_rows(model, episode, runs)
             known = ~np.isnan(episode.measured[scored])
