@@ -34,7 +34,9 @@ def test_a_docstring_explains_each_parameter(item):
     assert text
     # Users do not construct these.
     if item is not Stream and not (inspect.isclass(item) and issubclass(item, Exception | Enum)):
-        section = text.partition("Parameters\n----------\n")[2]
+        # mkdocstrings sees no signature in a named tuple, so its fields are attributes.
+        title = "Attributes" if inspect.isclass(item) and issubclass(item, tuple) else "Parameters"
+        section = text.partition(f"{title}\n----------\n")[2]
         headings = re.findall(r"^(\S[^:\n]*).*\n    \S", section, re.MULTILINE)
         explained = {name.strip(" *") for heading in headings for name in heading.split(",")}
         assert set(inspect.signature(item).parameters) - {"self"} <= explained

@@ -15,7 +15,7 @@ from ftrnn.oom.model import SequenceModel
 from ftrnn.oom.report import Report
 from ftrnn.oom.search import run_stages
 from ftrnn.oom.search.settings import LearnerSettings, corpus_for, refines
-from ftrnn.oom.search.state import OutOfTimeError, Search
+from ftrnn.oom.search.state import Search, SearchEndedError
 
 _LEAST_HELD_OUT = 8
 _SETBACK_SAMPLE = 2**12
@@ -92,7 +92,7 @@ class SequenceLearner(LearnerSettings):
         # With nothing held out there is one candidate, and a sample of the data gives its setback rate.
         search = Search(settings, training, held_out or corpus.beginning(_SETBACK_SAMPLE), budget)
         final, finished = None, False
-        with budget.interruptible(), suppress(OutOfTimeError):
+        with budget.interruptible(), suppress(SearchEndedError):
             run_stages(search)
             if len(search.leader.loss.surprisals) < search.judged.size:
                 search.tick("scoring all the held-out data")

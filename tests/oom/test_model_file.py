@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from ftrnn import storage
 from ftrnn.errors import ModelFileError
-from ftrnn.oom import SequenceLearner, SequenceModel, SequentialSystem
+from ftrnn.oom import FileLayout, SequenceLearner, SequenceModel, SequentialSystem
 from tests.oom.sources import KINDS, draw, fitted
 
 SAVED = Path(__file__).with_name("saved")
@@ -29,6 +29,13 @@ def test_models_saved_in_format_1_still_predict_the_same(kind):
     model, expected = SequenceModel.load(SAVED / f"{kind}.model"), EXPECTED[kind]
     assert model.alphabet.kind == kind
     assert_allclose(model.predict(expected["sequences"]), expected["predictions"], rtol=1e-8)
+
+
+def test_a_model_saved_in_format_2_keeps_its_operators_and_layout():
+    # In state i of a ring, "a" has the chance 0.1 + 0.8 i / 300 and goes up; "b" goes down.
+    model = SequenceModel.load(SAVED / "format-2.model")
+    assert_allclose(model.predict("abba")[:, 0], 0.1 + 0.8 * np.array([0, 1, 0, 299]) / 300)
+    assert model.layout == FileLayout("csv", case_column="case", time_column="at", day_first=True)
 
 
 @pytest.mark.parametrize("kind", KINDS)

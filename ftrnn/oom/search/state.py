@@ -25,8 +25,8 @@ _PRODUCTS_TO_JUDGE, _LEAST_JUDGED = 2**31, 2**12
 _GRACE = 1.0
 
 
-class OutOfTimeError(Exception):
-    """The search stops, and its best candidate so far stands."""
+class SearchEndedError(Exception):
+    """Time is up. The search stops, and its best candidate so far stands."""
 
 
 class Search:
@@ -87,7 +87,7 @@ class Search:
         if note:
             self.note(note)
         if self.best is not None and not self.budget.allows():
-            raise OutOfTimeError
+            raise SearchEndedError
 
     def afford(self, operations: float, what: str) -> None:
         """Before a step that cannot be stopped: if it would overrun the budget, stop or refuse."""
@@ -97,7 +97,7 @@ class Search:
         if seconds <= max(self.budget.deadline().seconds_left, 0) + _GRACE:
             return
         if self.best is not None:
-            raise OutOfTimeError
+            raise SearchEndedError
         raise TooLargeError(
             f"{what} would take about {seconds:,.0f} s, which is more than the time limit (--max-seconds) "
             "leaves. Raise it, or lower the dimension (--dimension) or the number of words (--words)."
