@@ -1,4 +1,4 @@
-"""The same networks in jitted JAX, with Adam and L-BFGS-B. Weights are expanded once for each system."""
+"""The same networks in jitted JAX, with Adam, SOAP and L-BFGS-B. Weights are expanded once a system."""
 
 import math
 import time
@@ -14,27 +14,28 @@ from jax.flatten_util import ravel_pytree
 from scipy.optimize import minimize
 
 from benchmarks.speed.cases import Case, Values
+from benchmarks.speed.soap import scale_by_soap
 from ftrnn import nn
 
 SCHEDULES: dict[str, Callable[[float], float]] = {
     "cosine": lambda done: 0.5 + 0.5 * math.cos(math.pi * done),
     "exponential": lambda done: 0.003**done,
 }
-_ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
+DIRECTIONS = {"Adam": optax.scale_by_adam, "SOAP": scale_by_soap}
 
 
 @dataclass
 class Run:
-    """Snapshots at growing intervals, to be judged after the clock has stopped."""
+    """Snapshots at growing intervals, to be judged after the processor's clock has stopped."""
 
     compile_seconds: float
     seconds: list[float] = field(default_factory=list)
     snapshots: list[Values] = field(default_factory=list)
-    began: float = field(default_factory=time.perf_counter)
+    began: float = field(default_factory=time.process_time)
 
     @property
     def elapsed(self) -> float:
-        return time.perf_counter() - self.began
+        return time.process_time() - self.began
 
     def note(self, values: Callable[[], Values], last: bool = False) -> None:
         if last or not self.seconds or self.elapsed > 1.1 * self.seconds[-1] + 0.02:
@@ -91,8 +92,11 @@ def loss_of(case: Case) -> Callable[[Values, list[jax.Array]], jax.Array]:
     return loss
 
 
-class Adam:
-    def __init__(self, case: Case) -> None:
+class Descent:
+    """By one of the `DIRECTIONS`, on clipped gradients of random batches."""
+
+    def __init__(self, case: Case, method: str) -> None:
+        self._direction = direction = optax.chain(optax.clip_by_global_norm(1.0), DIRECTIONS[method]())
         self._case, self._data, loss = case, by_system(case.training), loss_of(case)
         # Many updates in one call, so that Python costs nothing.
         updates = max(1, 1000 // case.training[1].shape[1])
@@ -103,7 +107,9 @@ class Adam:
                 values, moments, key = state
                 key, draw = jax.random.split(key)
                 chosen = jax.random.randint(draw, (-(-batch // len(data[0])),), 0, data[0].shape[1])
-                change, moments = _ADAM.update(jax.grad(loss)(values, [x[:, chosen] for x in data]), moments)
+                change, moments = direction.update(
+                    jax.grad(loss)(values, [x[:, chosen] for x in data]), moments
+                )
                 return (jax.tree.map(lambda x, step: x - rate * step, values, change), moments, key), None
 
             return jax.lax.scan(update, state, length=updates)[0]
@@ -111,10 +117,10 @@ class Adam:
         self._advance = advance
 
     def run(self, seconds: float, rate: float, batch: int, schedule: str) -> Run:
-        values, began = jax.tree.map(jnp.float32, self._case.values), time.perf_counter()
-        state = values, _ADAM.init(values), jax.random.key(0)
+        values, began = jax.tree.map(jnp.float32, self._case.values), time.process_time()
+        state = values, self._direction.init(values), jax.random.key(0)
         jax.block_until_ready(self._advance(state, self._data, 0.0, batch))
-        run = Run(time.perf_counter() - began)
+        run = Run(time.process_time() - began)
         while run.elapsed < seconds:
             now = rate * SCHEDULES[schedule](run.elapsed / seconds)
             state = jax.block_until_ready(self._advance(state, self._data, now, batch))
@@ -124,10 +130,10 @@ class Adam:
 
 def lbfgs(case: Case, seconds: float) -> Run:
     start, unravel = ravel_pytree(jax.tree.map(jnp.float32, case.values))
-    loss, data, began = loss_of(case), by_system(case.training), time.perf_counter()
+    loss, data, began = loss_of(case), by_system(case.training), time.process_time()
     slope = jax.jit(jax.value_and_grad(lambda vector, data: loss(unravel(vector), data)))
     jax.block_until_ready(slope(start, data))
-    run = Run(time.perf_counter() - began)
+    run = Run(time.process_time() - began)
 
     def evaluate(vector: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = slope(vector.astype(np.float32), data)

@@ -10,7 +10,6 @@ from pathlib import Path
 from benchmarks.harness import timed
 from benchmarks.speed.scale import INPUTS, log_of
 from ftrnn import SoftSensor
-from ftrnn.fleet import prediction
 
 
 def main() -> None:
@@ -27,17 +26,13 @@ def main() -> None:
 
     model.fit(log, jobs=1)
     long = log_of(2 * 10**6, 0)
-    cold, warm = (len(long) / timed(model.predict, long)[1] for _ in range(2))
-    short = long[: prediction._COMPILED_FROM // 2]
-    looped = len(short) / timed(model.predict, short)[1]
-    print(
-        f"one stream, 16 units: {warm:.3g} steps a second ({cold:.3g} with compiling, {looped:.3g} in NumPy)"
-    )
+    print(f"one stream, 16 units: {len(long) / timed(model.predict, long)[1]:.3g} steps a second")
 
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, "model"))
         log.to_csv(Path(folder, "log.csv"))
         empty = os.environ | {"PYTENSOR_FLAGS": f"base_compiledir={folder}/cache", "NUMBA_CACHE_DIR": folder}
+        empty["FTRNN_CACHE_DIR"] = f"{folder}/kernels"
         for arguments, runs in (
             (["demo"], 1),
             (["--help"], 5),

@@ -1,6 +1,5 @@
 """One Gauss-Newton product, beside jitted JAX that is also linearised once and in single precision."""
 
-import timeit
 from collections.abc import Callable
 
 import jax
@@ -10,15 +9,12 @@ import pandas as pd
 
 from benchmarks.harness import Row, show
 from benchmarks.speed import cases, jax_peers
+from benchmarks.speed.measurements import least_seconds
 from ftrnn.graphs.stacked import stepping
 from ftrnn.optimize.curvature import Linearisation
 from ftrnn.optimize.objective import Objective
 
 _WINDOWS = 5000
-
-
-def best_time(work: Callable[[], object]) -> float:
-    return min(timeit.repeat(work, number=3, repeat=15)) / 3
 
 
 def measure(name: str, peak_rate: float) -> Row:
@@ -39,9 +35,9 @@ def measure(name: str, peak_rate: float) -> Row:
 
     expected = objective.space.pack([theirs(push, tangent, mask)[x.name] for x in parameters])
     np.testing.assert_allclose(ours.gauss_newton(vector), expected, atol=1e-3 * np.abs(expected).max())
-    with stepping():
-        seconds = best_time(lambda: ours.gauss_newton(vector))
-    peer = best_time(lambda: jax.block_until_ready(theirs(push, tangent, mask)))
+    works = (lambda: ours.gauss_newton(vector)), (lambda: jax.block_until_ready(theirs(push, tangent, mask)))
+    with stepping():  # in turns, so that a busy moment meets both
+        seconds, peer = np.min([[least_seconds(work, 5) for work in works] for _ in range(20)], 0)
     hidden, (_, steps, states) = len(case.values["bias"]), data[2].shape
     # Each way, two products with the transition and with the read-out and one with the drive.
     operations = 2 * 2 * _WINDOWS * steps * hidden * (2 * hidden + 2 * states + 1)
@@ -51,7 +47,7 @@ def measure(name: str, peak_rate: float) -> Row:
 
 def main() -> None:
     matrix = np.ones((1024, 1024), np.float32)
-    rate = 2 * 1024**3 / best_time(lambda: matrix @ matrix)
+    rate = 2 * 1024**3 / least_seconds(lambda: matrix @ matrix, 20)
     print(f"float32 matrix multiplication: {rate / 1e9:.0f} GFLOP/s")
     show(pd.DataFrame(measure(name, rate) for name in cases.SIMULATED).set_index("case"))
 

@@ -4,16 +4,17 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from ftrnn.fleet.training import Recipe, Task, train
 from scipy.signal import lfilter
 
 from benchmarks.harness import Row, isolated, show, timed
 from benchmarks.speed import cases
 from benchmarks.speed.race import hessian_free
 from ftrnn import DataWarning, SoftSensor, nn
-from ftrnn.data.episodes import Layout
-from ftrnn.fleet.dataset import Dataset, record_of
-from ftrnn.fleet.network import Blueprint
+from ftrnn.data.layout import Layout
+from ftrnn.fleet.fit.training import Task, train
+from ftrnn.fleet.hyperparameters import Hyperparameters
+from ftrnn.fleet.kinds import SENSOR
+from ftrnn.fleet.network import NetworkSpec
 from ftrnn.optimize import Settings
 
 INPUTS = tuple(f"x{at}" for at in range(9))
@@ -32,15 +33,18 @@ def log_of(rows: int, seed: int) -> pd.DataFrame:
 def seconds_per_update(rows: int, window: int, systems: int) -> float:
     """With a fixed batch of windows. The difference of two fits leaves out what a fit does once."""
     logs = {str(at): [log_of(rows // systems, at)] for at in range(systems)}
-    data = Dataset.of(record_of(logs, Layout(INPUTS, ("y",)), False), False, np.ones(systems))
-    job = Blueprint(nn.Architecture.named("default", simulator=False), False, len(INPUTS), 1), data
+    data = cases.dataset_of(logs, Layout(INPUTS, ("y",)), SENSOR)
+    spec = NetworkSpec(SENSOR.architecture("default"), SENSOR, len(INPUTS), 1)
 
     def seconds(updates: int) -> float:
         settings = Settings(
             max_updates=updates, damping=0.03, gradient_batch=500, batch_growth=1, validation_batch=500
         )
         return timed(
-            train, job, Task(Recipe(16, window, window // 2, 1e-5, 10, 10), 0, (0,), updates, settings)
+            train,
+            spec,
+            data,
+            Task(Hyperparameters(16, window, window // 2, 1e-5, 10, 10), 0, (0,), updates, settings),
         )[1]
 
     seconds(1)

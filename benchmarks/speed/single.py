@@ -17,7 +17,7 @@ from ftrnn import SoftSensor
 def ours(case: datasets.Case, seed: int) -> Row:
     model = SoftSensor(case.inputs, case.outputs, hidden=8, window=144, l2=3e-4, seed=seed)
     _, seconds = timed(model.fit, case.target, jobs=1)
-    size = sum(x[0].size for x in model._model.weights.arrays)
+    size = sum(x[0].size for x in model._model.step.weights.arrays)
     return {
         "parameters": size,
         "seconds": seconds,

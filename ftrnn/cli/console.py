@@ -3,8 +3,9 @@
 import json
 import os
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Annotated, Any, TextIO
 
 from typer import Option
@@ -59,19 +60,53 @@ def records(table: Any) -> list[dict[str, Any]]:
     return json.loads(table.to_json(orient="records", double_precision=15))
 
 
+class Pace:
+    """How far a job has come between its reports, and how long it has left, at its mean speed so far."""
+
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock, self._began = clock, clock()
+        self._done = self._stride = self._seconds = self._shown = 0.0
+
+    def note(self, done: float) -> None:
+        if done > self._done:
+            self._done, self._stride, self._seconds = done, done - self._done, self._clock() - self._began
+
+    @property
+    def done(self) -> float:
+        """It runs ahead of the last report by at most that report's own stride, and never goes back."""
+        if self._seconds:
+            expected = self._done * (self._clock() - self._began) / self._seconds
+            self._shown = max(self._shown, min(expected, self._done + self._stride, max(self._done, 0.99)))
+        return self._shown
+
+    @property
+    def left(self) -> str:
+        if not (done := self.done):
+            return ""
+        seconds = round((self._clock() - self._began) * (1 - done) / done)
+        return f"about {seconds // 60}:{seconds % 60:02} left"
+
+
 @contextmanager
 def progress_bar(title: str) -> Iterator[Callable[[float, str], None]]:
     """Yield `advance(fraction done, note)`. The bar is drawn only on a terminal."""
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+    from rich.live import Live
+    from rich.progress_bar import ProgressBar
+    from rich.table import Table
+    from rich.text import Text
 
-    console = Console(stderr=True)
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TimeElapsedColumn(),
-        TextColumn("{task.fields[note]}", markup=False),
-    )
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(plain(title), total=1.0, note="")
-        yield lambda fraction, note: bar.update(task, completed=fraction, note=plain(note))
+    console, pace, latest = Console(stderr=True), Pace(), ""
+
+    def advance(fraction: float, note: str) -> None:
+        nonlocal latest
+        pace.note(fraction)
+        latest = note
+
+    def line() -> Table:
+        row = Table.grid(padding=(0, 1))
+        row.add_row(Text(plain(title)), ProgressBar(1.0, pace.done, 30), Text(pace.left), Text(plain(latest)))
+        return row
+
+    with Live(console=console, transient=True, get_renderable=line) if console.is_terminal else nullcontext():
+        yield advance

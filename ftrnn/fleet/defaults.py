@@ -36,8 +36,9 @@ HIDDEN_SIZES = (16, 8, 24)
 GAIN, WINDOW_GAIN = 0.97, 0.9
 # Enough to rank candidates, at a third of a member's cost.
 PILOT_UPDATES = 40
-# The usual number of pilots, which only paces the progress bar.
-EXPECTED_PILOTS = 9
+# From this share of its updates on, a pilot ends if its validation loss is this many times the best one's
+# at the same update. Closer races often turn, on short logs above all.
+PILOT_GRACE, PILOT_LAG = 0.4, 1.5
 # Of a source's own parameters about the fleet's mean: tight, so that what can be shared is shared.
 SOURCE_VARIANCE = 0.002
 
@@ -47,6 +48,10 @@ SOURCE_VARIANCE = 0.002
 UPDATES, LONG_WINDOW = 120, 100
 # Labels in a gradient's batch, from at least so many windows that they span the operating conditions.
 BATCH_LABELS, MIN_BATCH = 8000, 64
+# A short log needs no more windows than cover each of its labels so often.
+BATCH_COVER = 4
+# The compiled loop runs so many windows of a system for the price of one.
+WINDOWS_AT_ONCE = 16
 # A stalled fit is noisy rather than done, so its batch grows, up to this factor.
 MAX_BATCH_GROWTH = 4
 # The loss is a mean over labels, so its curvature is near 1.

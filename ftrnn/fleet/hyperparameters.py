@@ -36,8 +36,12 @@ class Hyperparameters:
     def updates(self) -> int:
         return round(defaults.UPDATES * min(1, (defaults.LONG_WINDOW / self.window) ** 0.5))
 
-    def optimizer(self, updates: int, validation: Frame) -> Settings:
-        batch = max(defaults.MIN_BATCH, defaults.BATCH_LABELS // self.window)
+    def optimizer(self, updates: int, validation: Frame, labels: int, systems: int) -> Settings:
+        """For a fleet with so many `labels` and `systems` to train on."""
+        usual = max(defaults.MIN_BATCH, defaults.BATCH_LABELS // self.window)
+        batch = max(min(usual, defaults.BATCH_COVER * labels // self.window), defaults.WINDOWS_AT_ONCE)
+        if (block := defaults.WINDOWS_AT_ONCE * systems) <= 1.5 * batch:
+            batch = max(round(batch / block), 1) * block
         return Settings(
             max_updates=updates,
             patience=max(defaults.MIN_PATIENCE, int(updates * defaults.PATIENCE_SHARE + 1e-9)),

@@ -43,7 +43,7 @@ class Examples:
             systems[self._order], return_index=True, return_counts=True
         )
         samples = [column[np.arange(1)] for column in columns]
-        steps = max((x.shape[1] for x in samples if x.ndim == 3), default=1)
+        self.steps = steps = max((x.shape[1] for x in samples if x.ndim == 3), default=1)
         most = min(TILE_VALUES // max(sum(x.size for x in samples), 1), _TILE_WORK // (steps * parameters))
         self._tile_examples = int(np.clip(most, 64, TILE_EXAMPLES)) // 16 * 16
 

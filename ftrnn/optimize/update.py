@@ -10,7 +10,7 @@ import numpy as np
 from ftrnn.optimize.batches import Examples
 from ftrnn.optimize.curvature import Linearisation, streamed_gradient
 from ftrnn.optimize.objective import Objective, Penalty
-from ftrnn.optimize.preconditioners import Sketch, diagonal_inverse, sketch_for
+from ftrnn.optimize.preconditioners import DENSE_LIMIT, Sketch, diagonal_inverse, sketch_for
 from ftrnn.optimize.settings import Settings
 from ftrnn.optimize.solver import Operator, Solution, conjugate_gradient
 from ftrnn.optimize.steps import backtrack, levenberg_marquardt, line_search
@@ -21,6 +21,8 @@ _SKETCH_RENEWAL = 0.35
 _SKETCH_DRAW = 0.5
 # A small model wants few rows, which would miss rare events. It draws this share of the batch, up to a limit.
 _BATCH_DRAW, _MAX_BATCH_DRAW = 0.2, 500
+# The curvature changes fast in the first updates. Later, a costly sketch serves up to so many.
+_FRESH_SKETCHES, _SKETCH_USES = 5, 3
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class Updater:
         self._objective, self._training, self._settings, self._rng = objective, training, settings, rng
         self._sketch: Sketch | None = None
         self._scale = 1.0
+        self._inverse: Operator | None = None
+        self._updates = self._sketched_at = 0
 
     @property
     def batch(self) -> int:
@@ -119,6 +123,9 @@ class Updater:
     def _preconditioner(self, model: Linearisation, penalty: Penalty, state: State) -> Operator:
         if self._settings.preconditioner == "none":
             return lambda vector: vector
+        self._updates += 1
+        if self._inverse is not None and not self._sketch_is_due(state):
+            return self._inverse
         # One random probe gives the diagonal of a diagonal matrix exactly, and penalties mostly are.
         diagonal = state.damping + np.abs(
             penalty.product(self._rng.choice([-1.0, 1.0], len(state.parameters)))
@@ -127,16 +134,34 @@ class Updater:
             return diagonal_inverse(model.squared_gradients(), diagonal)
         renewal = 1.0 if self._sketch is None else _SKETCH_RENEWAL
         self._sketch = self._sketch or sketch_for(self._objective.space, self._objective.in_time)
-        rows = max(self._sketch.rows_wanted * _SKETCH_DRAW, min(self.batch * _BATCH_DRAW, _MAX_BATCH_DRAW))
-        tiles = self._training.draw(int(rows), self._rng, sketch=True)
+        tiles = self._training.draw(self._sketch_rows(self._sketch), self._rng, sketch=True)
         probed = Linearisation(self._objective, state.parameters, tiles)
         self._sketch.absorb(
             probed.sketch(self._rng, state.damping * self._settings.structural_damping), renewal
         )
         try:
-            return self._sketch.inverse(diagonal)
+            self._inverse, self._sketched_at = self._sketch.inverse(diagonal), self._updates
         except np.linalg.LinAlgError as error:
             raise FloatingPointError from error
+        return self._inverse
+
+    def _sketch_rows(self, sketch: Sketch) -> int:
+        return int(max(sketch.rows_wanted * _SKETCH_DRAW, min(self.batch * _BATCH_DRAW, _MAX_BATCH_DRAW)))
+
+    def _sketch_is_due(self, state: State) -> bool:
+        """One that costs as much as the rest of an update serves several, for as long as their steps hold."""
+        if self._sketch is None or self._updates <= _FRESH_SKETCHES or state.step_length < 1:
+            return True
+        rows, size, steps = (
+            self._sketch_rows(self._sketch),
+            self._objective.space.local_size,
+            self._training.steps,
+        )
+        # In multiplications by each parameter: its passes through time, its Gram matrix and its factors.
+        cost = 3 * rows * steps + min(size, DENSE_LIMIT) * (rows + min(size, DENSE_LIMIT) / 1.5) / 2
+        return self._updates - self._sketched_at >= min(
+            round(1 + 2 * cost / (15 * self.batch * steps)), _SKETCH_USES
+        )
 
 
 def _accelerated(step: np.ndarray, model: Linearisation, solve: Callable[..., Solution]) -> np.ndarray:

@@ -44,6 +44,9 @@ def demo(running: Running, as_json: Json = False) -> None:
             resources["max_seconds"] = resources["max_seconds"] and resources["max_seconds"] / (
                 len(models) - done
             )
+            resources["progress"] = lambda share, _, at=done, note=name: advance(
+                (at + share) / len(models), note
+            )
             if model.fit(logs, **resources).interrupted_:
                 raise KeyboardInterrupt
             with warnings.catch_warnings(action="ignore", category=DataWarning):  # 150 rows saw few inputs

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from ftrnn.data.splits import FOLDS
-from ftrnn.fleet.defaults import SEARCH_ENDS, TRAINING_ENDS
+from ftrnn.fleet.defaults import TRAINING_ENDS
+from ftrnn.fleet.fit.search import search_progress
 from ftrnn.fleet.fit.trainer import Trainer
 from ftrnn.fleet.fit.training import Task, Trained
 from ftrnn.fleet.hyperparameters import Hyperparameters
@@ -23,9 +24,20 @@ def train_members(
         for member in range(options.members)
         for restart in range(options.restarts)
     ]
+    # Only the first member may go on from the pilot: the others hold out rows that it has learned from.
+    left = updates - len(pilot.history)
+    if (
+        left > 0
+        and not optimizer
+        and pilot.complete
+        and not pilot.diverged
+        and pilot.task.seed[0] == options.seed
+    ):
+        tasks[0] = replace(tasks[0], start=pilot, updates=left)
+    begun = search_progress(options, trainer.data.kind)
 
     def report(done: int) -> None:
-        share = SEARCH_ENDS + (TRAINING_ENDS - SEARCH_ENDS) * done / len(tasks)
+        share = begun + (TRAINING_ENDS - begun) * done / len(tasks)
         trainer.budget.report(share, f"trained {done} of {len(tasks)}")
 
     results, members = trainer.run(tasks, TRAINING_ENDS, report), []

@@ -16,21 +16,24 @@ from ftrnn.fleet.options import LearningOptions
 
 def search(trainer: Trainer, options: LearningOptions) -> Trained:
     """The winning pilot."""
-    kind, pilots = trainer.data.kind, count(2)
+    kind, pilots = trainer.data.kind, count(1)
+    expected, share = _expected_pilots(options, kind), search_progress(options, kind)
     updates = min(defaults.PILOT_UPDATES, options.updates or defaults.UPDATES)
     optimizer = options.optimizer and replace(
         options.optimizer, max_updates=min(updates, options.optimizer.max_updates)
     )
 
-    def task(candidate: Hyperparameters) -> Task:
-        return Task(candidate, 0, (options.seed, 0), updates, optimizer, options.loss)
+    def task(candidate: Hyperparameters, rival: tuple[float, ...] = ()) -> Task:
+        return Task(candidate, 0, (options.seed, 0), updates, optimizer, options.loss, rival)
 
     def report(_: int) -> None:
-        share = min(next(pilots) / defaults.EXPECTED_PILOTS, 1)
-        trainer.budget.report(defaults.SEARCH_ENDS * share, "choosing settings")
+        trainer.budget.report(share * min(next(pilots) / expected, 1), "choosing settings")
 
     def best_of(best: Trained, changes: Sequence[dict], gain: float = defaults.GAIN) -> Trained:
-        tasks = [task(replace(best.task.hyperparameters, **change)) for change in changes]
+        # The loss on windows says little of a longer memory, which trains slowly and shows in free run.
+        racing = not best.diverged and not any("window" in change for change in changes)
+        rival = tuple(np.minimum.accumulate(best.history[:, 1]).tolist()) if racing else ()
+        tasks = [task(replace(best.task.hyperparameters, **change), rival) for change in changes]
         for trained in trainer.run(tasks, defaults.SEARCH_ENDS, report):
             if trained and _beats(trained, best, gain):
                 best = trained
@@ -44,19 +47,42 @@ def search(trainer: Trainer, options: LearningOptions) -> Trained:
         return best_of(best, [{"window": x, "warmup": y} for x, y in frames], defaults.WINDOW_GAIN)
 
     # The penalty comes first: a longer window trains more slowly, and could win by overfitting less.
-    best = short = with_best_l2(trainer.first(task(_start(options, kind))))
+    first = trainer.first(task(_start(options, kind)))
+    report(1)
+    best = short = with_best_l2(first)
     longest = np.diff(trainer.data.record.bounds).max()
     frames = [(window, warmup) for window, warmup in _frames(options, kind)[1:] if window < longest]
     last = max(len(frames) - 1, 1)
     best = with_best_window(best, frames[:last])
     if best is not short:
-        best = with_best_l2(best)
+        before, best = best, with_best_l2(best)
+        # Memory matters, then. A longer window overfits sooner, and may have lost only for its penalty.
+        tried, now = before.task.hyperparameters, best.task.hyperparameters
+        l2 = now.l2 if best is not before or options.l2 is not None else max(kind.search.l2s)
+        longer = [{"window": x, "warmup": y, "l2": l2} for x, y in frames[:last] if x > now.window]
+        best = best_of(best, longer[:1] if l2 != tried.l2 else [], defaults.WINDOW_GAIN)
     if options.hidden is None:
         best = best_of(best, [{"hidden": hidden} for hidden in defaults.HIDDEN_SIZES[1:]])
     # The costliest window is tried once, and only if the one before it has won.
     if (best.task.hyperparameters.window, best.task.hyperparameters.warmup) in frames[last - 1 : last]:
         best = with_best_window(best, frames[last:])
     return best
+
+
+def search_progress(options: LearningOptions, kind: Kind) -> float:
+    """The search's expected share of a fit, for the progress bar."""
+    updates = options.updates or defaults.UPDATES
+    searching = _expected_pilots(options, kind) * min(defaults.PILOT_UPDATES, updates)
+    return defaults.TRAINING_ENDS * searching / (searching + options.members * options.restarts * updates)
+
+
+def _expected_pilots(options: LearningOptions, kind: Kind) -> int:
+    ladders = (
+        (options.l2, kind.search.l2s),
+        (options.window, kind.search.frames),
+        (options.hidden, defaults.HIDDEN_SIZES),
+    )
+    return 1 + sum(len(ladder) - 1 for given, ladder in ladders if given is None)
 
 
 def _start(options: LearningOptions, kind: Kind) -> Hyperparameters:

@@ -1,20 +1,21 @@
 """Train one network from one start."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ftrnn.budget import Budget, Deadline
 from ftrnn.data.windows import Windows
 from ftrnn.errors import InputError
+from ftrnn.fleet import defaults
 from ftrnn.fleet.dataset import Dataset
 from ftrnn.fleet.fit.validation import free_run_errors
 from ftrnn.fleet.hyperparameters import Hyperparameters
 from ftrnn.fleet.limits import MAX_PARAMETERS
 from ftrnn.fleet.network import Ensemble, NetworkSpec
 from ftrnn.fleet.use.step import FittedStep
-from ftrnn.optimize import HessianFree, Settings, Stop
+from ftrnn.optimize import HessianFree, Settings, Stop, Update
 from ftrnn.optimize.batches import Column
 
 
@@ -28,16 +29,18 @@ class Task:
     updates: int
     optimizer: Settings | None = None
     loss: str = "squared"
+    rival: tuple[float, ...] = ()  # the best pilot's lowest validation loss by each update
+    start: "Trained | None" = None  # a network to go on from, which held out the same fold
 
 
 @dataclass(frozen=True)
 class Trained:
     task: Task
-    weights: Ensemble
+    weights: Ensemble = field(repr=False)  # the task says the same, and names a checkpoint
     stop: Stop
-    log_errors: np.ndarray  # on parts of the held-out fold, in free run
+    log_errors: np.ndarray = field(repr=False)  # on parts of the held-out fold, in free run
     diverged: bool
-    history: np.ndarray  # (updates, 2): the training and the validation loss
+    history: np.ndarray = field(repr=False)  # (updates, 2): the training and the validation loss
 
     @property
     def score(self) -> float:
@@ -57,24 +60,40 @@ def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Dea
         raise InputError("too few rows: no unbroken stretch of states is left to train or validate on.")
 
     network = spec.network
-    network.assign(_start(spec, len(data.weights), rng))
+    network.assign(task.start.weights if task.start else _start(spec, len(data.weights), rng))
     network.l2.set_value(chosen.l2)
     network.sources.set_value((~data.is_target).astype(float))
     pulls = np.where(data.is_target, chosen.target_pull, chosen.source_pull)
     network.pulls.set_value(pulls / (2 * data.labels.sum()))
-    settings = task.optimizer or chosen.optimizer(task.updates, frame)
+    settings = task.optimizer or chosen.optimizer(
+        task.updates, frame, int(data.labels.sum()), int(np.count_nonzero(data.labels))
+    )
     result = HessianFree(network.problem(task.loss), network.parameters, settings).fit(
         standardised(training, data),
         standardised(validation, data),
         rng=rng,
+        callback=_trailing(task) if task.rival else None,
         max_seconds=deadline.seconds_left,
     )
 
     step, finishing = FittedStep(spec, data.scalings, Ensemble.of(network.parameters)), Budget()
     log_errors, diverged = finishing.insist(lambda: free_run_errors(step, data, task.fold))
     history = np.array([(update.training, update.validation) for update in result.history]).reshape(-1, 2)
+    history = np.concatenate([task.start.history, history]) if task.start else history
     stop = Stop.INTERRUPTED if finishing.interrupted else result.stop
     return Trained(task, step.weights, stop, log_errors, diverged, history)
+
+
+def _trailing(task: Task) -> Callable[[Update], bool]:
+    """Ends a pilot that is losing."""
+    lowest = np.inf
+
+    def callback(update: Update) -> bool:
+        nonlocal lowest
+        lowest, rival = min(lowest, update.validation), task.rival[min(update.number, len(task.rival)) - 1]
+        return update.number >= defaults.PILOT_GRACE * task.updates and lowest > defaults.PILOT_LAG * rival
+
+    return callback
 
 
 def standardised(windows: Windows, data: Dataset) -> list[Column]:

@@ -1,0 +1,74 @@
+"""What makes a fit cheap must leave it honest."""
+
+import numpy as np
+import pytest
+
+from ftrnn import SoftSensor
+from ftrnn.cli.console import Pace
+from ftrnn.data.windows import Frame
+from ftrnn.fleet import defaults
+from ftrnn.fleet.fit import trainer
+from ftrnn.fleet.hyperparameters import Hyperparameters
+from ftrnn.optimize import Stop
+from tests.fleets import heaters
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    """Every network that a fit trains, and its progress. One of its penalties is far too strong."""
+    networks, shares, train = [], [], trainer.train
+    model = SoftSensor(["power", "wind"], ["heat"], hidden=4, window=12, members=3, updates=50)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(trainer, "train", lambda *task: networks.append(train(*task)) or networks[-1])
+        space = defaults.SearchSpace(defaults.SENSOR_SEARCH.frames, (1e-5, 0.1), 10.0)
+        patch.setattr("ftrnn.fleet.kinds.SensorKind.search", space)
+        model.fit(heaters(), jobs=1, progress=lambda share, _: shares.append(share))
+    return networks, shares
+
+
+def test_a_losing_pilot_ends_early(fitted):
+    (best, losing, *_), _ = fitted
+    assert (losing.stop, len(losing.history)) == (
+        Stop.CALLBACK,
+        defaults.PILOT_GRACE * defaults.PILOT_UPDATES,
+    )
+    assert losing.score > best.score
+
+
+def test_only_the_member_of_the_pilots_fold_goes_on_from_it(fitted):
+    (pilot, _, first, *others), _ = fitted
+    assert first.task.start is pilot
+    assert first.task.fold == pilot.task.fold
+    np.testing.assert_array_equal(first.history[: len(pilot.history)], pilot.history)
+    assert len(pilot.history) < len(first.history) <= 50
+    assert [(x.task.fold, x.task.start) for x in others] == [(1, None), (2, None)]
+
+
+def test_progress_rises_in_even_steps(fitted):
+    strides = np.diff([*fitted[1], 1])
+    assert 0 <= strides.min() <= strides.max() < 0.25
+
+
+@pytest.mark.parametrize(
+    ("window", "labels", "systems", "batch"),
+    [
+        (16, 10**5, 1, 496),
+        (16, 10**5, 12, 576),
+        (16, 10**5, 1000, 500),
+        (144, 10**5, 5, 80),
+        (144, 800, 1, 16),
+    ],
+)
+def test_batches_fit_the_data_and_fill_whole_blocks(window, labels, systems, batch):
+    settings = Hyperparameters(16, window, 8, 0, 1, 1).optimizer(100, Frame(window), labels, systems)
+    assert settings.gradient_batch == batch
+
+
+def test_the_bar_moves_between_reports_and_tells_the_time_left():
+    now = [0.0]
+    pace, seen = Pace(lambda: now[0]), []
+    for now[0], report in [(5, 0), (10, 0.1), (15, 0), (60, 0), (70, 0.15)]:
+        pace.note(report)
+        seen.append((round(pace.done, 3), pace.left))
+    assert seen[:3] == [(0, ""), (0.1, "about 1:30 left"), (0.15, "about 1:25 left")]
+    assert seen[3:] == [(0.2, "about 4:00 left"), (0.2, "about 4:40 left")]
