@@ -18,7 +18,7 @@ Values = Sequence[np.ndarray]
 
 # Simplification only: fused and in-place operations belong to PyTensor's compiled backends.
 _SIMPLIFY = RewriteDatabaseQuery(
-    include=["merge", "useless", "canonicalize", "stabilize", "specialize", "ShapeOpt", "recurrence_outputs"],
+    include=["merge", "useless", "canonicalize", "stabilize", "specialize", "ShapeOpt"],
     exclude=["local_greedy_distributor", "local_mul_canonizer", "local_add_canonizer", "scan"],
 )
 
