@@ -67,11 +67,29 @@ class _Gated:
         return Recurrence(self.step, self.start, inputs, system=system)
 
     def start(self, first: TensorVariable, system: TensorVariable) -> State:
-        """The state before the first step, as `Recurrence` asks for it."""
+        """The state before the first step, as `Recurrence` asks for it.
+
+        Parameters
+        ----------
+        first
+            The first row of each window.
+        system
+            The system's index.
+        """
         return pt.zeros((first.shape[0], self._sizes["hidden"]))
 
     def step(self, state: State, row: TensorVariable, system: TensorVariable) -> tuple[State, TensorVariable]:
-        """The next state and the output, as `Recurrence` asks for them."""
+        """The next state and the output, as `Recurrence` asks for them.
+
+        Parameters
+        ----------
+        state
+            As `start` or the last step gave it.
+        row
+            One step's inputs, with a row for each window.
+        system
+            The system's index.
+        """
         w = {name: weight(system) for name, weight in self.weights.items()}
         hidden = state[0] if isinstance(state, tuple) else state
         state = self._moved(state, hidden @ w["transition"], row @ w["drive"] + w["bias"])
@@ -153,7 +171,15 @@ class LSTM(_Gated):
     _FIRST_BIASES = (0.0, 1.0, 0.0, 0.0)  # the memory starts by keeping most of itself
 
     def start(self, first: TensorVariable, system: TensorVariable) -> State:
-        """The hidden units and the memory before the first step, as `Recurrence` asks for them."""
+        """The hidden units and the memory before the first step, as `Recurrence` asks for them.
+
+        Parameters
+        ----------
+        first
+            The first row of each window.
+        system
+            The system's index.
+        """
         return super().start(first, system), super().start(first, system)
 
     def _moved(self, state: State, recalled: TensorVariable, driven: TensorVariable) -> State:

@@ -138,7 +138,15 @@ class Sensor(_Network):
         return Recurrence(self.step, self.start, inputs, system=system)
 
     def start(self, first: TensorVariable, system: TensorVariable) -> State:
-        """The state before the first step, as `Recurrence` asks for it."""
+        """The state before the first step, as `Recurrence` asks for it.
+
+        Parameters
+        ----------
+        first
+            The first row of each window.
+        system
+            The system's index.
+        """
         w = self._matrices(system)
         if not self.architecture.learned_start:
             return pt.zeros((first.shape[0], w["bias"].shape[0]))
@@ -147,7 +155,17 @@ class Sensor(_Network):
         return activation(self.architecture.activation)(driven)
 
     def step(self, state: State, row: TensorVariable, system: TensorVariable) -> tuple[State, TensorVariable]:
-        """The next state and the output, as `Recurrence` asks for them."""
+        """The next state and the output, as `Recurrence` asks for them.
+
+        Parameters
+        ----------
+        state
+            As `start` or the last step gave it.
+        row
+            One step's inputs, with a row for each window.
+        system
+            The system's index.
+        """
         return self._cell(state, row, self._matrices(system))
 
 
@@ -203,13 +221,31 @@ class Simulator(_Network):
         return Recurrence(self.step, self.start, actions, first=first_state, system=system)
 
     def start(self, first: TensorVariable, system: TensorVariable) -> State:
-        """The state before the first step, as `Recurrence` asks for it."""
+        """The state before the first step, as `Recurrence` asks for it.
+
+        Parameters
+        ----------
+        first
+            The first row of each window.
+        system
+            The system's index.
+        """
         w = self._matrices(system)
         hidden = activation(self.architecture.activation)(first @ w["start"] + w["start_bias"])
         return (hidden, first) if self.architecture.increments else hidden
 
     def step(self, state: State, row: TensorVariable, system: TensorVariable) -> tuple[State, TensorVariable]:
-        """The next state and the output, as `Recurrence` asks for them."""
+        """The next state and the output, as `Recurrence` asks for them.
+
+        Parameters
+        ----------
+        state
+            As `start` or the last step gave it.
+        row
+            One step's inputs, with a row for each window.
+        system
+            The system's index.
+        """
         w = self._matrices(system)
         if not self.architecture.increments:
             return self._cell(state, row, w)

@@ -49,6 +49,19 @@ class Shared:
     """One array for the whole fleet."""
 
     def build(self, name: str, value: np.ndarray, systems: int, rng: np.random.Generator) -> Weight:
+        """Make a weight of this kind: call it with a system's index for that system's array.
+
+        Parameters
+        ----------
+        name
+            Of its parameters.
+        value
+            The array that every system starts at.
+        systems
+            Their number.
+        rng
+            For any random start.
+        """
         return PlainWeight(parameter(value, name))
 
 
@@ -57,6 +70,19 @@ class PerSystem:
     """A whole array for each system: the full tensor, or for a bias the thesis's RNN+ID."""
 
     def build(self, name: str, value: np.ndarray, systems: int, rng: np.random.Generator) -> Weight:
+        """Make a weight of this kind: call it with a system's index for that system's array.
+
+        Parameters
+        ----------
+        name
+            Of its parameters.
+        value
+            The array that every system starts at.
+        systems
+            Their number.
+        rng
+            For any random start.
+        """
         return PlainWeight(parameter(np.repeat(value[None], systems, 0), name, per_system=True))
 
 
@@ -77,7 +103,19 @@ class Factored:
             raise InputError(f"the rank must be a whole number from 1 to {MAX_RANK:,}, not {self.rank!r}.")
 
     def build(self, name: str, value: np.ndarray, systems: int, rng: np.random.Generator) -> Weight:
-        """Every system starts at `value`; if the rank is too low for that, at a projection as strong."""
+        """Make a weight of this kind. With too low a rank for `value`, it starts at a projection.
+
+        Parameters
+        ----------
+        name
+            Of its parameters.
+        value
+            The array that every system starts at.
+        systems
+            Their number.
+        rng
+            For any random start.
+        """
         if value.ndim != 2:
             raise InputError(f"{name} is not a matrix, so it cannot be factored.")
         inputs, outputs = value.shape

@@ -21,7 +21,7 @@ class Stop(Enum):
 class Update:
     """One update of a fit.
 
-    Attributes
+    Parameters
     ----------
     number
         It counts from 1.
@@ -55,7 +55,7 @@ class Update:
 class Result:
     """How a fit went.
 
-    Attributes
+    Parameters
     ----------
     stop
         Why it ended.

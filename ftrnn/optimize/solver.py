@@ -22,7 +22,7 @@ class Iterate:
 class Solution:
     """What `conjugate_gradient` found.
 
-    Attributes
+    Parameters
     ----------
     iterates
         Some of the points on the way, each with its `point` and the quadratic's `value`, for backtracking.

@@ -27,9 +27,9 @@ def test_a_sensors_graph_equals_predict_and_its_gradient_finite_differences(sens
         ).fit(heaters())
     inputs, values = pt.tensor3(), stacked(HEATERS, sensor.inputs)
     outputs = sensor.graph("b")(inputs)
-    found, gradient = pytensor.function([inputs], [outputs, pytensor.grad((outputs**2).sum(), inputs)])(
-        values
-    )
+    found, gradient = pytensor.function(
+        [inputs], [outputs, pytensor.grad((outputs**2).sum(), inputs)], "FAST_COMPILE" if own_cell else None
+    )(values)
     np.testing.assert_allclose(found, [sensor.predict(log, "b") for log in HEATERS], atol=1e-10)
 
     def cost(point):
@@ -44,7 +44,9 @@ def test_a_sensors_graph_equals_predict_and_its_gradient_finite_differences(sens
 def test_a_simulators_graph_equals_predict_and_its_gradients_finite_differences(simulator):
     first, inputs = pt.matrix(), pt.tensor3()
     states = simulator.graph("c")(first, inputs)
-    run = pytensor.function([first, inputs], [states, *pytensor.grad(states[:, -1].sum(), [first, inputs])])
+    run = pytensor.function(
+        [first, inputs], [states, *pytensor.grad(states[:, -1].sum(), [first, inputs])], "FAST_COMPILE"
+    )
     start, forces = stacked(SPRINGS, ["x", "v"])[:, 3], stacked(SPRINGS, ["force"])[:, 3:-1]
     expected = [simulator.predict(log[3:], "c")[1:] for log in SPRINGS]
     simulator.adapt({"c": SPRINGS[0]})

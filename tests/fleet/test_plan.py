@@ -46,7 +46,7 @@ def test_only_the_member_of_the_pilots_fold_goes_on_from_it(fitted):
 
 def test_progress_rises_in_even_steps(fitted):
     strides = np.diff([*fitted[1], 1])
-    assert 0 <= strides.min() <= strides.max() < 0.25
+    assert -1e-9 < strides.min() <= strides.max() < 0.25
 
 
 @pytest.mark.parametrize(

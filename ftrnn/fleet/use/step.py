@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pytensor.graph import graph_replace
 from pytensor.tensor import TensorVariable
 
 from ftrnn import nn
@@ -28,7 +29,7 @@ _WINDOWS_AT_ONCE = 1024
 
 
 def in_physical_units(cell: Any, kind: Kind, scalings: Scalings, first: Any, inputs: Any) -> nn.Recurrence:
-    """One member's run. Its state stays standardised."""
+    """A cell's run. Its state stays standardised."""
 
     def start(first: TensorVariable, system: TensorVariable) -> Any:
         return cell.start(kind.first_of(*scalings).apply(first), system)
@@ -38,6 +39,36 @@ def in_physical_units(cell: Any, kind: Kind, scalings: Scalings, first: Any, inp
         return state, scalings.outputs.undo(outputs)
 
     return nn.Recurrence(step, start, inputs, first=first)
+
+
+class _MeanCell:
+    """An ensemble as one cell, so that a user's graph holds one operation. Its state is all the members'."""
+
+    def __init__(self, cell: Any, arrays: list[TensorVariable], members: int) -> None:
+        self._cell = cell
+        self._values = [
+            dict(zip(cell.parameters, (x[at] for x in arrays), strict=True)) for at in range(members)
+        ]
+
+    def start(self, first: TensorVariable, system: TensorVariable) -> tuple[TensorVariable, ...]:
+        started = self._cell.start(first, system)
+        self._several = isinstance(started, tuple | list)
+        return tuple(
+            x for values in self._values for x in graph_replace(self._parts(started), values, strict=False)
+        )
+
+    def step(self, state: tuple, row: TensorVariable, system: TensorVariable) -> tuple[tuple, TensorVariable]:
+        count, stepped, outputs = len(state) // len(self._values), [], []
+        for at, values in enumerate(self._values):
+            own = state[at * count : (at + 1) * count]
+            moved, output = self._cell.step(own if self._several else own[0], row, system)
+            *parts, output = graph_replace([*self._parts(moved), output], values, strict=False)
+            stepped += parts
+            outputs.append(output)
+        return tuple(stepped), sum(outputs[1:], outputs[0]) / len(outputs)
+
+    def _parts(self, state: Any) -> list[TensorVariable]:
+        return list(state) if self._several else [state]
 
 
 @dataclass(frozen=True)
@@ -50,14 +81,10 @@ class FittedStep:
 
     def graph(self, own: np.ndarray, first: Any, inputs: Any) -> TensorVariable:
         """The members' mean for one case, from (windows, columns) and (windows, steps, inputs)."""
-        ensemble, runs = self.weights.with_own(own), []
+        arrays = [pytensor.shared(x) for x in self.weights.with_own(own).arrays]
+        cell = _MeanCell(self.spec.build(1, np.random.default_rng(0)), arrays, len(self.weights))
         scalings = Scalings(*(Scaling(*map(pytensor.shared, (x.mean, x.spread))) for x in self.scalings))
-        for member in range(len(ensemble)):
-            cell = self.spec.build(1, np.random.default_rng(0))
-            for parameter, values in zip(cell.parameters, ensemble.arrays, strict=True):
-                parameter.set_value(values[member])
-            runs.append(in_physical_units(cell, self.spec.kind, scalings, first, inputs).outputs)
-        return pt.add(*runs) / len(runs) if len(runs) > 1 else runs[0]
+        return in_physical_units(cell, self.spec.kind, scalings, first, inputs).outputs
 
     @property
     def loop(self) -> Loop:
