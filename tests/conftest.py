@@ -1,5 +1,7 @@
 import copy
+import os
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -9,6 +11,7 @@ from ftrnn import Simulator, SoftSensor
 from ftrnn.cli import main
 from tests.fleets import QUICK, heaters, springs
 
+os.environ.setdefault("FTRNN_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / "loops"))
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

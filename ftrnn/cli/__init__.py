@@ -23,17 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_LEARNING = (demo.demo, learning.fit, learning.adapt, learning.compare)
-for _command in (
-    *_LEARNING,
-    using.predict,
-    using.score,
-    using.similarity,
-    models.info,
-    models.remove,
-    models.rename,
-    models.export,
-):
+for _command in (demo.demo, *learning.COMMANDS, *using.COMMANDS, *models.COMMANDS):
     app.command()(_command)
 app.add_typer(oom.app, name="oom")
 

@@ -179,9 +179,9 @@ def compare(
             )
             left = max(budget.deadline(defaults.WORK_ENDS).seconds_left / (len(_NETWORKS) - done), 1e-3)
             trainer = Trainer(variant, together if shares else alone, workers, Budget(left))
-            errors[name] = [
-                test.rmse(test.network(x, target)) for x in _fits(trainer, layout, estimator, seeds)
-            ]
+            units = together.units.get(at) if shares else None
+            runs = (test.network(x, target) for x in _fits(trainer, layout, estimator, seeds))
+            errors[name] = [test.rmse(run if units is None else units.undo(run)) for run in runs]
             budget.interrupted |= trainer.budget.interrupted
             budget.ran_out |= trainer.budget.ran_out
             if not budget.allows():

@@ -1,6 +1,6 @@
 """A fleet's logs, ready to learn from: one record with its folds, scalings and weights."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from ftrnn.data.windows import Frame, Windows
 from ftrnn.errors import InputError
 from ftrnn.fleet import defaults
 from ftrnn.fleet.kinds import Kind
+from ftrnn.fleet.levels import Levels, fleet_units, in_fleet_units
 from ftrnn.fleet.limits import MIN_LABELS
 
 
@@ -23,6 +24,10 @@ class Dataset:
     scalings: Scalings
     folds: np.ndarray  # of each row
     weights: np.ndarray  # of each system, with a mean of 1 over the labels
+    levels: Levels | None = None
+    units: dict[int, Scaling] = field(
+        default_factory=dict
+    )  # of the unlike systems; the record is mapped by them
 
     @classmethod
     def of(cls, record: Record, weights: dict[str, float], kind: Kind) -> "Dataset":
@@ -34,10 +39,13 @@ class Dataset:
         if (labels := int((counted & record.labelled).sum())) < MIN_LABELS:
             raise InputError(f"too few rows: {labels} have a label, and a fit needs {MIN_LABELS}.")
         folds = block_folds(record, defaults.MIN_BLOCK)
+        sources = np.flatnonzero(~_is_target(record.per_system(record.labelled) * (shares > 0)))
+        levels = Levels.of(record, sources) if kind.takes_own_units else None
+        record = in_fleet_units(record, units := fleet_units(record, levels, sources))
         # Settings are chosen on fold 0, so it has no say in the scaling.
         training = counted & (folds != 0)
         scalings = Scalings(Scaling.of(record.inputs, training), Scaling.of(record.outputs, training))
-        data = cls(record, tuple(weights), kind, scalings, folds, shares)
+        data = cls(record, tuple(weights), kind, scalings, folds, shares, levels, units)
         upsampling = (data.labels[~data.is_target].mean() / np.maximum(data.labels, 1)).clip(
             1, defaults.MAX_UPSAMPLING
         )
@@ -52,8 +60,7 @@ class Dataset:
     @cached_property
     def is_target(self) -> np.ndarray:
         """Flags the little-observed systems. The others are the sources."""
-        usual = np.quantile(self.labels[self.labels > 0], 0.75, method="higher")
-        return self.labels < min(defaults.TARGET_SHARE * usual, defaults.TARGET_LABELS)
+        return _is_target(self.labels)
 
     @property
     def sources(self) -> np.ndarray:
@@ -69,3 +76,8 @@ class Dataset:
 
     def windows(self, rows: np.ndarray, frame: Frame, tiled: bool = False) -> Windows:
         return self.kind.windows(self.record, rows, frame, tiled)
+
+
+def _is_target(labels: np.ndarray) -> np.ndarray:
+    usual = np.quantile(labels[labels > 0], 0.75, method="higher")
+    return labels < min(defaults.TARGET_SHARE * usual, defaults.TARGET_LABELS)

@@ -15,6 +15,16 @@ MAX_UPSAMPLING = 30
 # Labelled rows in a block of a fold. Neighbouring rows are nearly copies, so blocks must be long.
 MIN_BLOCK = 200
 
+# Units of a system's own
+
+# Every system gets them if the sources' levels typically differ by this many times what each moves. Up to
+# there, a system's own offset and gains take up the difference.
+UNLIKE_FLEET = 1.5
+# In a fleet that is alike, one system gets them if its level or its size is off by this factor.
+UNLIKE_SYSTEM = 5.0
+# The size that a few labels show is drawn toward the sources' by at most this many standard errors.
+SIZE_DOUBT = 2.0
+
 # The search
 
 

@@ -109,7 +109,7 @@ class SoftSensor(FleetModel):
         system
             It may be left out if the model has one.
         """
-        return Stream(self._fitted, self._fitted.system_name(system))
+        return Stream(*self._fitted.alone(system))
 
     def graph(self, system: str | None = None) -> Callable[[Any], TensorVariable]:
         """A function from inputs to a PyTensor expression that equals `predict`.
@@ -130,8 +130,8 @@ class SoftSensor(FleetModel):
         slopes = pytensor.function([inputs], pytensor.grad(last, inputs))
         ```
         """
-        model = self._fitted
-        own = model.own_of(model.system_name(system))
+        model, name = self._fitted.alone(system)
+        own = model.own_of(name)
 
         def outputs(inputs: Any) -> TensorVariable:
             inputs = _tensor(inputs, "inputs", ("windows", "steps"), model.layout.inputs)
@@ -209,7 +209,7 @@ class Simulator(FleetModel):
         system
             It may be left out if the model has one.
         """
-        return Stream(self._fitted, self._fitted.system_name(system), first_state)
+        return Stream(*self._fitted.alone(system), first_state)
 
     def graph(self, system: str | None = None) -> Callable[[Any, Any], TensorVariable]:
         """A function from a first state and inputs to a PyTensor expression of the state after each input.
@@ -230,8 +230,8 @@ class Simulator(FleetModel):
         slopes = pytensor.function([first, plan], pytensor.grad(cost, plan))
         ```
         """
-        model = self._fitted
-        own = model.own_of(model.system_name(system))
+        model, name = self._fitted.alone(system)
+        own = model.own_of(name)
 
         def states(first_state: Any, inputs: Any) -> TensorVariable:
             first_state = _tensor(first_state, "the first state", ("windows",), model.layout.outputs)

@@ -39,6 +39,7 @@ class Kind(ABC):
     free_run_frames: ClassVar[tuple[Frame, ...]]
     copied_rows: ClassVar[int]  # at an episode's start, whose outputs are read and not predicted
     sliding_steps: ClassVar[int]  # the most that an adaptation spends on overlapping windows
+    takes_own_units: ClassVar[bool]  # a simulator does not: its states feed back, so their levels are physics
 
     @abstractmethod
     def architecture(self, name: str) -> nn.Architecture: ...
@@ -79,7 +80,7 @@ class SensorKind(Kind):
     )
     windows, search, horizons = SensorWindows, defaults.SENSOR_SEARCH, np.array([1])
     free_run_frames = (Frame(*defaults.SENSOR_RUN),)
-    copied_rows = sliding_steps = 0
+    copied_rows, sliding_steps, takes_own_units = 0, 0, True
 
     def architecture(self, name: str) -> nn.Architecture:
         return nn.Architecture.named(name, simulator=False)
@@ -117,7 +118,7 @@ class SimulatorKind(Kind):
     outputs_word, label_word = "states", "row with a whole state and a state after it"
     windows, search, horizons = SimulatorWindows, defaults.SIMULATOR_SEARCH, defaults.HORIZONS
     free_run_frames = (Frame(defaults.SHORT_RUN), Frame(int(defaults.HORIZONS[-1])))
-    copied_rows, sliding_steps = 1, defaults.SLIDING_STEPS
+    copied_rows, sliding_steps, takes_own_units = 1, defaults.SLIDING_STEPS, False
 
     def architecture(self, name: str) -> nn.Architecture:
         return nn.Architecture.named(name, simulator=True)

@@ -7,12 +7,14 @@ import numpy as np
 
 from ftrnn.data.columns import listed
 from ftrnn.data.layout import Layout
+from ftrnn.data.scaling import Scaling
 from ftrnn.data.systems import tidy_name
 from ftrnn.errors import InputError
 from ftrnn.fleet import defaults
 from ftrnn.fleet.adapt.prior import PriorGrid
 from ftrnn.fleet.hyperparameters import Hyperparameters
 from ftrnn.fleet.kinds import Kind
+from ftrnn.fleet.levels import Levels
 from ftrnn.fleet.use.step import FittedStep
 
 _USUAL_DEVIATIONS = 3  # outputs keep no range, so their scaling stands in for one
@@ -27,6 +29,7 @@ class SystemFacts:
     error_ratio: np.ndarray  # (outputs,): its held-out squared error over the fleet's
     deviations: np.ndarray  # (members, draws, Q): from their posterior, for the bands; zero for a source
     covariance: np.ndarray | None = None  # (members, Q, Q): of that posterior
+    units: Scaling | None = None  # its outputs are `units.undo` of the networks'
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,7 @@ class Model:
     noise: float  # the mean squared error within a window, on held-out rows
     history: np.ndarray  # (rows, 4): member, update, training loss and validation loss
     cut_short: bool
+    levels: Levels | None = None
 
     @property
     def kind(self) -> Kind:
@@ -85,14 +89,34 @@ class Model:
 
     @cached_property
     def extents(self) -> np.ndarray:
-        """(systems, 2, columns): the range of each one's inputs, then about that of the fleet's outputs."""
-        outputs = self.step.scalings.outputs.undo(np.array([[-1], [1]]) * _USUAL_DEVIATIONS)
-        return np.array([np.hstack([facts.ranges, outputs]) for facts in self.systems.values()])
+        """(systems, 2, columns): the range of each one's inputs, then about that of its outputs."""
+        ends = np.array([[-1], [1]]) * _USUAL_DEVIATIONS
+        return np.array(
+            [np.hstack([x.ranges, self.output_scaling(name).undo(ends)]) for name, x in self.systems.items()]
+        )
 
     @cached_property
     def seen(self) -> np.ndarray:
         """(2, columns): the same over all systems."""
         return np.array([self.extents[:, 0].min(0), self.extents[:, 1].max(0)])
+
+    def output_scaling(self, name: str) -> Scaling:
+        fleet, units = self.step.scalings.outputs, self.systems[name].units
+        return fleet if units is None else Scaling(units.undo(fleet.mean), units.spread * fleet.spread)
+
+    def alone(self, name: object | None) -> tuple["Model", str]:
+        """The model to run one system by, whose step is in that system's units; and the system's name."""
+        name = self.system_name(name)
+        if (facts := self.systems[name]).units is None:
+            return self, name
+        step = replace(self.step, scalings=self.step.scalings._replace(outputs=self.output_scaling(name)))
+        return replace(self, step=step).with_systems(
+            {name: replace(facts, units=None)}, self.own_of(name)
+        ), name
+
+    def with_units(self, levels: Levels | None, units: dict[str, Scaling]) -> "Model":
+        changed = {name: replace(self.systems[name], units=x) for name, x in units.items()}
+        return replace(self, levels=levels, systems=self.systems | changed)
 
     def own_of(self, *names: str) -> np.ndarray:
         """(members, names, Q)."""

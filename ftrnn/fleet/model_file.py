@@ -1,7 +1,7 @@
 """A fleet model to and from the contents of a model file. docs/format.md describes them."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from ftrnn.fleet import format1, limits
 from ftrnn.fleet.adapt.prior import PriorGrid
 from ftrnn.fleet.hyperparameters import Hyperparameters
 from ftrnn.fleet.kinds import Kind
+from ftrnn.fleet.levels import Levels
 from ftrnn.fleet.model import Calibration, Model, Prior, SystemFacts
 from ftrnn.fleet.network import LOSSES, Cell, Ensemble, NetworkSpec
 from ftrnn.fleet.use.step import FittedStep
@@ -22,14 +23,16 @@ from ftrnn.nn import Architecture
 from ftrnn.storage import Stored
 
 _VERSION = 2
+_UNITS = "units"
 _FACTS = ("labels", "ranges", "error_ratio", "deviations")
 
 
 def to_stored(model: Model, options: dict[str, Any]) -> Stored:
     step, prior, facts = model.step, model.prior, list(model.systems.values())
     design = step.spec.architecture
+    unlike = {at: x.units for at, x in enumerate(facts) if x.units is not None}
     description = {
-        "extensions": [],
+        "extensions": [_UNITS] * bool(unlike),
         "architecture": design.to_json() if isinstance(design, Architecture) else None,
         "layout": asdict(model.layout),
         "hyperparameters": asdict(model.hyperparameters),
@@ -52,6 +55,11 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
     }
     if prior.trial_errors is not None:
         arrays["prior/trial_errors"] = prior.trial_errors
+    if model.levels is not None:
+        arrays |= {f"levels/{name}": array for name, array in vars(model.levels).items()}
+    if unlike:
+        arrays["units/systems"] = np.array(list(unlike))
+        arrays["units/scalings"] = np.array([[x.mean, x.spread] for x in unlike.values()])
     if known:
         arrays["posterior/systems"] = np.array(known)
         arrays["posterior/covariances"] = np.array([facts[at].covariance for at in known])
@@ -62,8 +70,8 @@ def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
     """Raises ValueError, KeyError and their like for contents that do not fit together."""
     stored = format1.upgraded(stored) if stored.version == 1 else stored
     facts, arrays = stored.description, _Arrays(stored.arrays)
-    if facts["extensions"]:
-        raise ModelFileError(f"this model has {', '.join(facts['extensions'])}, which needs a later ftrnn.")
+    if unknown := set(facts["extensions"]) - {_UNITS}:
+        raise ModelFileError(f"this model has {', '.join(unknown)}, which needs a later ftrnn.")
     layout, chosen = _layout(facts["layout"]), _hyperparameters(facts["hyperparameters"])
     check_not_negative("noise", facts["noise"])
     check_choice("loss", facts["loss"], LOSSES)
@@ -86,6 +94,7 @@ def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
         noise=float(facts["noise"]),
         history=stored.arrays["history"].reshape(-1, 4),
         cut_short=bool(facts["cut_short"]),
+        levels=_levels(arrays, spec.outputs) if "levels/centre" in stored.arrays else None,
     )
 
 
@@ -158,13 +167,25 @@ def _systems(arrays: _Arrays, step: FittedStep, count: int) -> list[SystemFacts]
             known, arrays.of_shape("posterior/covariances", len(known), members, size, size), strict=True
         ):
             covariances[at] = found
+    units: list[Scaling | None] = [None] * count
+    if "units/systems" in arrays.stored:
+        unlike = arrays.of_shape("units/systems", None).astype(int)
+        for at, found in zip(
+            unlike, arrays.of_shape("units/scalings", len(unlike), 2, step.spec.outputs), strict=True
+        ):
+            units[at] = Scaling(*found)
     columns = (
         arrays.of_shape("systems/labels", count).astype(int).tolist(),
         arrays.of_shape("systems/ranges", count, 2, step.spec.inputs),
         arrays.of_shape("systems/error_ratio", count, step.spec.outputs),
         arrays.of_shape("systems/deviations", count, members, None, size),
     )
-    return list(map(SystemFacts, *columns, covariances))
+    return list(map(SystemFacts, *columns, covariances, units))
+
+
+def _levels(arrays: _Arrays, outputs: int) -> Levels:
+    found = {x.name: arrays.of_shape(f"levels/{x.name}", outputs) for x in fields(Levels)}
+    return Levels(**found | {"all_unlike": found["all_unlike"] > 0})
 
 
 def _calibration(arrays: _Arrays, outputs: int) -> Calibration:

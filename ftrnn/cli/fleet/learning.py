@@ -159,3 +159,6 @@ def _weights(pairs: list[str]) -> dict[str, float]:
         return {name: float(weight) for name, weight in (pair.rsplit("=", 1) for pair in pairs)}
     except ValueError:
         raise InputError(f"--weight takes NAME=NUMBER, not {' '.join(pairs)}.") from None
+
+
+COMMANDS = (fit, adapt, compare)

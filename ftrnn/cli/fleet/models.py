@@ -99,3 +99,6 @@ def show_model(
         shown = facts if only is None else {f"system {name}": facts[f"system {name}"] for name in only}
         for name, value in (shown | ending).items():
             show(f"{name}: {value}")
+
+
+COMMANDS = (info, remove, rename, export)

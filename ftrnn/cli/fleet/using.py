@@ -133,3 +133,6 @@ def _system_of_file(path: Path, model: "FleetModel") -> str:
             f"{', '.join(model.systems_[:20])}. Name one with --system, or add it with `ftrnn adapt`."
         )
     return stem_of(path)
+
+
+COMMANDS = (predict, score, similarity)

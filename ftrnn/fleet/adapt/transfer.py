@@ -7,11 +7,13 @@ import numpy as np
 
 from ftrnn.budget import Budget, Deadline
 from ftrnn.data.record import Record
+from ftrnn.data.scaling import Scaling
 from ftrnn.errors import InputError
 from ftrnn.fleet import defaults
 from ftrnn.fleet.adapt.sensitivity import Sensitivity
 from ftrnn.fleet.adapt.solve import MemberFit, solve
 from ftrnn.fleet.hyperparameters import Hyperparameters
+from ftrnn.fleet.levels import in_fleet_units
 from ftrnn.fleet.limits import MAX_OWN_PARAMETERS
 from ftrnn.fleet.logs import for_each_system
 from ftrnn.fleet.model import Model, SystemFacts, blended, horizon_bins
@@ -90,6 +92,8 @@ def adapted(
 def _adapt(job: tuple[Model, bool, int, Deadline], record: Record) -> _Adapted | None:
     model, shrink, seed, deadline = job
     try:
+        if (units := _units(model, record)) is not None:
+            record = in_fleet_units(record, {0: units})
         fits = [
             solve(
                 SharedPart.of(model).sensitivity(record, member, True),
@@ -110,9 +114,16 @@ def _adapt(job: tuple[Model, bool, int, Deadline], record: Record) -> _Adapted |
     ratio = _error_ratio(model, fits, labels)
     return _Adapted(
         own,
-        SystemFacts(labels, input_ranges(record), ratio, np.array(deviations), covariance),
+        SystemFacts(labels, input_ranges(record), ratio, np.array(deviations), covariance, units),
         deadline.passed,
     )
+
+
+def _units(model: Model, record: Record) -> Scaling | None:
+    if model.levels is None or not (unlike := model.levels.unlike(record.outputs, is_source=False)).any():
+        return None
+    typical = np.array([model.levels.centre, model.levels.spread])
+    return model.levels.units(record.outputs, unlike, typical, record.labelled.sum())
 
 
 def _error_ratio(model: Model, fits: Sequence[MemberFit], labels: int) -> np.ndarray:

@@ -49,13 +49,15 @@ def history(model: Model) -> pd.DataFrame:
 
 def expected_errors(model: Model) -> pd.DataFrame:
     """Of each system and output, with the system's number of labels."""
-    calibration, spread = model.calibration, model.step.scalings.outputs.spread
+    calibration = model.calibration
     squares = calibration.squared_errors[horizon_bins(calibration.horizons, np.array(_STATED_HORIZON))]
     rows = [
         (name, output, facts.labels, error)
         for name, facts in model.systems.items()
         for output, error in zip(
-            model.layout.outputs, np.sqrt(facts.error_ratio * squares) * spread, strict=True
+            model.layout.outputs,
+            np.sqrt(facts.error_ratio * squares) * model.output_scaling(name).spread,
+            strict=True,
         )
     ]
     return pd.DataFrame(rows, columns=["system", "output", "labels", "rmse"]).set_index(["system", "output"])

@@ -13,7 +13,7 @@ from ftrnn.fleet.use.predict import by_step, checked_runs, predict, scored_rows
 _SYSTEMS_AT_ONCE = 64
 
 
-def score(model: Model, tables: Sequence[pd.DataFrame], system: str, horizon: int | None) -> pd.DataFrame:
+def score(model: Model, system: str, tables: Sequence[pd.DataFrame], horizon: int | None) -> pd.DataFrame:
     """A prediction that is not finite gives an infinite error, even where there is no label."""
     runs = [predict(model, table, system, horizon, bands=False, need_outputs=True) for table in tables]
     mean = np.concatenate([run.mean[run.scored] for run in runs])
@@ -36,6 +36,10 @@ def errors_of_every_system(
     """On one system's logs, in standard deviations. They are read once, and the systems run side by side."""
     own, outputs = model.own_of(*model.systems), len(model.layout.outputs)
     squares, labels = np.zeros((len(model.systems), outputs)), np.zeros(outputs)
+    fleet = model.step.scalings.outputs
+    centres, spreads = np.swapaxes(
+        [[x.mean, x.spread] for x in map(model.output_scaling, model.systems)], 0, 1
+    )
     for table in tables:
         for episode in episodes_of(table, model.layout, name, seen=model.seen):
             runs = checked_runs(model, episode, horizon, table, table.attrs.get("source", name))
@@ -49,11 +53,12 @@ def errors_of_every_system(
                     for place, members in model.step.run_all(own[:, some], runs.first, runs.inputs):
                         means[:, *place] = members.mean(0)
                     predicted = by_step(model, episode, means)[:, episode.steps[scored]]
+                    predicted = centres[some, None] + spreads[some, None] * fleet.apply(predicted)
                     squares[some] += np.square(predicted - episode.measured[scored]).sum(1, where=known)
                 squares[some][~np.isfinite(predicted).all(1)] = np.inf
     _require_labels(model, labels.sum())
     seen = labels > 0
-    return np.sqrt((squares[:, seen] / labels[seen] / model.step.scalings.outputs.spread[seen] ** 2).mean(1))
+    return np.sqrt((squares[:, seen] / labels[seen] / spreads[:, seen] ** 2).mean(1))
 
 
 def _require_labels(model: Model, count: float) -> None:

@@ -1,0 +1,150 @@
+"""The methods that change a model: fit, adapt, remove and rename."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Self
+
+import pandas as pd
+
+from ftrnn.budget import Budget, Progress
+from ftrnn.data.record import Record
+from ftrnn.errors import DataWarning, InputError
+from ftrnn.fleet.adapt.transfer import adapted
+from ftrnn.fleet.base import FleetEstimator
+from ftrnn.fleet.dataset import Dataset
+from ftrnn.fleet.fit import pipeline
+from ftrnn.fleet.fit.checkpoints import Checkpoints
+from ftrnn.fleet.fit.trainer import Trainer
+from ftrnn.fleet.logs import (
+    Logs,
+    check_alive,
+    extent_of,
+    fleet_record,
+    for_each_system,
+    labelled_episodes,
+    span_of_moving,
+)
+from ftrnn.parallel import Workers
+from ftrnn.storage import StrPath
+
+
+class Learning(FleetEstimator):
+    def fit(
+        self,
+        logs: Logs,
+        *,
+        weights: Mapping[str, float] | None = None,
+        skip_unusable: bool = False,
+        jobs: int = -1,
+        scheduler: str | None = None,
+        max_seconds: float | None = None,
+        checkpoints: StrPath | None = None,
+        resume: bool = True,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Learn from logs. After Ctrl-C or `max_seconds`, the best model so far is kept.
+
+        Parameters
+        ----------
+        logs
+            A table, a list of tables (recordings), or a mapping from systems' names to either.
+        weights
+            Factors on the errors of the systems that are named. The others have 1.
+        skip_unusable
+            Go on, with a warning, without a system whose log cannot be used.
+        jobs
+            Worker processes; -1 is one for each core. It does not change the result.
+        scheduler
+            The address of a Dask scheduler to work on.
+        max_seconds
+            The time budget. A network too large to be trained at all in it is refused.
+        checkpoints
+            A folder that gets each network as soon as it is trained.
+        resume
+            Whether networks that are in that folder are used, and not trained again.
+        progress
+            Called with the share that is done, and a note.
+        """
+        budget, workers = Budget(max_seconds, progress), Workers(jobs, scheduler)
+        reader, spec = self._plan()
+        systems = reader.systems(logs, lambda: "system")
+        given = {str(name): weight for name, weight in (weights or {}).items()}
+        if unknown := given.keys() - systems.keys():
+            raise InputError(f'there is a weight for "{min(unknown)}", but no log.')
+        record, names, layout = fleet_record(systems, reader.layout, spec.kind, skip_unusable)
+        data = Dataset.of(record, {name: given.get(name, 1.0) for name in names}, spec.kind)
+        stored = None if checkpoints is None else Checkpoints(checkpoints, spec, data, resume)
+        model = pipeline.fit(Trainer(spec, data, workers, budget, stored), layout, self)
+        self._holding(model.with_units(data.levels, {names[at]: x for at, x in data.units.items()}))
+        vars(self).pop("_given", None)
+        self.interrupted_ = budget.interrupted
+        if budget.cut_short:
+            warnings.warn(f"the fit {budget.reason}; its best model is kept.", DataWarning, stacklevel=2)
+        return self
+
+    def adapt(
+        self,
+        logs: Logs,
+        *,
+        prior: bool = True,
+        skip_unusable: bool = False,
+        jobs: int = -1,
+        scheduler: str | None = None,
+        max_seconds: float | None = None,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Add systems, or replace their own fit. The other systems' predictions stay exactly as they are.
+
+        Parameters
+        ----------
+        logs
+            A mapping from systems' names to a table or a list of tables; or a table with the system column.
+        prior
+            Whether to pull their parameters toward the fleet's. Without it, this is the thesis's transfer.
+        skip_unusable, jobs, scheduler, max_seconds, progress
+            As for `fit`.
+        """
+        budget, workers, model = Budget(max_seconds, progress), Workers(jobs, scheduler), self._fitted
+
+        def record(name: str, tables: list[pd.DataFrame]) -> Record:
+            found = Record.of([labelled_episodes(tables, model.layout, model.kind, name, model.seen)])
+            check_alive(model.layout, usual, name, extent_of(found))
+            return found
+
+        usual = span_of_moving(model.extents)
+        systems = {model.spelling(name): tables for name, tables in self._reader.systems(logs).items()}
+        records = for_each_system(systems, record, skip_unusable)
+        self._holding(
+            adapted(
+                model, records, workers, budget, seed=self.seed, shrink=prior, skip_unusable=skip_unusable
+            )
+        )
+        self.adapted_ = [
+            name for name in records if self._model.systems.get(name) is not model.systems.get(name)
+        ]
+        if budget.cut_short:
+            warnings.warn(f"adapting {budget.reason}.", DataWarning, stacklevel=2)
+        return self
+
+    def remove(self, *systems: str) -> Self:
+        """Forget systems. The others' predictions stay exactly as they are, and so does the prior.
+
+        Parameters
+        ----------
+        *systems
+            Their names. One system must remain.
+        """
+        model = self._fitted
+        for name in systems:
+            model = model.without(name)
+        return self._holding(model)
+
+    def rename(self, old: str, new: str) -> Self:
+        """Give a system another name.
+
+        Parameters
+        ----------
+        old, new
+            Its name now, and one that no other system has.
+        """
+        return self._holding(self._fitted.renamed(old, str(new)))
