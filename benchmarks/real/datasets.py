@@ -15,13 +15,22 @@ from scipy.io import loadmat
 from ftrnn.data import read_table
 from ftrnn.errors import InputError
 
-JUDGED = ("turbine-first-2015", "turbine-spread-2015", "battery-0C", "battery-n20C", "beijing-Dingling")
+JUDGED = (
+    *("turbine-first-2015", "turbine-spread-2015", "battery-0C", "battery-n20C", "beijing-Dingling"),
+    *("wells-0", "cells-0"),
+)
 DEVELOPMENT = (
     *(f"turbine-{labels}-{year}" for labels in ("first", "spread") for year in (2012, 2013, 2014)),
     *("battery-25C", "battery-10C", "battery-n10C"),
     *("beijing-Dongsi", "beijing-Gucheng", "beijing-Huairou"),
+    *("wells-2", "cells-1"),
 )
-SINGLE = ("cascaded-tanks", "micro-gas-turbine")
+SINGLE = (
+    *("silverbox", "emps", "cascaded-tanks", "micro-gas-turbine", "coupled-drives"),
+    *("groundwater-Germany", "groundwater-Netherlands"),
+)
+
+Logs = dict[str, list[pd.DataFrame]]
 
 _TURBINE_INPUTS = ("AT", "AP", "AH", "AFDP", "GTEP", "TIT", "TAT", "TEY", "CDP")
 _TEMPERATURES = ("25C", "10C", "0C", "n10C", "n20C")
@@ -30,6 +39,8 @@ _STATIONS = (
     *("Aotizhongxin", "Changping", "Dingling", "Dongsi", "Guanyuan", "Gucheng"),
     *("Huairou", "Nongzhanguan", "Shunyi", "Tiantan", "Wanliu", "Wanshouxigong"),
 )
+_CELLS = (29, 30, 31, 32, 38, 39, 40, 45, 46, 47, 48, 49, 51, 53)  # 41, 50 and 52 have failed runs
+_TARGET_CELLS = ((30, 39, 46, 53), (31, 40, 47, 51))
 
 
 @dataclass(frozen=True)
@@ -39,11 +50,22 @@ class Case:
     name: str
     unit: str
     inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
-    sources: dict[str, list[pd.DataFrame]]
-    target_name: str
-    target: list[pd.DataFrame]
-    test: list[pd.DataFrame]
+    outputs: tuple[str, ...]  # the first is scored
+    sources: Logs
+    targets: Logs
+    tests: Logs  # of each target
+
+    @property
+    def target_name(self) -> str:
+        return next(iter(self.targets))
+
+    @property
+    def target(self) -> list[pd.DataFrame]:
+        return self.targets[self.target_name]
+
+    @property
+    def test(self) -> list[pd.DataFrame]:
+        return [log for logs in self.tests.values() for log in logs]
 
 
 def load(name: str, data_folder: str | Path) -> Case:
@@ -55,22 +77,33 @@ def load(name: str, data_folder: str | Path) -> Case:
         "turbine": (_turbine, "gas_turbine_nox"),
         "battery": (_battery, "battery_panasonic"),
         "beijing": (_beijing, "beijing_air"),
+        "wells": (_wells, "swiss_wells"),
+        "cells": (_cells, "nasa_cells"),
+        "silverbox": (partial(_rig, "mV", 1e3, 50), "silverbox"),
+        "emps": (partial(_rig, "mm", 1e3, 20), "emps"),
+        "coupled": (partial(_rig, "ticks/s", 1.0, 10), "coupled_drives"),
         "cascaded": (_cascaded_tanks, "cascaded_tanks"),
         "micro": (_micro_gas_turbine, "micro_gas_turbine"),
+        "groundwater": (_groundwater, "groundwater_challenge"),
     }
     protocol, subfolder = protocols[name.partition("-")[0]]
     return protocol(name, Path(data_folder, subfolder))
 
 
-def rmse(case: Case, predictions: Sequence[np.ndarray | pd.DataFrame]) -> float:
-    """Over the scored rows of all test logs, given one prediction per row. A NaN among them gives NaN."""
-    errors = []
+def errors(case: Case, predictions: Sequence[np.ndarray | pd.DataFrame]) -> list[np.ndarray]:
+    """On the scored rows of each test log, given one prediction for each of its rows."""
+    found, output = [], case.outputs[0]
     for log, predicted in zip(case.test, predictions, strict=True):
-        measured = log[list(case.outputs)].to_numpy()
-        if isinstance(predicted, pd.DataFrame):
-            predicted = predicted[list(case.outputs)]
-        errors.append((np.asarray(predicted).reshape(measured.shape) - measured)[~np.isnan(measured)])
-    return float(np.sqrt(np.mean(np.concatenate(errors) ** 2)))
+        values = np.asarray(predicted[output] if isinstance(predicted, pd.DataFrame) else predicted)
+        found.append((values.reshape(len(log), -1)[:, 0] - log[output].to_numpy())[log[output].notna()])
+    return found
+
+
+def rmse(case: Case, predictions: Sequence[np.ndarray | pd.DataFrame]) -> float:
+    """The geometric mean of the targets' RMSEs. A prediction of NaN gives NaN."""
+    found = iter(errors(case, predictions))
+    squares = [np.mean(np.concatenate([next(found) for _ in logs]) ** 2) for logs in case.tests.values()]
+    return float(np.exp(np.mean(np.log(squares)) / 2))
 
 
 def _labelled(log: pd.DataFrame, output: str, rows: np.ndarray) -> pd.DataFrame:
@@ -91,9 +124,8 @@ def _turbine(name: str, folder: Path) -> Case:
     else:
         target, scored = _labelled(log, "NOX", (row % 480 >= 24) & (row % 480 <= 47)), row % 480 >= 72
     sources = {other: [read(other)] for other in ("2011", "2012", "2013", "2014") if other != year}
-    return Case(
-        name, "mg/m3", _TURBINE_INPUTS, ("NOX",), sources, year, [target], [_labelled(log, "NOX", scored)]
-    )
+    test = _labelled(log, "NOX", scored)
+    return Case(name, "mg/m3", _TURBINE_INPUTS, ("NOX",), sources, {year: [target]}, {year: [test]})
 
 
 def _battery(name: str, folder: Path) -> Case:
@@ -103,7 +135,7 @@ def _battery(name: str, folder: Path) -> Case:
     sources = {t: [read(t, "Cycle_1"), read(t, "Cycle_2")] for t in _TEMPERATURES if t != chosen}
     target, test = read(chosen, "Cycle_1").iloc[:930], read(chosen, "US06")
     target, test = (_labelled(log, "Voltage", log.index >= 30) for log in (target, test))
-    return Case(name, "mV", ("Current", "Ah"), ("Voltage",), sources, chosen, [target], [test])
+    return Case(name, "mV", ("Current", "Ah"), ("Voltage",), sources, {chosen: [target]}, {chosen: [test]})
 
 
 def _discharge(folder: Path, temperature: str, cycle: str) -> pd.DataFrame:
@@ -134,7 +166,7 @@ def _beijing(name: str, folder: Path) -> Case:
     target, test = own.loc["2015-08-31":"2015-09-14"], own.loc["2016-03-01":]
     target, test = (_labelled(log, "O3", np.arange(len(log)) >= 24) for log in (target, test))
     inputs = (*_AIR_READINGS, "hour_sin", "hour_cos")
-    return Case(name, "ug/m3", inputs, ("O3",), sources, chosen, [target], [test])
+    return Case(name, "ug/m3", inputs, ("O3",), sources, {chosen: [target]}, {chosen: [test]})
 
 
 def _station(folder: Path, station: str) -> pd.DataFrame:
@@ -149,11 +181,47 @@ def _station(folder: Path, station: str) -> pd.DataFrame:
     return hourly.set_axis(pd.to_datetime(log[clock]))
 
 
+def _wells(name: str, folder: Path) -> Case:
+    """Collenteur and others' Swiss wells. Every fourth in name order is a target, from the name's digit."""
+    case = Case(name, "m", ("precipitation", "temperature"), ("depth",), {}, {}, {})
+
+    def part(log: pd.DataFrame, days: pd.Index) -> list[pd.DataFrame]:
+        return [_labelled(log, "depth", log.index.isin(days))]
+
+    for at, path in enumerate(sorted(folder.glob("*.csv.gz"))):
+        log, well = _daily(path, [*case.inputs, "depth"]), path.name.removesuffix(".csv.gz")
+        if at % 4 != int(name[-1]):
+            case.sources[well] = part(log["1998":"2014"], log["2000":"2014"].index)
+        else:
+            case.targets[well] = part(log["2010":"2014"], log["2013":"2014"].index[::14])
+            case.tests[well] = part(log["2010":"2020"], log["2015":"2020"].index)
+    return case
+
+
+def _daily(path: Path, columns: list[str]) -> pd.DataFrame:
+    return read_table(path, numbers=columns, time="date").set_index("date")
+
+
+def _cells(name: str, folder: Path) -> Case:
+    """Saha and Goebel's cells; each discharge is a recording. A target is labelled on its second."""
+    case = Case(name, "mV", ("current", "ah", "ambient"), ("voltage", "temperature"), {}, {}, {})
+    for number in _CELLS:
+        log = read_table(folder / f"B{number:04}.csv.gz", numbers=["run", *case.inputs, *case.outputs])
+        log, cell = log.assign(voltage=1e3 * log["voltage"]), f"B{number:04}"
+        runs = [log[log["run"] == run].drop(columns="run").reset_index(drop=True) for run in range(2, 13)]
+        if number in _TARGET_CELLS[int(name[-1])]:
+            case.targets[cell], case.tests[cell] = runs[:1], runs[1:]
+        else:
+            case.sources[cell] = runs
+    return case
+
+
 def _cascaded_tanks(name: str, folder: Path) -> Case:
     """Schoukens, Mattsson, Wigren and Noel's two tanks: the level from the pump's voltage."""
     both = read_table(folder / "dataBenchmark.csv", numbers=["uEst", "yEst", "uVal", "yVal"])
     target, test = (both[[f"u{part}", f"y{part}"]].set_axis(["u", "y"], axis=1) for part in ("Est", "Val"))
-    return Case(name, "V", ("u",), ("y",), {}, "tanks", [target], [_labelled(test, "y", test.index >= 50)])
+    test = _labelled(test, "y", test.index >= 50)
+    return Case(name, "V", ("u",), ("y",), {}, {name: [target]}, {name: [test]})
 
 
 def _micro_gas_turbine(name: str, folder: Path) -> Case:
@@ -166,4 +234,26 @@ def _micro_gas_turbine(name: str, folder: Path) -> Case:
         ]
 
     target, test = read("train", (1, 9, 20, 21, 23, 24)), read("test", (4, 22))
-    return Case(name, "W", ("input_voltage",), ("el_power",), {}, "turbine", target, test)
+    return Case(name, "W", ("input_voltage",), ("el_power",), {}, {name: target}, {name: test})
+
+
+def _rig(unit: str, factor: float, unscored: int, name: str, folder: Path) -> Case:
+    """A benchmark of nonlinearbenchmark.org, in its official split."""
+
+    def read(pattern: str, first: int) -> list[pd.DataFrame]:
+        logs = [read_table(path, numbers=["u", "y"]) for path in sorted(folder.glob(pattern))]
+        return [_labelled(log.assign(y=factor * log["y"]), "y", log.index >= first) for log in logs]
+
+    target, test = read("train*", 0), read("test*", unscored)
+    if name == "silverbox":  # the multisine, the arrow, and the arrow within the training range
+        test = [test[1], test[0], test[0][:32_000]]
+    return Case(name, unit, ("u",), ("y",), {}, {name: target}, {name: test})
+
+
+def _groundwater(name: str, folder: Path) -> Case:
+    """Two wells of Collenteur and others' 2022 challenge."""
+    well, inputs = name.removeprefix("groundwater-"), ("rr", "tg", "et")
+    log = _daily(folder / f"{well}.csv.gz", [*inputs, "head"])
+    last, first = {"Germany": ("2016", "2017"), "Netherlands": ("2015-09-10", "2016")}[well]
+    target, test = log[:last].reset_index(drop=True), _labelled(log, "head", log.index >= first)
+    return Case(name, "m", inputs, ("head",), {}, {name: [target]}, {name: [test]})

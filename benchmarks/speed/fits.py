@@ -11,23 +11,13 @@ from benchmarks.real import datasets
 from benchmarks.speed.trees import HERE, measured_in, version
 
 CASES = ("coupled-drives", "turbine-spread-2015", "battery-0C", "beijing-Dingling", "silverbox")
-# Folder, training files, test files, and the rows that may set the state.
-_SINGLE = {
-    "silverbox": ("silverbox", "train.*", "test_multisine.*", 50),
-    "coupled-drives": ("coupled_drives", "train_*", "test_*", 10),
-}
 
 
 def arguments_of(name: str, data_folder: Path) -> tuple:
     """Those of `measurements.fit`, but for the seed."""
-    if name not in _SINGLE:
-        case = datasets.load(name, data_folder)
-        logs = case.sources | {case.target_name: case.target}
-        return list(case.inputs), case.outputs[0], logs, case.target_name, case.test
-    folder, *patterns, unscored = _SINGLE[name]
-    training, tests = ([*map(pd.read_csv, sorted((data_folder / folder).glob(x)))] for x in patterns)
-    tests = [log.assign(y=log["y"].where(log.index >= unscored)) for log in tests]
-    return ["u"], "y", {name: training}, name, tests
+    case = datasets.load(name, data_folder)
+    tests = case.test[:1] if name == "silverbox" else case.test  # its multisine
+    return list(case.inputs), case.outputs[0], case.sources | case.targets, case.target_name, tests
 
 
 def main() -> None:
