@@ -193,7 +193,7 @@ class FleetEstimator(LogOptions, LearningOptions):
         check(self)
         kind, design = self._KIND, self.architecture
         inputs, outputs = (_columns(name, getattr(self, name)) for name in ("inputs", kind.outputs_word))
-        kind.check(len(inputs), self.warmup)
+        kind.check(len(inputs), self.warmup, self.memory)
         design = kind.architecture(design) if isinstance(design, str) else design
         return LogReader.of(inputs, outputs, self), NetworkSpec(design, kind, len(inputs), len(outputs))
 

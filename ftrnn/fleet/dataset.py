@@ -11,9 +11,14 @@ from ftrnn.data.splits import block_folds
 from ftrnn.data.windows import Frame, Windows
 from ftrnn.errors import InputError
 from ftrnn.fleet import defaults
+from ftrnn.fleet.fit.linear_fit import LinearFit
+from ftrnn.fleet.hyperparameters import Hyperparameters
 from ftrnn.fleet.kinds import Kind
 from ftrnn.fleet.levels import Levels, fleet_units, in_fleet_units
 from ftrnn.fleet.limits import MIN_LABELS
+from ftrnn.fleet.linear_states import LinearStates
+from ftrnn.fleet.network import Ensemble, NetworkSpec
+from ftrnn.fleet.use.step import FittedStep
 
 
 @dataclass(frozen=True)
@@ -25,9 +30,7 @@ class Dataset:
     folds: np.ndarray  # of each row
     weights: np.ndarray  # of each system, with a mean of 1 over the labels
     levels: Levels | None = None
-    units: dict[int, Scaling] = field(
-        default_factory=dict
-    )  # of the unlike systems; the record is mapped by them
+    units: dict[int, Scaling] = field(default_factory=dict)  # of unlike systems, as applied to the record
 
     @classmethod
     def of(cls, record: Record, weights: dict[str, float], kind: Kind) -> "Dataset":
@@ -70,6 +73,33 @@ class Dataset:
     def targets(self) -> np.ndarray:
         """Without those of no weight."""
         return np.flatnonzero(self.is_target & (self.labels > 0))
+
+    @cached_property
+    def linear_fit(self) -> LinearFit:
+        return LinearFit(self.record, self.scalings, self.folds, self.sources)
+
+    def linear_states(self, memory: int) -> LinearStates | None:
+        if memory and memory not in self._linear_states:
+            self._linear_states[memory] = self.linear_fit.states(memory)
+        return self._linear_states.get(memory)
+
+    @cached_property
+    def _linear_states(self) -> dict[int, LinearStates]:
+        return {}
+
+    def widened(self, linear: LinearStates | None) -> "Dataset":
+        """With the linear states' signals as further inputs."""
+        if linear is None:
+            return self
+        record = linear.widened(self.record, self.scalings.inputs)
+        return replace(self, record=record, scalings=linear.widened_scalings(self.scalings))
+
+    def step(self, spec: NetworkSpec, chosen: Hyperparameters, weights: Ensemble) -> FittedStep:
+        """Of networks that were trained on this data."""
+        linear = self.linear_states(chosen.memory)
+        return FittedStep(
+            spec.sized(chosen, linear.offset.size if linear else 0), self.scalings, weights, linear
+        )
 
     def rows(self, fold: int, held_out: bool) -> np.ndarray:
         return ((self.folds == fold) == held_out) & (self.weights > 0)[self.record.systems]

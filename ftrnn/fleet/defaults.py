@@ -35,16 +35,18 @@ class SearchSpace:
     frames: tuple[tuple[int, int], ...]  # window and warm-up
     l2s: tuple[float, ...]
     pull: float  # before it is cross-validated
+    most_updates: int  # for a member whose validation loss still falls
 
 
 # Windows triple, to span seconds to hours in few tries.
 # Simulators fit far more closely, so need weaker penalties.
-SENSOR_SEARCH = SearchSpace(((16, 8), (48, 24), (144, 72), (432, 216)), (5e-5, 3e-4, 1e-5), 10.0)
-SIMULATOR_SEARCH = SearchSpace(((10, 0), (30, 0), (90, 0)), (1e-7, 1e-5, 1e-9), 0.1)
-HIDDEN_SIZES = (16, 8, 24)
-# A candidate must lower the error to this share; a longer window, which costs far more, to a smaller one.
+SENSOR_SEARCH = SearchSpace(((16, 8), (48, 24), (144, 72), (432, 216)), (5e-5, 3e-4, 1e-5), 10.0, 400)
+SIMULATOR_SEARCH = SearchSpace(((10, 0), (30, 0), (90, 0)), (1e-7, 1e-5, 1e-9), 0.1, 120)
+# Units: the first try, and the second for a pilot that overfits or does not.
+HIDDEN, SMALL_HIDDEN, LARGE_HIDDEN = 16, 8, 24
+# A candidate must lower the error to this share; a longer memory, which is riskier, to a smaller one.
 GAIN, WINDOW_GAIN = 0.97, 0.9
-# Enough to rank candidates, at a third of a member's cost.
+# Enough to rank candidates, at half of a member's cost.
 PILOT_UPDATES = 40
 # From this share of its updates on, a pilot ends if its validation loss is this many times the best one's
 # at the same update. Closer races often turn, on short logs above all.
@@ -52,10 +54,27 @@ PILOT_GRACE, PILOT_LAG = 0.4, 1.5
 # Of a source's own parameters about the fleet's mean: tight, so that what can be shared is shared.
 SOURCE_VARIANCE = 0.002
 
+# Linear states
+
+# Steps. They triple, so that a few together follow any slow response.
+TIME_CONSTANTS = (10, 30, 100, 300, 1000, 3000, 10_000, 30_000)
+# A log must span a time constant so often to show it.
+MEMORY_SPANS = 5
+# Longer ones are added until the regression's error is within this share of the least.
+MEMORY_GAIN = 0.98
+# An integral never forgets, and a wrong one runs away. So it must cut the squared error to this share.
+INTEGRAL_GAIN = 0.25
+# Each signal costs a weight for every unit, so more are merged. The regression's cost grows with its inputs'
+# cube.
+MAX_SIGNALS, MAX_LINEAR_INPUTS = 16, 60
+
 # Training
 
-# Validation errors have mostly stopped falling by then. Long windows see more rows, so take fewer.
-UPDATES, LONG_WINDOW = 120, 100
+# Validation errors have mostly stopped falling by then. A member trains half as long again whenever the last
+# third of its updates cut its validation loss to this share.
+UPDATES, STILL_FALLING = 80, 0.9
+# Meanwhile its weight decay is at most this times that loss: less noise needs less decay.
+DECAY_PER_LOSS = 5e-3
 # Labels in a gradient's batch, from at least so many windows that they span the operating conditions.
 BATCH_LABELS, MIN_BATCH = 8000, 64
 # A short log needs no more windows than cover each of its labels so often.

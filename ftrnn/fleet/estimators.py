@@ -35,6 +35,9 @@ class SoftSensor(FleetModel):
         The scored steps in a training window. It should span the system's memory.
     warmup : int or None
         The unscored steps before them. By default half the window, and at least 8.
+    memory : int or None
+        The longest time constant, in steps, of the linear states: moving means of the inputs that the units
+        read too. 0 is none. It is only chosen if `window` is.
     l2 : float or None
         The weight decay, beside half the mean squared standardised error.
     pull : float or None
@@ -44,7 +47,7 @@ class SoftSensor(FleetModel):
     restarts : int
         Each member is the best of this many fits.
     updates : int or None
-        The most updates for one network. Raise it for data with little noise.
+        The most updates for one network. By default it trains while its validation error falls fast.
     optimizer : Settings or None
         An `ftrnn.optimize.Settings`, in place of those that follow from the window.
     loss : str
@@ -81,7 +84,7 @@ class SoftSensor(FleetModel):
     systems_ : list of str
         The names of the systems that the model has.
     chosen_ : dict
-        ``hidden``, ``window``, ``warmup``, ``l2`` and ``pull``, as given or chosen.
+        ``hidden``, ``window``, ``warmup``, ``memory``, ``l2`` and ``pull``, as given or chosen.
     history_ : DataFrame
         Each member's training and validation loss after each update.
     cut_short_, interrupted_ : bool
@@ -157,8 +160,8 @@ class Simulator(FleetModel):
         A name, an `ftrnn.nn.Architecture`, or a cell of your own.
     hidden, window : int or None
         The number of hidden units, and of steps in a training window. None is chosen on held-out rows.
-    warmup : None
-        A simulator starts from a logged state, and takes no warm-up.
+    warmup, memory : None
+        A simulator starts from a logged state, and takes no warm-up and no linear states.
     l2, pull : float or None
         The weight decay, and the pull of a little-observed system toward the others' mean. None is chosen.
     members, restarts : int

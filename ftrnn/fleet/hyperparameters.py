@@ -17,6 +17,8 @@ class Hyperparameters:
     l2: float
     source_pull: float
     target_pull: float
+    memory: int = 0  # the linear states' longest time constant; 0 for none
+    factored: bool = False  # whether the search made the transition factored
 
     @property
     def training_frame(self) -> Frame:
@@ -31,10 +33,6 @@ class Hyperparameters:
     def longest_time_constant(self) -> float:
         """Leaky units start with time constants that the warm-up can just settle."""
         return self.warmup / 2
-
-    @property
-    def updates(self) -> int:
-        return round(defaults.UPDATES * min(1, (defaults.LONG_WINDOW / self.window) ** 0.5))
 
     def optimizer(self, updates: int, validation: Frame, labels: int, systems: int) -> Settings:
         """For a fleet with so many `labels` and `systems` to train on."""

@@ -53,7 +53,7 @@ class Kind(ABC):
         """Whichever side the first state is made from."""
 
     @abstractmethod
-    def check(self, inputs: int, warmup: int | None) -> None: ...
+    def check(self, inputs: int, warmup: int | None, memory: int | None) -> None: ...
 
     @abstractmethod
     def check_horizon(self, horizon: int | None) -> None: ...
@@ -91,7 +91,7 @@ class SensorKind(Kind):
     def first_of(self, inputs: Side, outputs: Side) -> Side:
         return inputs
 
-    def check(self, inputs: int, warmup: int | None) -> None:
+    def check(self, inputs: int, warmup: int | None, memory: int | None) -> None:
         if not inputs:
             raise InputError("a soft sensor needs at least one input.")
 
@@ -129,9 +129,11 @@ class SimulatorKind(Kind):
     def first_of(self, inputs: Side, outputs: Side) -> Side:
         return outputs
 
-    def check(self, inputs: int, warmup: int | None) -> None:
+    def check(self, inputs: int, warmup: int | None, memory: int | None) -> None:
         if warmup:
             raise InputError("a simulator starts from a logged state, so it takes no warm-up.")
+        if memory:
+            raise InputError("a simulator carries its logged state, so it takes no memory.")
 
     def check_horizon(self, horizon: int | None) -> None:
         if horizon is not None:

@@ -1,7 +1,7 @@
 """A fleet model to and from the contents of a model file. docs/format.md describes them."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from ftrnn.fleet.adapt.prior import PriorGrid
 from ftrnn.fleet.hyperparameters import Hyperparameters
 from ftrnn.fleet.kinds import Kind
 from ftrnn.fleet.levels import Levels
+from ftrnn.fleet.linear_states import LinearStates
 from ftrnn.fleet.model import Calibration, Model, Prior, SystemFacts
 from ftrnn.fleet.network import LOSSES, Cell, Ensemble, NetworkSpec
 from ftrnn.fleet.use.step import FittedStep
@@ -23,7 +24,7 @@ from ftrnn.nn import Architecture
 from ftrnn.storage import Stored
 
 _VERSION = 2
-_UNITS = "units"
+_UNITS, _LINEAR = "units", "linear states"
 _FACTS = ("labels", "ranges", "error_ratio", "deviations")
 
 
@@ -32,7 +33,7 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
     design = step.spec.architecture
     unlike = {at: x.units for at, x in enumerate(facts) if x.units is not None}
     description = {
-        "extensions": [_UNITS] * bool(unlike),
+        "extensions": [_UNITS] * bool(unlike) + [_LINEAR] * bool(step.linear),
         "architecture": design.to_json() if isinstance(design, Architecture) else None,
         "layout": asdict(model.layout),
         "hyperparameters": asdict(model.hyperparameters),
@@ -55,6 +56,8 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
     }
     if prior.trial_errors is not None:
         arrays["prior/trial_errors"] = prior.trial_errors
+    if step.linear is not None:
+        arrays |= {f"linear/{name}": array for name, array in vars(step.linear).items()}
     if model.levels is not None:
         arrays |= {f"levels/{name}": array for name, array in vars(model.levels).items()}
     if unlike:
@@ -70,7 +73,7 @@ def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
     """Raises ValueError, KeyError and their like for contents that do not fit together."""
     stored = format1.upgraded(stored) if stored.version == 1 else stored
     facts, arrays = stored.description, _Arrays(stored.arrays)
-    if unknown := set(facts["extensions"]) - {_UNITS}:
+    if unknown := set(facts["extensions"]) - {_UNITS, _LINEAR}:
         raise ModelFileError(f"this model has {', '.join(unknown)}, which needs a later ftrnn.")
     layout, chosen = _layout(facts["layout"]), _hyperparameters(facts["hyperparameters"])
     check_not_negative("noise", facts["noise"])
@@ -144,6 +147,8 @@ def _hyperparameters(facts: dict[str, Any]) -> Hyperparameters:
 
 def _step(arrays: _Arrays, spec: NetworkSpec, systems: int) -> FittedStep:
     check_count("members", members := len(arrays.stored["prior/sources"]), 1, limits.MAX_MEMBERS)
+    linear = _linear_states(arrays, spec.inputs) if "linear/decay" in arrays.stored else None
+    spec = replace(spec, signals=linear.offset.size if linear else 0)
     like = Ensemble.of(spec.build(1, np.random.default_rng(0)).parameters)
     values = (
         arrays.of_shape(name, members, *([systems] if is_own else []), *one.shape[1 + is_own :])
@@ -155,7 +160,14 @@ def _step(arrays: _Arrays, spec: NetworkSpec, systems: int) -> FittedStep:
     )
     if any((scaling.spread <= 0).any() for scaling in scalings):
         raise ValueError("a column's spread is not positive")
-    return FittedStep(spec, scalings, Ensemble(tuple(values), like.is_own))
+    return FittedStep(spec, scalings, Ensemble(tuple(values), like.is_own), linear)
+
+
+def _linear_states(arrays: _Arrays, inputs: int) -> LinearStates:
+    states, signals = arrays.of_shape("linear/readout", None, None).shape
+    shapes = [(states,), (inputs, states), (states,), (inputs, states), (states, signals), (signals,)]
+    pairs = zip(fields(LinearStates), shapes, strict=True)
+    return LinearStates(*(arrays.of_shape(f"linear/{x.name}", *shape) for x, shape in pairs))
 
 
 def _systems(arrays: _Arrays, step: FittedStep, count: int) -> list[SystemFacts]:

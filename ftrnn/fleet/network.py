@@ -31,17 +31,21 @@ class NetworkSpec:
     inputs: int
     outputs: int
     hidden: int = 1
+    signals: int = 0  # of the linear states, which the network reads after the inputs
 
     def build(self, systems: int, rng: np.random.Generator) -> Any:
+        sizes = self.inputs + self.signals, self.outputs, self.hidden, systems
         if not isinstance(self.architecture, nn.Architecture):
-            return self.architecture(self.inputs, self.outputs, self.hidden, systems, rng)
-        return self.kind.cell(self.inputs, self.outputs, self.hidden, systems, self.architecture, rng)
+            return self.architecture(*sizes, rng)
+        return self.kind.cell(*sizes, self.architecture, rng)
 
-    def sized(self, chosen: Hyperparameters) -> "NetworkSpec":
+    def sized(self, chosen: Hyperparameters, signals: int = 0) -> "NetworkSpec":
         design = self.architecture
+        if isinstance(design, nn.Architecture) and chosen.factored:
+            design = replace(design, transition=nn.Factored())
         if isinstance(design, nn.Architecture) and design.memory:
             design = replace(design, memory=max(design.memory, chosen.longest_time_constant))
-        return replace(self, architecture=design, hidden=chosen.hidden)
+        return replace(self, architecture=design, hidden=chosen.hidden, signals=signals)
 
     def weight_names(self) -> list[str]:
         """In a model file. A user's cell need not name its parameters apart."""

@@ -18,6 +18,7 @@ class LearningOptions:
     hidden: int | None = None
     window: int | None = None
     warmup: int | None = None
+    memory: int | None = None
     l2: float | None = None
     pull: float | None = None
     members: int = 5
@@ -50,7 +51,7 @@ def check(options: LearningOptions) -> None:
     for name, low, high in (("members", 1, MAX_MEMBERS), ("restarts", 1, MAX_MEMBERS), ("seed", 0, 2**63)):
         check_count(name, getattr(options, name), low, high)
     chosen = (("hidden", 1, MAX_HIDDEN), ("window", 1, MAX_WINDOW), ("warmup", 0, MAX_WINDOW))
-    for name, low, high in (*chosen, ("updates", 1, 10**7)):
+    for name, low, high in (*chosen, ("memory", 0, 10**7), ("updates", 1, 10**7)):
         if getattr(options, name) is not None:
             check_count(name, getattr(options, name), low, high)
     for name, value in (("l2", options.l2), ("pull", options.pull)):

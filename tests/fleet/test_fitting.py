@@ -22,7 +22,8 @@ def error(model, system=None, log=TEST):
     return model.score(log, system)["rmse"].iloc[0]
 
 
-def test_a_fleet_is_learned_nearly_to_its_noise(sensor, simulator):
+def test_a_fleet_is_learned_nearly_to_its_noise(simulator):
+    sensor = fitted(heaters(), hidden=6)
     assert error(sensor, "b") < 1.3 * NOISE < 0.2 * error(sensor, "a")
     assert simulator.score(spring(1.5, 300, 9), "b")["r2"].min() > 0.98
 
@@ -44,10 +45,10 @@ def test_a_little_observed_system_gains_from_its_siblings():
     assert together.chosen_["pull"] != fitted(heaters(), members=1, updates=1).chosen_["pull"]
 
 
-def test_the_search_finds_a_long_memory():
+def test_without_linear_states_the_search_finds_a_long_window():
     power = np.random.default_rng(0).standard_normal(6000)
     log = pd.DataFrame({"power": power, "heat": lfilter([0.1], [1, -0.99], power)})
-    model = fitted(log[:4000], ["power"], window=None, members=1, updates=20)
+    model = fitted(log[:4000], ["power"], window=None, memory=0, members=1, updates=20)
     assert model.chosen_["window"] >= 144
     assert model.score(log[4000:])["r2"].item() > 0.9
 

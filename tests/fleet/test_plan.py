@@ -20,7 +20,7 @@ def fitted():
     model = SoftSensor(["power", "wind"], ["heat"], hidden=4, window=12, members=3, updates=50)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trainer, "train", lambda *task: networks.append(train(*task)) or networks[-1])
-        space = defaults.SearchSpace(defaults.SENSOR_SEARCH.frames, (1e-5, 0.1), 10.0)
+        space = defaults.SearchSpace(defaults.SENSOR_SEARCH.frames, (1e-5, 0.1), 10.0, 400)
         patch.setattr("ftrnn.fleet.kinds.SensorKind.search", space)
         model.fit(heaters(), jobs=1, progress=lambda share, _: shares.append(share))
     return networks, shares

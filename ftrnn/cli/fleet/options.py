@@ -44,6 +44,7 @@ class Modelling:
     hidden: Annotated[int | None, Option(help=f"Hidden units. {_CHOSEN}")] = None
     window: Annotated[int | None, Option(help=f"Scored steps in a training window. {_CHOSEN}")] = None
     warmup: Annotated[int | None, Option(help=f"Unscored steps before them. {_CHOSEN}")] = None
+    memory: Annotated[int | None, Option(help=f"The linear states' longest time constant. {_CHOSEN}")] = None
     l2: Annotated[float | None, Option(help=f"Weight decay. {_CHOSEN}")] = None
     pull: Annotated[float | None, Option(help=f"The asymmetric penalty, in labelled rows. {_CHOSEN}")] = None
     members: Annotated[int | None, Option(help="Networks to average. Default: 5 to fit, 3 to compare.")] = (
@@ -60,11 +61,12 @@ class Modelling:
         from ftrnn import Simulator, SoftSensor
         from ftrnn.optimize import Settings
 
-        same = ("architecture", "hidden", "window", "warmup", "l2", "pull", "restarts", "updates", "loss")
+        same = ("architecture", "hidden", "window", "warmup", "memory", "l2", "pull", "restarts", "updates")
         return (SoftSensor if self.states is None else Simulator)(
             names_in(self.inputs),
             names_in(self.states or self.outputs or ""),
             **{name: getattr(self, name) for name in same},
+            loss=self.loss,
             members=members if self.members is None else self.members,
             optimizer=Settings.thesis() if self.thesis_optimizer else None,
             **reading.estimator_options(),

@@ -38,8 +38,8 @@ class SharedPart:
     ) -> Sensitivity:
         kind, frame = self.step.spec.kind, self.hyperparameters.adaptation_frame
         tiled = not (sliding and record.labelled.sum() * frame.length <= kind.sliding_steps)
-        windows = kind.windows(record, np.ones(len(record), bool), frame, tiled)
-        alone = replace(self.step, weights=self.step.weights.members([member]))
+        windows = kind.windows(self.step.widened(record), np.ones(len(record), bool), frame, tiled)
+        alone = replace(self.step.of_windows, weights=self.step.weights.members([member]))
         return Sensitivity(alone, windows, self.loss, most_steps)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ftrnn.data.splits import FOLDS
-from ftrnn.fleet.defaults import TRAINING_ENDS
+from ftrnn.fleet.defaults import TRAINING_ENDS, UPDATES
 from ftrnn.fleet.fit.search import search_progress
 from ftrnn.fleet.fit.trainer import Trainer
 from ftrnn.fleet.fit.training import Task, Trained
@@ -15,12 +15,22 @@ def train_members(
     trainer: Trainer, options: LearningOptions, chosen: Hyperparameters, pilot: Trained
 ) -> list[Trained]:
     """Members hold out the folds in turn, so that together they learn from every row."""
-    updates = options.updates or chosen.updates
+    updates = options.updates or UPDATES
     optimizer = options.optimizer and replace(
         options.optimizer, max_updates=options.updates or options.optimizer.max_updates
     )
+    most = 0 if options.updates or optimizer else trainer.data.kind.search.most_updates
     tasks = [
-        Task(chosen, member % FOLDS, (options.seed, 1 + member, restart), updates, optimizer, options.loss)
+        Task(
+            chosen,
+            member % FOLDS,
+            (options.seed, 1 + member, restart),
+            updates,
+            optimizer,
+            options.loss,
+            (),
+            most,
+        )
         for member in range(options.members)
         for restart in range(options.restarts)
     ]
@@ -46,7 +56,9 @@ def train_members(
             members.append(
                 min(tries, key=lambda trained: (not trained.complete, trained.diverged, trained.score))
             )
-    # Half-trained members would spoil an average. Without a whole one, keep the best that fold 0 can judge.
+    # Half-trained members would spoil an average. Without a whole and stable one,
+    # keep the best that fold 0 can judge.
     judged = [pilot, *(member for member in members if member.task.fold == 0)]
     fallback = min(judged, key=lambda trained: (trained.diverged, trained.score))
-    return [member for member in members if member.complete] or [fallback]
+    whole = [member for member in members if member.complete]
+    return whole if whole and (fallback.diverged or not all(x.diverged for x in whole)) else [fallback]

@@ -23,7 +23,6 @@ from ftrnn.fleet.limits import MAX_OWN_PARAMETERS
 from ftrnn.fleet.model import Model, Prior, SystemFacts
 from ftrnn.fleet.network import Ensemble
 from ftrnn.fleet.options import LearningOptions
-from ftrnn.fleet.use.step import FittedStep
 from ftrnn.parallel import Workers
 
 
@@ -62,9 +61,7 @@ def choose_pulls(trainer: Trainer, options: LearningOptions, pilot: Trained) -> 
     pull = noise / defaults.SOURCE_VARIANCE
     chosen = replace(chosen, source_pull=pull, target_pull=pull)
     if _has_targets(data, pilot.weights) and not (budget.cut_short or pilot.diverged):
-        shared = SharedPart(
-            FittedStep(trainer.spec.sized(chosen), data.scalings, pilot.weights), chosen, options.loss
-        )
+        shared = SharedPart(data.step(trainer.spec, chosen, pilot.weights), chosen, options.loss)
         with budget.interruptible():
             deadline = budget.deadline(defaults.TRAINING_ENDS)
             return replace(
@@ -101,7 +98,7 @@ def assemble(
     members: list[Trained],
 ) -> Model:
     data, weights = trainer.data, Ensemble.joined([member.weights for member in members])
-    step = FittedStep(trainer.spec.sized(chosen), data.scalings, weights)
+    step = data.step(trainer.spec, chosen, weights)
     calibration, ratios = calibrate(step, [member.task.fold for member in members], data)
     settled = np.zeros((len(weights), defaults.DRAWS, weights.own.shape[2]))
     systems = {

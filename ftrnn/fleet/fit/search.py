@@ -1,8 +1,8 @@
-"""Choose the window, the penalty and the size by short pilot fits, scored in free run on one fold."""
+"""Choose the memory, the penalty and the network by short pilot fits, scored in free run on one fold."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +10,13 @@ from ftrnn.fleet import defaults
 from ftrnn.fleet.fit.trainer import Trainer
 from ftrnn.fleet.fit.training import Task, Trained
 from ftrnn.fleet.hyperparameters import Hyperparameters
-from ftrnn.fleet.kinds import Kind
+from ftrnn.fleet.kinds import SENSOR, Kind
 from ftrnn.fleet.options import LearningOptions
 
 
 def search(trainer: Trainer, options: LearningOptions) -> Trained:
     """The winning pilot."""
-    kind, pilots = trainer.data.kind, count(1)
+    data, kind, pilots = trainer.data, trainer.data.kind, count(1)
     expected, share = _expected_pilots(options, kind), search_progress(options, kind)
     updates = min(defaults.PILOT_UPDATES, options.updates or defaults.UPDATES)
     optimizer = options.optimizer and replace(
@@ -29,43 +29,43 @@ def search(trainer: Trainer, options: LearningOptions) -> Trained:
     def report(_: int) -> None:
         trainer.budget.report(share * min(next(pilots) / expected, 1), "choosing settings")
 
-    def best_of(best: Trained, changes: Sequence[dict], gain: float = defaults.GAIN) -> Trained:
+    def best_of(best: Trained, *changes: dict[str, Any]) -> Trained:
         # The loss on windows says little of a longer memory, which trains slowly and shows in free run.
-        racing = not best.diverged and not any("window" in change for change in changes)
-        rival = tuple(np.minimum.accumulate(best.history[:, 1]).tolist()) if racing else ()
+        longer = any("memory" in change for change in changes)
+        rival = () if longer or best.diverged else tuple(np.minimum.accumulate(best.history[:, 1]).tolist())
         tasks = [task(replace(best.task.hyperparameters, **change), rival) for change in changes]
         for trained in trainer.run(tasks, defaults.SEARCH_ENDS, report):
-            if trained and _beats(trained, best, gain):
+            if trained and _beats(trained, best, defaults.WINDOW_GAIN if longer else defaults.GAIN):
                 best = trained
         return best
 
     def with_best_l2(best: Trained) -> Trained:
         others = [l2 for l2 in kind.search.l2s if l2 != best.task.hyperparameters.l2 and options.l2 is None]
-        return best_of(best, [{"l2": l2} for l2 in others])
+        return best_of(best, *({"l2": l2} for l2 in others))
 
-    def with_best_window(best: Trained, frames: Sequence[tuple[int, int]]) -> Trained:
-        return best_of(best, [{"window": x, "warmup": y} for x, y in frames], defaults.WINDOW_GAIN)
+    def with_best_window(best: Trained) -> Trained:
+        """It grows while that pays. Linear states that have won are met by the second longer window."""
+        memory = options.memory or 0
+        for window, warmup in _frames(options, kind)[1 + (best.task.hyperparameters.memory != memory) :]:
+            before = best
+            if window < np.diff(data.record.bounds).max():
+                best = best_of(best, {"window": window, "warmup": warmup, "memory": memory})
+            if best is before:
+                break
+        return best
 
-    # The penalty comes first: a longer window trains more slowly, and could win by overfitting less.
-    first = trainer.first(task(_start(options, kind)))
+    best = trainer.first(task(_start(options, kind)))
     report(1)
-    best = short = with_best_l2(first)
-    longest = np.diff(trainer.data.record.bounds).max()
-    frames = [(window, warmup) for window, warmup in _frames(options, kind)[1:] if window < longest]
-    last = max(len(frames) - 1, 1)
-    best = with_best_window(best, frames[:last])
-    if best is not short:
-        before, best = best, with_best_l2(best)
-        # Memory matters, then. A longer window overfits sooner, and may have lost only for its penalty.
-        tried, now = before.task.hyperparameters, best.task.hyperparameters
-        l2 = now.l2 if best is not before or options.l2 is not None else max(kind.search.l2s)
-        longer = [{"window": x, "warmup": y, "l2": l2} for x, y in frames[:last] if x > now.window]
-        best = best_of(best, longer[:1] if l2 != tried.l2 else [], defaults.WINDOW_GAIN)
+    if _chooses_memory(trainer, options) and (memory := data.linear_fit.memory()):
+        best = best_of(best, {"memory": memory})
+    # The penalty comes first: a longer window trains more slowly, and could win by overfitting less.
+    short = with_best_l2(best)
+    if (best := with_best_window(short)) is not short:
+        best = with_best_l2(best)
     if options.hidden is None:
-        best = best_of(best, [{"hidden": hidden} for hidden in defaults.HIDDEN_SIZES[1:]])
-    # The costliest window is tried once, and only if the one before it has won.
-    if (best.task.hyperparameters.window, best.task.hyperparameters.warmup) in frames[last - 1 : last]:
-        best = with_best_window(best, frames[last:])
+        best = best_of(best, {"hidden": defaults.SMALL_HIDDEN if _overfits(best) else defaults.LARGE_HIDDEN})
+        if trainer.spec.architecture == kind.architecture("default") and len(data.sources) > 1:
+            best = best_of(best, {"factored": True})
     return best
 
 
@@ -77,18 +77,27 @@ def search_progress(options: LearningOptions, kind: Kind) -> float:
 
 
 def _expected_pilots(options: LearningOptions, kind: Kind) -> int:
-    ladders = (
-        (options.l2, kind.search.l2s),
-        (options.window, kind.search.frames),
-        (options.hidden, defaults.HIDDEN_SIZES),
-    )
-    return 1 + sum(len(ladder) - 1 for given, ladder in ladders if given is None)
+    tries = ((options.l2, len(kind.search.l2s) - 1), (options.window, 2), (options.hidden, 2))
+    return 1 + sum(pilots for given, pilots in tries if given is None)
+
+
+def _chooses_memory(trainer: Trainer, options: LearningOptions) -> bool:
+    """The thesis's models and a user's own stay as they are, and a given window says what the memory is."""
+    kind = trainer.data.kind
+    ours = kind is SENSOR and trainer.spec.architecture in map(kind.architecture, ("default", "pooled"))
+    return ours and options.memory is options.window is None and trainer.budget.allows(defaults.SEARCH_ENDS)
+
+
+def _overfits(pilot: Trained) -> bool:
+    """Its validation loss was lowest before the last quarter of its updates."""
+    losses = pilot.history[:, 1]
+    return bool(len(losses) and losses.argmin() < 0.75 * len(losses))
 
 
 def _start(options: LearningOptions, kind: Kind) -> Hyperparameters:
     l2, pull = _given(options.l2, kind.search.l2s[0]), _given(options.pull, kind.search.pull)
-    hidden = int(options.hidden or defaults.HIDDEN_SIZES[0])
-    return Hyperparameters(hidden, *_frames(options, kind)[0], l2, min(pull, kind.search.pull), pull)
+    hidden, pulls = int(options.hidden or defaults.HIDDEN), (min(pull, kind.search.pull), pull)
+    return Hyperparameters(hidden, *_frames(options, kind)[0], l2, *pulls, int(options.memory or 0))
 
 
 def _beats(candidate: Trained, incumbent: Trained, gain: float) -> bool:

@@ -1,7 +1,7 @@
 """Train one network from one start."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class Task:
     optimizer: Settings | None = None
     loss: str = "squared"
     rival: tuple[float, ...] = ()  # the best pilot's lowest validation loss by each update
+    most_updates: int = 0  # it goes on toward these while its validation loss falls fast
     start: "Trained | None" = None  # a network to go on from, which held out the same fold
 
 
@@ -53,7 +54,9 @@ class Trained:
 
 def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Deadline()) -> Trained:
     chosen, rng = task.hyperparameters, np.random.default_rng(task.seed)
-    spec, frame = spec.sized(chosen), data.kind.validation_frame(chosen)
+    linear, frame = data.linear_states(chosen.memory), data.kind.validation_frame(chosen)
+    data, spec = data.widened(linear), spec.sized(chosen)
+    spec = replace(spec, inputs=data.record.inputs.shape[1])
     training = data.windows(data.rows(task.fold, held_out=False), chosen.training_frame)
     validation = data.windows(data.rows(task.fold, held_out=True), frame, tiled=True)
     if not len(training) or not len(validation):
@@ -68,20 +71,30 @@ def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Dea
     settings = task.optimizer or chosen.optimizer(
         task.updates, frame, int(data.labels.sum()), int(np.count_nonzero(data.labels))
     )
-    result = HessianFree(network.problem(task.loss), network.parameters, settings).fit(
-        standardised(training, data),
-        standardised(validation, data),
-        rng=rng,
-        callback=_trailing(task) if task.rival else None,
-        max_seconds=deadline.seconds_left,
-    )
+    columns = standardised(training, data), standardised(validation, data)
+    history = task.start.history if task.start else np.empty((0, 2))
+    while True:
+        result = HessianFree(network.problem(task.loss), network.parameters, settings).fit(
+            *columns,
+            rng=rng,
+            callback=_trailing(task) if task.rival else None,
+            max_seconds=deadline.seconds_left,
+        )
+        history = np.vstack([history, *((update.training, update.validation) for update in result.history)])
+        more = min(len(history) // 2, task.most_updates - len(history))
+        if result.stop is not Stop.MAX_UPDATES or more <= 0 or not _still_falling(history[:, 1]):
+            break
+        network.l2.set_value(min(chosen.l2, defaults.DECAY_PER_LOSS * history[:, 1].min()))
+        settings = replace(settings, max_updates=more, damping=result.history[-1].damping)
 
     step, finishing = FittedStep(spec, data.scalings, Ensemble.of(network.parameters)), Budget()
     log_errors, diverged = finishing.insist(lambda: free_run_errors(step, data, task.fold))
-    history = np.array([(update.training, update.validation) for update in result.history]).reshape(-1, 2)
-    history = np.concatenate([task.start.history, history]) if task.start else history
     stop = Stop.INTERRUPTED if finishing.interrupted else result.stop
     return Trained(task, step.weights, stop, log_errors, diverged, history)
+
+
+def _still_falling(losses: np.ndarray) -> bool:
+    return losses.min() < defaults.STILL_FALLING * losses[: 2 * len(losses) // 3].min()
 
 
 def _trailing(task: Task) -> Callable[[Update], bool]:

@@ -25,6 +25,7 @@ class FreeRun:
 
 
 def free_run(step: FittedStep, data: Dataset, fold: int, steps: int = defaults.FREE_RUN_STEPS) -> FreeRun:
+    step, data = step.of_windows, data.widened(step.linear)
     rows, frames, parts = data.rows(fold, held_out=True), data.kind.free_run_frames, []
     for frame in frames:
         windows = data.windows(rows, frame, tiled=True)

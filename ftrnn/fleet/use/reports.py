@@ -38,7 +38,7 @@ def prediction_table(model: Model, run: Prediction, interval: float | None, deta
 
 def chosen(model: Model) -> dict[str, float]:
     found = model.hyperparameters
-    sizes = {"hidden": found.hidden, "window": found.window, "warmup": found.warmup}
+    sizes = {"hidden": found.hidden, "window": found.window, "warmup": found.warmup, "memory": found.memory}
     return {**sizes, "l2": found.l2, "pull": found.target_pull}
 
 

@@ -4,7 +4,7 @@ Predictions, free runs, adaptation, streams, exports and users' graphs all run t
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -15,8 +15,10 @@ from pytensor.graph import graph_replace
 from pytensor.tensor import TensorVariable
 
 from ftrnn import nn
+from ftrnn.data.record import Record
 from ftrnn.data.scaling import Scaling, Scalings
 from ftrnn.fleet.kinds import Kind
+from ftrnn.fleet.linear_states import BesideUnits, LinearStates
 from ftrnn.fleet.network import Ensemble, Network, NetworkSpec
 from ftrnn.graphs.differentiable import Values
 from ftrnn.graphs.loop import Loop
@@ -78,25 +80,40 @@ class FittedStep:
     spec: NetworkSpec
     scalings: Scalings
     weights: Ensemble
+    linear: LinearStates | None = None
+
+    @property
+    def of_windows(self) -> "FittedStep":
+        """The step for windows of a `widened` record, which start from the linear states' exact values."""
+        if self.linear is None:
+            return self
+        spec = replace(self.spec, inputs=self.spec.inputs + self.spec.signals, signals=0)
+        return FittedStep(spec, self.linear.widened_scalings(self.scalings), self.weights)
+
+    def widened(self, record: Record) -> Record:
+        return record if self.linear is None else self.linear.widened(record, self.scalings.inputs)
 
     def graph(self, own: np.ndarray, first: Any, inputs: Any) -> TensorVariable:
         """The members' mean for one case, from (windows, columns) and (windows, steps, inputs)."""
         arrays = [pytensor.shared(x) for x in self.weights.with_own(own).arrays]
-        cell = _MeanCell(self.spec.build(1, np.random.default_rng(0)), arrays, len(self.weights))
+        cell: Any = _MeanCell(self.spec.build(1, np.random.default_rng(0)), arrays, len(self.weights))
+        if self.linear is not None:
+            cell = BesideUnits(cell, LinearStates(*map(pytensor.shared, vars(self.linear).values())))
         scalings = Scalings(*(Scaling(*map(pytensor.shared, (x.mean, x.spread))) for x in self.scalings))
         return in_physical_units(cell, self.spec.kind, scalings, first, inputs).outputs
 
     @property
     def loop(self) -> Loop:
         """The same graph on the fast path. Its derivatives are by the own parameters."""
-        return _loop(self.spec.network, self.spec.kind)
+        return _loop(self.spec.network, self.spec.kind, self.linear is not None)
 
     def local(self, own: np.ndarray) -> Values:
         """The values that `loop` takes, with every pair of a member and a case stacked."""
         repeats = own.shape[1] if len(own) > 1 else 1
         shared = [x.repeat(repeats, 0) for x in self.weights.shared]
         scalings = [x[None] for scaling in self.scalings for x in (scaling.mean, scaling.spread)]
-        values = [*self.weights.split(np.concatenate(own)), *shared, *scalings]
+        linear = [] if self.linear is None else [x[None] for x in vars(self.linear).values()]
+        values = [*self.weights.split(np.concatenate(own)), *shared, *scalings, *linear]
         return [np.ascontiguousarray(stack(x)) for x in values]
 
     def run_each(self, own: np.ndarray, first: np.ndarray, inputs: np.ndarray) -> np.ndarray:
@@ -130,8 +147,10 @@ class FittedStep:
 
 
 @lru_cache(maxsize=32)
-def _loop(network: Network, kind: Kind) -> Loop:
+def _loop(network: Network, kind: Kind, has_linear_states: bool) -> Loop:
     moments = [pytensor.shared(np.ones(2)) for _ in range(4)]
     scalings = Scalings(Scaling(*moments[:2]), Scaling(*moments[2:]))
-    run = in_physical_units(network.cell, kind, scalings, pt.dmatrix("first"), pt.dtensor3("inputs"))
-    return Loop(run.trace, network.own, [*network.shared, *moments], np.float64)
+    linear = [pytensor.shared(np.ones((2,) * axes)) for axes in (1, 2, 1, 2, 2, 1) if has_linear_states]
+    cell = BesideUnits(network.cell, LinearStates(*linear)) if linear else network.cell
+    run = in_physical_units(cell, kind, scalings, pt.dmatrix("first"), pt.dtensor3("inputs"))
+    return Loop(run.trace, network.own, [*network.shared, *moments, *linear], np.float64)

@@ -1,0 +1,73 @@
+"""Linear states beside the units: moving means of the inputs, and where needed their integrals.
+
+They are fixed before training, so they are computed once over each whole episode. A short window then starts
+from their exact values, and a network gets a memory of thousands of steps for the price of a few inputs.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.tensor import TensorVariable
+from scipy.signal import lfilter
+
+from ftrnn.data.record import Record
+from ftrnn.data.scaling import Scaling, Scalings
+
+
+@dataclass(frozen=True)
+class LinearStates:
+    """z = decay z + x drive + push, for standardised inputs x. The networks also read z readout + offset."""
+
+    decay: np.ndarray  # (states,)
+    drive: np.ndarray  # (inputs, states)
+    push: np.ndarray  # (states,)
+    start: np.ndarray  # (inputs, states): z before an episode, from its first inputs
+    readout: np.ndarray  # (states, signals)
+    offset: np.ndarray  # (signals,)
+
+    def signals(self, inputs: np.ndarray) -> np.ndarray:
+        """(rows, signals), for one episode's standardised inputs."""
+        states, before = self.drive.T @ inputs.T + self.push[:, None], inputs[0] @ self.start
+        for at, decay in enumerate(self.decay):
+            states[at] = lfilter([1], [1, -decay], states[at], zi=[decay * before[at]])[0]
+        return states.T @ self.readout + self.offset
+
+    def widened(self, record: Record, scaling: Scaling) -> Record:
+        """The record with the signals as further inputs."""
+        episodes = np.split(record.inputs, record.bounds[1:-1])
+        return replace(
+            record, inputs=np.vstack([np.hstack([x, self.signals(scaling.apply(x))]) for x in episodes])
+        )
+
+    def widened_scalings(self, scalings: Scalings) -> Scalings:
+        added, given = (0, len(self.offset)), scalings.inputs
+        wider = Scaling(np.pad(given.mean, added), np.pad(given.spread, added, constant_values=1))
+        return scalings._replace(inputs=wider)
+
+
+class BesideUnits:
+    """A cell with linear states before it, whose arrays are symbols. They are the last part of its state."""
+
+    def __init__(self, cell: Any, linear: LinearStates) -> None:
+        self._cell, self._linear = cell, linear
+
+    def start(self, first: TensorVariable, system: TensorVariable) -> tuple[TensorVariable, ...]:
+        before = first @ self._linear.start
+        units = self._cell.start(self._advanced(before, first)[1], system)
+        self._several = isinstance(units, tuple | list)
+        return *self._parts(units), before
+
+    def step(self, state: tuple, row: TensorVariable, system: TensorVariable) -> tuple[tuple, TensorVariable]:
+        states, wider = self._advanced(state[-1], row)
+        units, outputs = self._cell.step(state[:-1] if self._several else state[0], wider, system)
+        return (*self._parts(units), states), outputs
+
+    def _advanced(self, states: TensorVariable, row: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
+        linear = self._linear
+        states = states * linear.decay + row @ linear.drive + linear.push
+        return states, pt.concatenate([row, states @ linear.readout + linear.offset], 1)
+
+    def _parts(self, units: Any) -> list[TensorVariable]:
+        return list(units) if self._several else [units]
