@@ -31,19 +31,23 @@ def numbers_of(
     Text in all the columns together settles the decimal mark, unless `decimal` does.
     Where nothing does, 1.234 is a fraction if `point_is_usual`, and 1,234 is always an error.
     """
+    codes = _codes(missing)
+    if all(is_numeric(column) for column in columns):  # passes over text are slow even where there is none
+        return [_numbers(column, np.empty(0), codes, source) for column in columns]
     texts = [text_cells(column) for column in columns]
     if missing:
         texts = [text.mask(is_missing(text, missing), "") for text in texts]
     decimal = decimal or _decimal_mark(texts, source, point_is_usual)
     parsed = [_plain(text) if decimal == "." else None for text in texts]
     _refuse_words([text for text, values in zip(texts, parsed, strict=True) if values is None], source)
-    codes = pd.to_numeric(pd.Series(missing, dtype=object).str.replace(",", "."), errors="coerce").to_numpy(
-        float
-    )
     return [
         _numbers(column, _parse(text, decimal, source) if values is None else values, codes, source)
         for column, text, values in zip(columns, texts, parsed, strict=True)
     ]
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return column.dtype.kind in "biuf"
 
 
 def text_cells(column: pd.Series) -> pd.Series:
@@ -64,6 +68,14 @@ def is_numeral(text: pd.Series) -> pd.Series:
     return _fits(tidy, ".") | _fits(tidy, ",")
 
 
+def _codes(missing: Sequence[object]) -> np.ndarray:
+    """The numbers that stand for a gap, with NaN for each word."""
+    if not missing:
+        return np.empty(0)
+    spelled = pd.Series(missing, dtype=object).str.replace(",", ".")
+    return pd.to_numeric(spelled, errors="coerce").to_numpy(float)
+
+
 def _is_text(column: pd.Series) -> np.ndarray:
     if column.dtype == object or isinstance(column.dtype, pd.CategoricalDtype):
         return np.fromiter((isinstance(cell, str) for cell in column), bool, len(column))
@@ -73,7 +85,7 @@ def _is_text(column: pd.Series) -> np.ndarray:
 
 
 def _numbers(column: pd.Series, from_text: np.ndarray, codes: np.ndarray, source: str) -> np.ndarray:
-    if column.dtype.kind in "biuf":
+    if is_numeric(column):
         values = column.to_numpy(np.float64, na_value=np.nan)
     else:
         is_text = _is_text(column)

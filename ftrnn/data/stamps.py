@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ftrnn.data.columns import LINE, find_columns, loosely, refuse_cells, require_columns, time_parts
-from ftrnn.data.numerals import TEXT, is_missing, is_numeral, numbers_of, text_cells
+from ftrnn.data.numerals import TEXT, is_missing, is_numeral, is_numeric, numbers_of, text_cells
 from ftrnn.data.options import TIME_UNITS, ReadOptions
 from ftrnn.errors import InputError
 
@@ -116,6 +116,8 @@ def _is_typed(column: pd.Series) -> bool:
 
 def holds_numbers(column: pd.Series) -> bool:
     """The first cells decide."""
+    if is_numeric(column):
+        return True
     text = text_cells(column.head(1000))
     return not _is_typed(column) and bool(2 * is_numeral(text).sum() >= (~is_missing(text)).sum())
 
