@@ -19,6 +19,19 @@ NAMES = {
     "latency": "speed.latency",
     "cluster": "speed.cluster",
     "paper": "paper.suite",
+    "oom-slides": "oom.slides",
+    "oom-text": "oom.text",
+    "oom-versions": "oom.against_release",
+    "oom-event-logs": "oom.event_logs",
+    "oom-clock": "oom.clock",
+    "oom-suffixes": "oom.suffixes",
+    "oom-hidden-markov": "oom.hidden_markov",
+    "oom-weighting": "oom.weighting",
+    "oom-scoring": "oom.scoring",
+    "oom-pautomac": "oom.pautomac",
+    "oom-gradient": "oom.gradient",
+    "oom-pomdps": "oom.pomdps",
+    "oom-genomes": "oom.genomes",
 }
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""Benchmarks of the sequence models. Run each as `python -m benchmarks.oom.NAME DATA_FOLDER`."""
+"""Benchmarks of the sequence models. Run each as `python -m benchmarks oom-NAME DATA_FOLDER`."""

@@ -50,7 +50,7 @@ def hessian_free(case: cases.Case, settings: Settings, seconds: float, goal: flo
 def tune(name: str, method: str, seconds: float, folder: Path | None) -> Row:
     case = cases.load(name, 0, folder)
     peer = jax_peers.Descent(case, method)
-    errors = case.errors([peer.run(seconds / 30, *setting).snapshots[-1] for setting in _GRID])
+    errors = case.errors([peer.run(seconds / 10, *setting).snapshots[-1] for setting in _GRID])
     return dict(zip(("rate", "batch", "schedule"), _GRID[np.argmin(errors)], strict=True))
 
 

@@ -51,9 +51,8 @@ def _spectrum(axes: Axes, report: Report) -> None:
 def _validation(axes: Axes, report: Report) -> None:
     curves: dict[str, list[tuple[int, float]]] = {}
     for trial in report.trials:
-        label = (
-            trial.method if "," in trial.method or trial.words == "none" else f"{trial.method}, {trial.words}"
-        )
+        is_first_stage = trial.method in ("spectral", "weighted", "mlpca")
+        label = f"{trial.method}, {trial.words}" if is_first_stage else trial.method
         curves.setdefault(label, []).append((trial.dimension, trial.bits))
     for label, points in curves.items():
         style = (
