@@ -20,9 +20,10 @@ nav:
   - index.md
   - tutorial.md
   - Fleets: [commands.md, logs.md, fleets.md, deployment.md, cluster.md]
+  - Control: [explaining.md, planning.md]
   - Graphs: [graphs.md, mathematics.md]
   - Symbol sequences: [sequences.md, sequences-theory.md]
-  - Evidence: [benchmarks.md, benchmarks-sequences.md, papers.md, limits.md]
+  - Evidence: [benchmarks.md, benchmarks-speed.md, benchmarks-control.md, benchmarks-sequences.md, papers.md, limits.md]
   - Reference:
       - glossary.md
       - format.md

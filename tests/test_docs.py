@@ -26,9 +26,12 @@ def scripts(page, language, released):
 
 
 PAGES = ["sequences", "sequences-theory", "fleets", "graphs", "deployment"]
+NEWER = [pytest.param(examples(f"{page}.md", "python"), id=page) for page in ("explaining", "planning")]
 
 
-@pytest.mark.parametrize("script", [script for page in PAGES for script in scripts(page, "python", page)])
+@pytest.mark.parametrize(
+    "script", [*(script for page in PAGES for script in scripts(page, "python", page)), *NEWER]
+)
 def test_the_python_examples_run_and_their_assertions_hold(script, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(compile(script, "the manual", "exec"), {})

@@ -9,6 +9,7 @@ import pytest
 
 from ftrnn.fleet.base import Columns
 from ftrnn.fleet.comparison import Comparison
+from ftrnn.fleet.use.explain import Explanation
 from ftrnn.fleet.use.stream import Jacobians, Stream
 
 MODULES = ["", ".data", ".nn", ".optimize", ".plots", ".oom", ".oom.graphs", ".oom.plots", ".oom.stages"]
@@ -17,7 +18,9 @@ MODULES = ["", ".data", ".nn", ".optimize", ".plots", ".oom", ".oom.graphs", ".o
 def public_names():
     modules = [import_module(f"ftrnn{name}") for name in MODULES]
     exported = [getattr(module, name) for module in modules for name in module.__all__]
-    for item in dict.fromkeys([*filter(callable, exported), Columns, Comparison, Jacobians, Stream]):
+    for item in dict.fromkeys(
+        [*filter(callable, exported), Columns, Comparison, Explanation, Jacobians, Stream]
+    ):
         if item.__module__.startswith("ftrnn"):
             yield item
             members = inspect.getmembers(item, inspect.isroutine) if inspect.isclass(item) else []

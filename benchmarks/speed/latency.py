@@ -1,13 +1,18 @@
-"""What a user waits for: starting, deriving graphs, predicting, and the demo."""
+"""What a user waits for: starting, deriving graphs, predicting, and the demo.
+
+Commands are timed by the wall clock, and the rest by the processor.
+"""
 
 import os
 import subprocess
 import sys
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from benchmarks.harness import timed
+from benchmarks.speed.measurements import least_seconds
 from benchmarks.speed.scale import INPUTS, log_of
 from ftrnn import SoftSensor
 
@@ -17,7 +22,7 @@ def main() -> None:
     log = log_of(500, 0)
     fleet, other = dict.fromkeys("abc", log), (replace(model, hidden=7, window=5), dict.fromkeys("abcd", log))
     first, again, resized = (
-        timed(x.fit, logs, jobs=1)[1] for x, logs in ((model, fleet), (model, fleet), other)
+        least_seconds(partial(x.fit, logs, jobs=1), 1) for x, logs in ((model, fleet), (model, fleet), other)
     )
     print(
         f"a fit of one update: {first:.2f} s the first time, {again:.2f} s again, {resized:.2f} s at "
@@ -26,7 +31,8 @@ def main() -> None:
 
     model.fit(log, jobs=1)
     long = log_of(2 * 10**6, 0)
-    print(f"one stream, 16 units: {len(long) / timed(model.predict, long)[1]:.3g} steps a second")
+    seconds = least_seconds(lambda: model.predict(long), 2)
+    print(f"one stream, 16 units: {len(long) / seconds:.3g} steps a second")
 
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, "model"))

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from benchmarks.harness import Row, isolated, show, timed
+from benchmarks.harness import Row, isolated, show
 from benchmarks.speed import cases
+from benchmarks.speed.measurements import least_seconds
 from benchmarks.speed.race import hessian_free
 from ftrnn import DataWarning, SoftSensor, nn
 from ftrnn.data.layout import Layout
@@ -40,12 +41,8 @@ def seconds_per_update(rows: int, window: int, systems: int) -> float:
         settings = Settings(
             max_updates=updates, damping=0.03, gradient_batch=500, batch_growth=1, validation_batch=500
         )
-        return timed(
-            train,
-            spec,
-            data,
-            Task(Hyperparameters(16, window, window // 2, 1e-5, 10, 10), 0, (0,), updates, settings),
-        )[1]
+        task = Task(Hyperparameters(16, window, window // 2, 1e-5, 10, 10), 0, (0,), updates, settings)
+        return least_seconds(lambda: train(spec, data, task), 1)
 
     seconds(1)
     return (seconds(9) - seconds(1)) / 8
@@ -53,7 +50,8 @@ def seconds_per_update(rows: int, window: int, systems: int) -> float:
 
 def long_log() -> Row:
     model = SoftSensor(INPUTS, ["y"], hidden=16, window=16, l2=1e-5, members=1, updates=30)
-    _, seconds = timed(model.fit, log_of(10**7, 0), jobs=1)
+    log = log_of(10**7, 0)
+    seconds = least_seconds(lambda: model.fit(log, jobs=1), 1)
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         return {"seconds": seconds, "r2": model.score(log_of(10**4, 0))["r2"].item()}
 

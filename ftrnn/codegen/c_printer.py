@@ -2,14 +2,20 @@
 
 from collections.abc import Iterable, Iterator
 
-from ftrnn.codegen.form import Gather, Map, Operation, Product, Vector
+import numpy as np
 
+from ftrnn.codegen.form import Gather, Map, Operation, Product, Vector
+from ftrnn.codegen.literals import wrapped
+
+REALS = {"float64": "double", "float32": "float"}
+_NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
+# Functions and numbers end in {f} in single precision, so that nothing is widened.
 _FORMULAS = {
     "add": "{} + {}",
     "subtract": "{} - {}",
     "multiply": "{} * {}",
     "divide": "{} / {}",
-    "power": "pow({}, {})",
+    "power": "pow{f}({}, {})",
     "maximum": "isless({0}, {1}) || isnan({1}) ? {1} : {0}",
     "minimum": "isless({1}, {0}) || isnan({1}) ? {1} : {0}",
     "less": "isless({}, {})",
@@ -17,8 +23,8 @@ _FORMULAS = {
     "equal": "{} == {}",
     "not_equal": "{} != {}",
     "where": "{} != 0 ? {} : {}",
-    "abs": "fabs({})",
-    "sigmoid": "0.5 * tanh(0.5 * {}) + 0.5",
+    "abs": "fabs{f}({})",
+    "sigmoid": "0.5{f} * tanh{f}(0.5{f} * {}) + 0.5{f}",
 }
 
 
@@ -26,14 +32,21 @@ def element(vector: Vector, index: str) -> str:
     return f"{vector.name}{'' if vector.values is None else '[m]'}[{index if vector.size > 1 else 0}]"
 
 
-def c_lines(operations: Iterable[Operation]) -> Iterator[str]:
+def c_numbers(values: Iterable[float], real: str) -> str:
+    """The nearest of that type, with commas between them."""
+    kind, suffix = (np.float32, "f") if real == "float" else (np.float64, "")
+    with np.errstate(over="ignore"):
+        return wrapped(_NOT_FINITE.get(text, text + suffix) for text in map(str, map(kind, values)))
+
+
+def c_lines(operations: Iterable[Operation], real: str = "double") -> Iterator[str]:
     for operation in operations:
         name, size = operation.result.name, operation.result.size
-        yield f"double {name}[{size}] = {{0}};"
+        yield f"{real} {name}[{size}] = {{0}};"
         match operation:
             case Map(arguments=arguments, function=function):
-                formula = _FORMULAS.get(function, f"{function}({{}})")
-                formula = formula.format(*(element(x, "i") for x in arguments))
+                formula = _FORMULAS.get(function, function + "{f}({})")
+                formula = formula.format(*(element(x, "i") for x in arguments), f="f" * (real == "float"))
                 yield f"{_each('i', size)} {name}[i] = {formula};"
             case Product(arguments=[left, right], inner=inner, rows=rows, columns=columns):
                 within = f"i * {inner} + k" if operation.transposed else f"k * {columns} + i"

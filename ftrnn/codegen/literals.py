@@ -1,13 +1,15 @@
-"""Numbers in a spelling that Python and C share."""
+"""Numbers in generated source."""
 
 import textwrap
 from collections.abc import Iterable
 
-# The two have no names for these in common, but both let a product overflow.
-_NOT_FINITE = {"inf": "1e308*10", "-inf": "-1e308*10", "nan": "1e308*10*0"}
+_NOT_FINITE = {"inf": "np.inf", "-inf": "-np.inf", "nan": "np.nan"}
 
 
 def numbers(values: Iterable[float]) -> str:
-    """Exactly, with commas between them."""
-    spelled = ", ".join(_NOT_FINITE.get(text, text) for text in map(repr, map(float, values)))
-    return "\n".join(textwrap.wrap(spelled, 100, subsequent_indent="    ", break_on_hyphens=False))
+    """For NumPy: exactly, with commas between them."""
+    return wrapped(_NOT_FINITE.get(text, text) for text in map(repr, map(float, values)))
+
+
+def wrapped(items: Iterable[str]) -> str:
+    return "\n".join(textwrap.wrap(", ".join(items), 100, subsequent_indent="    ", break_on_hyphens=False))

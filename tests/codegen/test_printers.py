@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 import pytest
 
 from ftrnn import InputError
-from ftrnn.codegen.c_printer import c_lines, element
+from ftrnn.codegen.c_printer import c_lines, c_numbers, element
 from ftrnn.codegen.form import Vector
 from ftrnn.codegen.literals import numbers
 from ftrnn.codegen.lowering import lower
@@ -102,30 +102,62 @@ def test_numpy_source(name):
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_c_source(tmp_path):
+@pytest.mark.parametrize(
+    ("real", "dtype", "tolerance"), [("double", float, 1e-12), ("float", np.float32, 1e-4)]
+)
+def test_c_source(tmp_path, real, dtype, tolerance):
     lines = ["#include <math.h>"]
     for at, name in enumerate(GRAPHS):
         _, routine, _ = lowered(name)
         [result] = routine.results
         lines += [
-            f"void f{at}(const double *x, double *y) {{ int m = 0; (void)m;",
+            f"void f{at}(const {real} *x, {real} *y) {{ int m = 0; (void)m;",
             *(
-                f"const double {x.name}[][{x.size}] = {{{{{numbers(x.values[0])}}}}};"
+                f"const {real} {x.name}[][{x.size}] = {{{{{c_numbers(x.values[0], real)}}}}};"
                 for x in routine.weights
             ),
-            *c_lines(routine.operations),
+            *c_lines(routine.operations, real),
             f"for (int i = 0; i < {result.size}; i++) y[i] = {element(result, 'i')};\n}}\n",
         ]
     (tmp_path / "all.c").write_text("\n".join(lines).replace("\nconst", "\nstatic const"))
-    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
+    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wdouble-promotion", "-Werror", "-shared", "-fPIC"]
     subprocess.run(["cc", *flags, "all.c", "-o", "all.so", "-lm"], cwd=tmp_path, check=True)
     library = ctypes.CDLL(tmp_path / "all.so")
     for at, name in enumerate(GRAPHS):
         expected = lowered(name)[2]
-        results = np.zeros(expected.shape)
-        for row, result in zip(ROWS, results, strict=True):
+        results = np.zeros(expected.shape, dtype)
+        for row, result in zip(ROWS.astype(dtype), results, strict=True):
             library[f"f{at}"](row.ctypes, result.ctypes)
-        np.testing.assert_allclose(results, expected, atol=1e-12, err_msg=name)
+        np.testing.assert_allclose(results, expected, atol=tolerance, rtol=tolerance, err_msg=name)
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_casadi_expressions(name):
+    casadi = pytest.importorskip("casadi")
+    from ftrnn.codegen.casadi_printer import casadi_results
+
+    (row, routine, expected), x = lowered(name), casadi.SX.sym("x", 4)
+    function = casadi.Function("f", [x], casadi_results(routine, {row: x}, 0))
+    np.testing.assert_allclose(function(ROWS.T).T, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_onnx_nodes(name):
+    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    from ftrnn.codegen.onnx_printer import OnnxPrinter
+
+    (_, routine, expected), printer = lowered(name), OnnxPrinter(float)
+    for weight in routine.weights:
+        printer.constant(weight.values, weight.name)
+    printer.write(routine.operations)
+    ends = (
+        [onnx.helper.make_tensor_value_info(x, printer.element, None)] for x in ("x", routine.results[0].name)
+    )
+    graph = onnx.helper.make_graph(printer.nodes, name, *ends, printer.constants)
+    model = onnx.helper.make_model(graph, ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 17)])
+    session = runtime.InferenceSession(model.SerializeToString())
+    results = [session.run(None, {"x": row[None]})[0][0] for row in ROWS]
+    np.testing.assert_allclose(results, expected, atol=1e-7 if name == "smooth" else 1e-12)
 
 
 def natively(row, routine, rows):

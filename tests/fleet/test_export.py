@@ -1,54 +1,202 @@
 import ctypes
+import json
+import re
 import runpy
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from ftrnn import Simulator, SoftSensor, nn
+from ftrnn import DataWarning, InputError, Simulator, SoftSensor, nn
 from tests.cells import Gated
 from tests.fleets import heater, heaters, spring, springs
 
 HOSTILE = 'x"""\n*/ \\ ??/ {0} é'
 BRIEF = {"hidden": 3, "window": 5, "l2": 0, "members": 2, "updates": 2}
+STRICT = ["-pedantic", "-Wall", "-Wextra", "-Wdouble-promotion", "-Werror"]
+HELD, OUT_OF_RANGE, NO_OUTPUT = 1, 2, 4
+SENSORS = {
+    "sensor": "default",
+    "ftrnn": "ftrnn",
+    "rectifier": nn.Architecture(activation="rectifier", radius=0.3),
+    "gated": Gated,
+    "linear states": "default",
+}
 
 
-@pytest.fixture(scope="module", params=["sensor", "simulator", "ftrnn", "rectifier", "gated", "no inputs"])
+def run_numpy(model, system, folder, first, inputs):
+    """Each runner gives the outputs and, if its format has one, the status after each row."""
+    model.export(folder / "unit.py", system)
+    module = runpy.run_path(folder / "unit.py")
+    assert module["SYSTEM"] == system
+    state, outputs, statuses = module["start"](first), [], []
+    for row in inputs:
+        state, output = module["step"](state, row)
+        outputs.append(output)
+        statuses.append(module["status"](state))
+    np.testing.assert_array_equal(module["run"](first, inputs), outputs)
+    return np.array(outputs), statuses
+
+
+def run_c(model, system, folder, first, inputs, precision="float64"):
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    model.export(folder / "unit-3.c", system, format="c", precision=precision)
+    size = int(re.search(r"_STATE (\d+)", (folder / "unit-3.h").read_text())[1])
+    (folder / "unit-3.h").unlink()  # the source stands alone
+    command = ["cc", "-std=c99", *STRICT, "-shared", "-fPIC", "unit-3.c", "-o", "unit.so", "-lm"]
+    subprocess.run(command, cwd=folder, check=True)
+    library, state, statuses = ctypes.CDLL(folder / "unit.so"), np.full(size + 1, 7, precision), []
+    assert ctypes.c_char_p.in_dll(library, "model_unit_3_system").value.decode() == system
+    outputs = np.zeros((len(inputs), len(model.columns().outputs)), precision)
+    library.model_unit_3_start(state.ctypes, np.array(first, precision).ctypes)
+    for row, output in zip(np.array(inputs, precision, order="C"), outputs, strict=True):
+        library.model_unit_3_step(state.ctypes, row.ctypes, output.ctypes)
+        statuses.append(library.model_unit_3_status(state.ctypes))
+    assert state[-1] == 7
+    return outputs, statuses
+
+
+def run_onnx(model, system, folder, first, inputs, precision="float64"):
+    onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    paths = model.export(folder / "unit.onnx", system, format="onnx", precision=precision)
+    for path in paths:
+        onnx.checker.check_model(path, full_check=True)
+    step, start = map(runtime.InferenceSession, paths)
+    assert json.loads(step.get_modelmeta().custom_metadata_map["system"]) == system
+    [state], outputs = start.run(None, {"first": first.astype(precision)}), []
+    for row in inputs.astype(precision):
+        state, output = step.run(["next_state", "outputs"], {"state": state, "inputs": row})
+        outputs.append(output)
+    return np.array(outputs), None
+
+
+def casadi_functions(model, system, folder):
+    casadi = pytest.importorskip("casadi")
+    model.export(folder / "unit.casadi", system, format="casadi")
+    return [casadi.Function.load(str(folder / name)) for name in ("unit_start.casadi", "unit.casadi")]
+
+
+def run_casadi(model, system, folder, first, inputs):
+    start, step = casadi_functions(model, system, folder)
+    _, outputs = step.mapaccum(len(inputs))(start(first), inputs.T)
+    return np.array(outputs).T, None
+
+
+@pytest.fixture(scope="module", params=[*SENSORS, "simulator", "no inputs"])
 def case(request):
     """A model, the first row and inputs to run it on, and what `predict` gives."""
-    if request.param in ("simulator", "no inputs"):
+    if request.param not in SENSORS:
         inputs, log = ["force"] * (request.param == "simulator"), spring(1, 20, 9)
         model = Simulator(inputs, ["x", "v"], **BRIEF).fit({HOSTILE: springs()["a"]}, jobs=1)
-        return model, log[["x", "v"]].iloc[0], log[inputs][:-1], model.predict(log)[1:]
-    designs = {
-        "sensor": "default",
-        "gated": Gated,
-        "rectifier": nn.Architecture(activation="rectifier", radius=0.3),
-    }
-    model = SoftSensor(["power", "wind"], ["heat"], architecture=designs.get(request.param, "ftrnn"), **BRIEF)
+        return model, log[["x", "v"]].to_numpy()[0], log[inputs].to_numpy()[:-1], model.predict(log)[1:]
+    model = SoftSensor(["power", "wind"], ["heat"], architecture=SENSORS[request.param], **BRIEF)
+    model.set_params(memory=40 if request.param == "linear states" else None)
     log = heater(1, 20, 9)[["power", "wind"]]
     model.fit({**heaters(), HOSTILE: heater(3, 600, 4)}, jobs=1)
-    return model, log.iloc[0], log, model.predict(log, HOSTILE)
+    return model, log.to_numpy()[0], log.to_numpy(), model.predict(log, HOSTILE)
 
 
-def test_the_numpy_module_equals_predict(case, tmp_path):
+@pytest.mark.parametrize("run", [run_numpy, run_c, run_onnx, run_casadi])
+def test_every_format_equals_predict(case, run, tmp_path):
     model, first, inputs, expected = case
-    model.export(tmp_path / "unit.py", HOSTILE)
-    module = runpy.run_path(tmp_path / "unit.py")
-    np.testing.assert_allclose(module["run"](first, inputs), expected, atol=1e-12)
-    assert module["SYSTEM"] == HOSTILE
+    np.testing.assert_allclose(run(model, HOSTILE, tmp_path, first, inputs)[0], expected, atol=1e-12)
 
 
-@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
-def test_the_c_source_compiles_cleanly_and_equals_predict(case, tmp_path):
+@pytest.mark.parametrize("run", [run_c, run_onnx])
+def test_single_precision_is_close_to_predict(case, run, tmp_path):
     model, first, inputs, expected = case
-    model.export(tmp_path / "unit-3.c", HOSTILE, format="c")
-    flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-shared", "-fPIC"]
-    subprocess.run(["cc", *flags, "unit-3.c", "-o", "unit.so", "-lm"], cwd=tmp_path, check=True)
-    library, state, outputs = ctypes.CDLL(tmp_path / "unit.so"), np.zeros(100), np.zeros(expected.shape)
-    library.model_unit_3_start(state.ctypes, np.array(first).ctypes)
-    for row, output in zip(np.array(inputs, order="C"), outputs, strict=True):
-        library.model_unit_3_step(state.ctypes, row.ctypes, output.ctypes)
+    outputs, _ = run(model, HOSTILE, tmp_path, first, inputs, "float32")
+    assert outputs.dtype == np.float32
+    np.testing.assert_allclose(outputs, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("run", [run_numpy, run_c])
+def test_a_sensor_bridges_bad_inputs_as_predict_does_and_says_so(sensor, run, tmp_path):
+    log = heater(1, 12, 9)[["power", "wind"]].clip(-1, 1)
+    log.loc[[0, 1, 5], "power"], log.loc[6, "wind"], log.loc[9, "wind"] = np.nan, np.nan, 4.5
+    with pytest.warns(DataWarning):
+        expected = sensor.predict(log, "b")
+    inputs = log.to_numpy(copy=True)
+    inputs[6, 1] = np.inf
+    outputs, statuses = run(sensor, "b", tmp_path, inputs[0], inputs)
     np.testing.assert_allclose(outputs, expected, atol=1e-12)
-    assert ctypes.c_char_p.in_dll(library, "model_unit_3_system").value.decode() == HOSTILE
+    assert statuses == [*[HELD + NO_OUTPUT] * 2, 0, 0, 0, HELD, HELD, 0, 0, OUT_OF_RANGE, 0, 0]
+
+
+@pytest.mark.parametrize("run", [run_numpy, run_c])
+def test_a_simulator_waits_for_its_first_good_input(simulator, run, tmp_path):
+    log = spring(1, 5, 9).assign(force=[0.5, 0.5, -1.0, -1.0, 0.0])
+    inputs = np.array([[np.nan], [0.5], [np.nan], [-1], [np.nan]])
+    outputs, statuses = run(simulator, "b", tmp_path, np.zeros(2), inputs)
+    np.testing.assert_allclose(outputs[1:], simulator.predict(log, "b")[1:], atol=1e-12)
+    assert statuses == [HELD + NO_OUTPUT, 0, HELD, 0, HELD]
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+def test_the_header_serves_cpp_and_gives_the_training_ranges(sensor, tmp_path):
+    sensor.export(tmp_path / "b.c", "b", format="c")
+    sensor.export(tmp_path / "whole.h", "a", format="c", precision="float32")
+    (tmp_path / "main.cpp").write_text(
+        """#include <cstdio>
+        #include "b.h"
+        #include "b.h"
+        #include "whole.h"
+        int main() {
+            double state[B_STATE], inputs[B_INPUTS] = {0.5, -0.5}, outputs[B_OUTPUTS];
+            b_start(state, inputs);
+            b_step(state, inputs, outputs);
+            std::printf("%.17g %.17g %.17g", outputs[0], b_input_low[0], b_input_high[1]);
+            return b_status(state) & (B_HELD | WHOLE_HELD);
+        }"""
+    )
+    subprocess.run(["cc", "-c", "b.c"], cwd=tmp_path, check=True)
+    subprocess.run(["c++", *STRICT, "main.cpp", "b.o", "-o", "main"], cwd=tmp_path, check=True)
+    printed, log = subprocess.check_output([tmp_path / "main"]).split(), heaters()["b"]
+    expected = [sensor.stream("b").step([0.5, -0.5])["heat"], log.power.min(), log.wind.max()]
+    np.testing.assert_allclose(list(map(float, printed)), expected, atol=1e-12)
+
+
+def test_a_users_own_header_is_kept_and_ours_is_renewed(sensor, tmp_path):
+    source, header = sensor.export(tmp_path / "unit.c", "a", format="c")
+    sensor.export(source, "a", format="c", precision="float32")
+    assert "void unit_step(float *state" in header.read_text()
+    header.write_text("mine")
+    with pytest.warns(DataWarning, match="left as it is"):
+        assert sensor.export(source, "a", format="c") == [source]
+    assert header.read_text() == "mine"
+
+
+def test_ipopt_plans_inputs_that_take_the_model_to_a_goal(simulator, tmp_path):
+    start, step = casadi_functions(simulator, "b", tmp_path)
+    problem = sys.modules["casadi"].Opti()
+    plan = problem.variable(1, 12)
+    _, states = step.mapaccum(12)(start([0, 0]), plan)
+    problem.minimize(plan @ plan.T)
+    problem.subject_to([states[:, -1] == [0.3, 0], problem.bounded(-0.8, plan, 0.8)])
+    problem.solver("ipopt", {"print_time": False}, {"print_level": 0, "sb": "yes"})
+    forces, stream = problem.solve().value(plan), simulator.stream([0, 0], "b")
+    reached = [stream.step([force]) for force in forces][-1]
+    assert reached == pytest.approx({"x": 0.3, "v": 0}, abs=1e-6)
+    assert np.abs(forces).max() < 0.8 + 1e-6
+
+
+def test_a_missing_extra_is_named(sensor, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "casadi", None)
+    with pytest.raises(InputError, match=r"pip install 'ftrnn\[casadi\]'"):
+        sensor.export(tmp_path / "unit.casadi", "a", format="casadi")
+
+
+def test_the_command_goes_by_the_suffix_and_refuses_what_cannot_be(ftrnn, sensor, tmp_path, monkeypatch):
+    pytest.importorskip("onnx")
+    monkeypatch.chdir(tmp_path)
+    sensor.save("m")
+    assert ftrnn("export", "m", "--system", "a", "-o", "a.onnx").out == "saved: a.onnx\nsaved: a_start.onnx\n"
+    assert "two files" in ftrnn("export", "m", "--system", "a", "-o", "-", "--format", "onnx").err
+    assert (
+        "must be float64" in ftrnn("export", "m", "--system", "a", "-o", "a.py", "--precision", "float32").err
+    )
+    assert {path.name for path in Path().iterdir()} == {"m", "a.onnx", "a_start.onnx"}

@@ -8,11 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from ftrnn.cli.console import Json, records, show, show_json
+from ftrnn.cli.fleet.explaining import explain
 from ftrnn.cli.fleet.options import ModelPath, open_model
-from ftrnn.cli.outputs import Output, check_outputs, destination
+from ftrnn.cli.outputs import STDOUT, Output, check_outputs, destination
+from ftrnn.errors import InputError
 
 if TYPE_CHECKING:
     from ftrnn.fleet.methods import FleetModel
+
+_FORMATS = {".c": "c", ".h": "c", ".onnx": "onnx", ".casadi": "casadi"}
 
 
 def info(model_path: ModelPath, as_json: Json = False) -> None:
@@ -54,15 +58,20 @@ def export(
     output: Output,
     system: Annotated[str | None, Option(metavar="NAME", help="Needed if the model has several.")] = None,
     file_format: Annotated[
-        str | None, Option("--format", help="numpy or c. Default: c for a .c file.")
+        str | None,
+        Option("--format", help="numpy, c, onnx or casadi. Default: by the suffix, or else numpy."),
     ] = None,
+    precision: Annotated[str, Option(help="float64, or for c and onnx also float32.")] = "float64",
 ) -> None:
-    """Write one system as a NumPy-only Python module, or as C99."""
+    """Write one system as a NumPy-only Python module, as C99, or for ONNX or CasADi."""
+    chosen = file_format or _FORMATS.get(output.suffix, "numpy")
+    if chosen in ("onnx", "casadi") and output == STDOUT:
+        raise InputError(f"{chosen} is two files, the step and the start. Give -o a file name.")
     check_outputs([output], [model_path])
-    chosen = file_format or ("c" if output.suffix in (".c", ".h") else "numpy")
     with destination(output, "model") as path:
-        open_model(model_path).export(path, system, format=chosen)
-        show(f"saved: {output}")
+        _, *beside = open_model(model_path).export(path, system, format=chosen, precision=precision)
+        for saved in (output, *beside):
+            show(f"saved: {saved}")
 
 
 @contextmanager
@@ -101,4 +110,4 @@ def show_model(
             show(f"{name}: {value}")
 
 
-COMMANDS = (info, remove, rename, export)
+COMMANDS = (info, explain, remove, rename, export)

@@ -1,9 +1,15 @@
 """The methods that hand a model over, to a reader or to another program."""
 
+from collections.abc import Mapping
+from pathlib import Path
+
 import pandas as pd
 
+from ftrnn.errors import InputError
 from ftrnn.fleet.base import FleetEstimator
+from ftrnn.fleet.logs import Log
 from ftrnn.fleet.use import reports
+from ftrnn.fleet.use.explain import Explanation, explain
 from ftrnn.fleet.use.export import export
 from ftrnn.storage import StrPath
 
@@ -20,16 +26,58 @@ class Describing(FleetEstimator):
         """
         return reports.expected_errors(self._fitted)
 
-    def export(self, path: StrPath, system: str | None = None, *, format: str = "numpy") -> None:
-        """Write one system as source code.
+    def explain(
+        self,
+        log: Log | None = None,
+        system: str | None = None,
+        *,
+        at: Mapping[str, float] | None = None,
+        steps: int | None = None,
+    ) -> Explanation:
+        """One system's step responses, gains, time constants and dead times, and each input's importance.
+
+        Parameters
+        ----------
+        log
+            A table of that system, or a list of them. It adds the residuals' correlations, and a warning
+            where an input seems to follow an output.
+        system
+            It may be left out if the model has one system, or the log has the system column.
+        at
+            Values of inputs, or of a simulator's states, for the operating point. The others are at their
+            means in the log, or without one, in the fleet's training logs.
+        steps
+            The length of the responses. By default they run until they settle.
+        """
+        model = self._fitted
+        tables: list[pd.DataFrame] = []
+        if isinstance(log, str):
+            raise InputError(f'the log must be a table. To name a system, give system="{log}".')
+        if log is not None:
+            logs = log if system is None else {system: log}
+            (system, tables), *others = self._reader.systems(logs, lambda: model.system_name(None)).items()
+            if others:
+                raise InputError(
+                    f"explain takes one system's rows, and this log has {1 + len(others):,} systems."
+                )
+        return explain(*model.alone(system), tables, at or {}, steps)
+
+    def export(
+        self, path: StrPath, system: str | None = None, *, format: str = "numpy", precision: str = "float64"
+    ) -> list[Path]:
+        """Write one system for another program, and return the paths of the files.
 
         Parameters
         ----------
         path
-            The file. Names in C start with its stem.
+            The file. Names in C start with its stem. ``car.c`` comes with the header ``car.h``, and
+            ``car.onnx`` with ``car_start.onnx``, which gives the first state; CasADi's files likewise.
         system
             It may be left out if the model has one.
         format
-            ``"numpy"`` for a module that needs only NumPy, or ``"c"`` for C99 that needs only libm.
+            ``"numpy"`` for a module that needs only NumPy, ``"c"`` for C99 that needs only libm, ``"onnx"``
+            or ``"casadi"``. The last two need the extras of those names.
+        precision
+            ``"float64"``, or for C and ONNX also ``"float32"``.
         """
-        export(*self._fitted.alone(system), format, path)
+        return export(*self._fitted.alone(system), format, precision, path)

@@ -1,0 +1,1 @@
+"""Benchmarks of explaining a model, planning with it and exporting it."""

@@ -1,0 +1,70 @@
+"""Reasons not to take a model's responses for physics, in words."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from ftrnn.data.columns import listed
+from ftrnn.data.episodes import Episode
+from ftrnn.fleet.model import Model
+from ftrnn.fleet.use.explain.feedback import feedbacks
+from ftrnn.fleet.use.explain.point import OperatingPoint
+from ftrnn.fleet.use.explain.responses import Responses, held_runs
+
+_IMPORTANT = 0.15
+_LEVELS = 5  # across an input's range
+_REVERSAL = 0.2  # the lesser of the output's rise and fall across that range, over the greater
+
+
+def of_feedback(model: Model, episodes: Sequence[Episode]) -> Iterator[str]:
+    for found in feedbacks(episodes) if episodes else ():
+        cause, effect = model.layout.inputs[found.input], model.layout.outputs[found.output]
+        yield (
+            f'"{cause}" seems to follow "{effect}", whose past foretells {found.share:.0%} of its moves. If '
+            "a controller or an operator sets it from that output, or both follow something unlogged, the "
+            "model's response to it may be wrong, even in sign. Log a test in which it moves independently."
+        )
+
+
+def of_signs(
+    model: Model, system: str, point: OperatingPoint, responses: Responses, importances: np.ndarray
+) -> Iterator[str]:
+    """Of important inputs whose effect has no one direction."""
+    gains, ranges = responses.members[..., -1], model.systems[system].ranges
+    for output, at in np.argwhere(responses.settled & (importances > _IMPORTANT)):
+        levels = np.tile(point.inputs, (_LEVELS, 1))
+        levels[:, at] = np.linspace(ranges[0, at], ranges[1, at], _LEVELS)
+        moves = np.diff(held_runs(model, system, point, levels, responses.steps)[..., -1, output].mean(0))
+        rise, fall = moves.clip(min=0).sum(), -moves.clip(max=0).sum()
+        if min(rise, fall) > _REVERSAL * max(rise, fall):
+            ends = (levels[x : x + 2, at] for x in (moves.argmax(), moves.argmin()))
+            up, down = (f"between {low:.3g} and {high:.3g}" for low, high in ends)
+            doubt = f"raises it {up}, but lowers it {down}"
+        elif gains[:, output, at].min() < 0 < gains[:, output, at].max():
+            doubt = "raises it in some members, and lowers it in others"
+        else:
+            continue
+        yield (
+            f'"{model.layout.inputs[at]}" matters for "{model.layout.outputs[output]}". It {doubt}. Unless '
+            "the plant does so, the input may follow that output or stand in for a cause that is not logged."
+        )
+
+
+def of_ranges(model: Model, system: str, point: OperatingPoint) -> Iterator[str]:
+    for name, value, low, high in zip(
+        model.layout.inputs, point.inputs, *model.systems[system].ranges, strict=True
+    ):
+        if low == high:
+            yield f'"{name}" never moved in the training logs of {system}, so they cannot show its effect.'
+        elif not low <= value <= high:
+            yield f'"{name}" is at {value:.5g}, but {system} was fitted on {low:.5g} to {high:.5g}.'
+
+
+def of_settling(model: Model, responses: Responses) -> Iterator[str]:
+    pairs = [f"{output} to {name}" for output, name in product(model.layout.outputs, model.layout.inputs)]
+    if moving := np.compress(~responses.settled.ravel(), pairs).tolist():
+        yield (
+            f"these responses have not settled after {responses.steps:,} steps, and so have no "
+            f"gain: {listed(moving)}. The model is unstable, integrates, or needs more --steps."
+        )

@@ -1,0 +1,66 @@
+"""What a model leaves unexplained in a log, and whether that has a pattern."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from ftrnn.data.episodes import Episode
+from ftrnn.fleet.model import Model
+from ftrnn.fleet.use.predict import by_step, moments, unscored_steps
+
+_LAGS = (10, 50)  # the training window, within these
+_FEWEST_PAIRS = 20
+_STANDARD_ERRORS = 3  # since many lags are looked at
+COLUMNS = ["output", "signal", "lag", "correlation", "chance"]
+
+
+def predicted(model: Model, system: str, episode: Episode, horizon: int) -> np.ndarray:
+    """For each step, with NaN at the start. A soft sensor runs free, whatever the `horizon`."""
+    runs = model.kind.runs(episode, horizon)
+    [values] = by_step(model, episode, moments(model, system, runs.first, runs.inputs, bands=False))
+    values[: unscored_steps(model)] = np.nan
+    return values
+
+
+def residual_correlations(model: Model, system: str, episodes: Sequence[Episode]) -> pd.DataFrame:
+    """Of each output's residuals with their own past and with each input's. A simulator's are of one step."""
+    most, layout = int(np.clip(model.hyperparameters.window, *_LAGS)), model.layout
+    residuals = _end_to_end([x.outputs - predicted(model, system, x, 1) for x in episodes], most)
+    inputs = _end_to_end([x.inputs for x in episodes], most)
+    own = [_correlations(x, x, most)[0] for x in inputs.T]
+
+    def rows() -> Iterator[tuple[str, str, int, float, float]]:
+        for output, errors in zip(layout.outputs, residuals.T, strict=True):
+            memory, pairs = _correlations(errors, errors, most)
+            for lag in range(1, most + 1):
+                yield output, output, lag, memory[lag], _STANDARD_ERRORS / np.sqrt(pairs[lag])
+            for name, values, its_memory in zip(layout.inputs, inputs.T, own, strict=True):
+                found, pairs = _correlations(errors, values, most)
+                # Bartlett's formula: two slow signals correlate more by chance.
+                variance = max(2 * np.nansum(memory * its_memory) - 1, 1) / pairs
+                for lag in range(most + 1):
+                    yield output, name, lag, found[lag], _STANDARD_ERRORS * np.sqrt(variance[lag])
+
+    return pd.DataFrame(rows(), columns=COLUMNS).dropna().reset_index(drop=True)
+
+
+def _end_to_end(parts: list[np.ndarray], gap: int) -> np.ndarray:
+    return np.concatenate([np.pad(x, ((0, gap), (0, 0)), constant_values=np.nan) for x in parts])
+
+
+def _correlations(now: np.ndarray, before: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of `now[t]` with `before[t - lag]` for each lag from 0, and the numbers of pairs that have both."""
+    known = [np.isfinite(x) for x in (now, before)]
+
+    def lagged_sums(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        return np.array([left[lag:] @ right[: len(right) - lag] for lag in range(most + 1)])
+
+    pairs = lagged_sums(*(x.astype(float) for x in known))
+    pairs[pairs < _FEWEST_PAIRS] = np.nan
+    if np.isnan(pairs).all() or not (np.ptp(now[known[0]]) and np.ptp(before[known[1]])):
+        return pairs * np.nan, pairs
+    scaled = (
+        np.where(k, (x - x[k].mean()) / x[k].std(), 0) for x, k in zip((now, before), known, strict=True)
+    )
+    return np.clip(lagged_sums(*scaled) / pairs, -1, 1), pairs

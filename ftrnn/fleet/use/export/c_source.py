@@ -1,0 +1,192 @@
+"""C99 that needs only libm, with a header that also serves C++."""
+
+import re
+import warnings
+from pathlib import Path
+
+from ftrnn.codegen.c_printer import REALS, c_lines, c_numbers, element
+from ftrnn.codegen.form import Vector
+from ftrnn.errors import DataWarning
+from ftrnn.fleet.use.export.lowered import Lowered, indented
+
+_HEADER_MARK = "/* A header written by ftrnn export, which will replace it. */\n"
+
+# The source repeats this, so that it compiles without the header.
+_INTERFACE = """/* A {kind} exported by ftrnn, in C99. Link with -lm. Values are in the log's units.
+ *
+ *     {real} state[{upper}_STATE], outputs[{upper}_OUTPUTS];
+ *     {name}_start(state, first);           the first row's {first}
+ *     {name}_step(state, inputs, outputs);  for every row, the first included
+ *     {name}_status(state);                 of that step: 0, or a sum of the flags below
+ */
+#ifndef {upper}_FTRNN_H
+#define {upper}_FTRNN_H
+
+#define {upper}_INPUTS {input_count}
+#define {upper}_OUTPUTS {output_count}
+#define {upper}_STATE {state_size}
+
+#define {upper}_HELD 1         /* an input was not finite, and its last good value was used */
+#define {upper}_OUT_OF_RANGE 2 /* an input lies outside the range that the system was fitted on */
+#define {upper}_NO_OUTPUT 4    /* an output is not finite */
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+extern const char *const {name}_system;
+extern const char *const {name}_inputs[];
+extern const char *const {name}_outputs[];
+extern const {real} {name}_input_low[];
+extern const {real} {name}_input_high[];
+
+void {name}_start({real} *state, const {real} *first);
+void {name}_step({real} *state, const {real} *inputs, {real} *outputs);
+int {name}_status(const {real} *state);
+
+#ifdef __cplusplus
+}}
+#endif
+#endif
+"""
+
+_DEFINITIONS = """
+#include <math.h>
+
+/* Each list ends with a 0. */
+const char *const {name}_system = {system};
+const char *const {name}_inputs[] = {{{inputs}}};
+const char *const {name}_outputs[] = {{{outputs}}};
+const {real} {name}_input_low[] = {{{low}}};
+const {real} {name}_input_high[] = {{{high}}};
+
+{constants}
+
+static void {name}_start_members({real} *state, const {real} *x)
+{{
+    (void)x;
+    for (int m = 0; m < {members}; m++, state += {width}) {{
+{start}
+    }}
+}}
+
+static void {name}_step_members({real} *state, const {real} *x, {real} *outputs)
+{{
+    {real} sum[{upper}_OUTPUTS] = {{0}};
+    (void)x;
+    for (int m = 0; m < {members}; m++, state += {width}) {{
+{step}
+    }}
+    for (int i = 0; i < {upper}_OUTPUTS; i++) outputs[i] = sum[i] / {members};
+}}
+
+/* The members' states are followed by the last good inputs, and then by the status. */
+int {name}_status(const {real} *state)
+{{
+    return (int)state[{upper}_STATE - 1];
+}}
+
+void {name}_start({real} *state, const {real} *first)
+{{
+    {real} known[{first_count}], *held = state + {members} * {width};
+    int status = 0;
+    for (int i = 0; i < {first_count}; i++) {{
+        known[i] = isfinite(first[i]) ? first[i] : ({real})NAN;
+        if (isnan(known[i])) status = {upper}_NO_OUTPUT;
+    }}
+    for (int i = 0; i < {upper}_INPUTS; i++) held[i] = {first_held};
+    {name}_start_members(state, known);
+    state[{upper}_STATE - 1] = ({real})status;
+}}
+
+void {name}_step({real} *state, const {real} *inputs, {real} *outputs)
+{{
+    {real} *held = state + {members} * {width};
+    int status = 0, ready = 1;
+    for (int i = 0; i < {upper}_INPUTS; i++) {{
+        if (isfinite(inputs[i])) held[i] = inputs[i];
+        else status |= {upper}_HELD;
+        if (isnan(held[i])) ready = 0;
+        else if (held[i] < {name}_input_low[i] || held[i] > {name}_input_high[i])
+            status |= {upper}_OUT_OF_RANGE;
+    }}
+{restart}    if (ready) {name}_step_members(state, held, outputs);
+    for (int i = 0; i < {upper}_OUTPUTS; i++) {{
+        if (!ready) outputs[i] = ({real})NAN;
+        if (!isfinite(outputs[i])) status |= {upper}_NO_OUTPUT;
+    }}
+    state[{upper}_STATE - 1] = ({real})status;
+}}
+"""
+_RESTART = "    if (ready && ({name}_status(state) & {upper}_NO_OUTPUT)) {name}_start_members(state, held);\n"
+
+
+def files(lowered: Lowered, path: Path) -> dict[Path, bytes]:
+    """A path that is a header itself gets the whole source, to be included once."""
+    fields = _fields(lowered, path.stem)
+    interface, header = _INTERFACE.format(**fields), path.with_suffix(".h")
+    texts = {path: interface + _DEFINITIONS.format(**fields)}
+    if path.suffix in (".c", ".cc", ".cpp") and _may_replace(header):
+        texts[header] = _HEADER_MARK + interface
+    return {target: text.encode("ascii") for target, text in texts.items()}
+
+
+def _may_replace(header: Path) -> bool:
+    if header.exists() and not header.read_text("latin-1").startswith(_HEADER_MARK):
+        message = f"{header} is left as it is, since it is not a header of ftrnn's. Move it away to get one."
+        warnings.warn(message, DataWarning, stacklevel=5)
+        return False
+    return True
+
+
+def _fields(lowered: Lowered, stem: str) -> dict[str, object]:
+    layout, name, real = lowered.model.layout, _prefix(stem), REALS[lowered.precision]
+    (*stepped, output), offsets = lowered.step.results, lowered.offsets
+
+    def stored(vectors: list[Vector]) -> list[str]:
+        pairs = zip(offsets, vectors, strict=False)
+        return [f"for (int i = 0; i < {x.size}; i++) state[{at} + i] = {element(x, 'i')};" for at, x in pairs]
+
+    loaded = [
+        f"{real} {x.name}[{x.size}];\nfor (int i = 0; i < {x.size}; i++) {x.name}[i] = state[{at} + i];"
+        for at, x in zip(offsets, lowered.parts, strict=False)
+    ]
+    summed = f"for (int i = 0; i < {output.size}; i++) sum[i] += {element(output, 'i')};"
+    constants = []
+    for x, values in lowered.weights:
+        rows = ",\n".join(f"    {{{c_numbers(row, real)}}}" for row in values)
+        constants.append(f"static const {real} {x.name}[][{x.size}] = {{\n{rows}}};")
+    return lowered.wording | {
+        "name": name,
+        "upper": name.upper(),
+        "real": real,
+        "input_count": len(layout.inputs),
+        "output_count": len(layout.outputs),
+        "first_count": lowered.first.size,
+        "width": offsets[-1],
+        "state_size": offsets[-1] * lowered.members + len(layout.inputs) + 1,
+        "system": _c_string(lowered.system),
+        "inputs": ", ".join([*map(_c_string, layout.inputs), "0"]),
+        "outputs": ", ".join([*map(_c_string, layout.outputs), "0"]),
+        "low": c_numbers([*lowered.ranges[0], 0], real),
+        "high": c_numbers([*lowered.ranges[1], 0], real),
+        "constants": "\n".join(constants),
+        "first_held": "known[i]" if lowered.starts_from_inputs else f"({real})NAN",
+        "restart": _RESTART.format(name=name, upper=name.upper()) * lowered.starts_from_inputs,
+        "start": indented([*c_lines(lowered.start.operations, real), *stored(lowered.start.results)], 8),
+        "step": indented([*loaded, *c_lines(lowered.step.operations, real), *stored(stepped), summed], 8),
+    }
+
+
+def _prefix(stem: str) -> str:
+    """Public names start with the file's stem, so that several models link into one program."""
+    if re.fullmatch(r"[A-Za-z]\w*", stem, re.ASCII):
+        return stem
+    return "model_" + re.sub(r"\W", "_", stem, flags=re.ASCII)
+
+
+def _c_string(text: str) -> str:
+    """Octal for all but the plainest characters: no quote, trigraph or line break can end the string."""
+    plain = re.compile(rb"[\w .,:()-]")
+    data = [bytes([byte]) for byte in text.encode(errors="backslashreplace")]
+    return '"' + "".join(x.decode() if plain.match(x) else f"\\{x[0]:03o}" for x in data) + '"'

@@ -1,0 +1,101 @@
+"""A Python module that needs only NumPy."""
+
+from pathlib import Path
+
+from ftrnn.codegen.literals import numbers
+from ftrnn.codegen.numpy_printer import numpy_lines
+from ftrnn.fleet.use.export.lowered import Lowered, indented
+
+_MODULE = '''"""A {kind} exported by ftrnn. It needs only NumPy. Values are in the log's units.
+
+    state = start(first)  # the first row's {first}
+    state, outputs = step(state, inputs)  # for every row, the first included
+    status(state)  # of that step: 0, or a sum of the flags below
+"""
+
+import numpy as np
+
+SYSTEM = {system}
+INPUTS = {inputs}
+OUTPUTS = {outputs}
+MEMBERS = {members}
+# The range of each input that the system was fitted on.
+INPUT_LOW = np.array([{low}])
+INPUT_HIGH = np.array([{high}])
+
+HELD = 1  # an input was not finite, and its last good value was used
+OUT_OF_RANGE = 2  # an input lies outside that range
+NO_OUTPUT = 4  # an output is not finite
+
+_STARTS_FROM_INPUTS = {starts_from_inputs}
+
+{constants}
+
+
+def _start(first):
+    x = np.tile(first, (MEMBERS, 1))
+{start}
+    return [{started}]
+
+
+def _step(parts, inputs):
+    [{parts}] = parts
+    x = np.tile(inputs, (MEMBERS, 1))
+{step}
+    return [{stepped}], {output}.mean(0)
+
+
+def start(first):
+    first = np.where(np.isfinite(first), np.asarray(first, float), np.nan)
+    held = first if _STARTS_FROM_INPUTS else np.full(len(INPUTS), np.nan)
+    return [*_start(first), held, np.array([NO_OUTPUT * np.isnan(first).any()])]
+
+
+def step(state, inputs):
+    *parts, held, _ = state
+    inputs = np.asarray(inputs, float)
+    good = np.isfinite(inputs)
+    held, outputs = np.where(good, inputs, held), np.full(len(OUTPUTS), np.nan)
+    if not np.isnan(held).any():
+        if _STARTS_FROM_INPUTS and status(state) & NO_OUTPUT:
+            parts = _start(held)
+        parts, outputs = _step(parts, held)
+    flags = HELD * (~good).any() + OUT_OF_RANGE * ((held < INPUT_LOW) | (held > INPUT_HIGH)).any()
+    return [*parts, held, np.array([flags + NO_OUTPUT * (~np.isfinite(outputs)).any()])], outputs
+
+
+def status(state):
+    return int(state[-1][0])
+
+
+def run(first, inputs):
+    """The outputs of one step for each row of `inputs`."""
+    state, outputs = start(first), np.empty((len(inputs), len(OUTPUTS)))
+    for t, row in enumerate(np.asarray(inputs, float)):
+        state, outputs[t] = step(state, row)
+    return outputs
+'''
+
+
+def files(lowered: Lowered, path: Path) -> dict[Path, bytes]:
+    layout, (*stepped, output) = lowered.model.layout, lowered.step.results
+    constants = [
+        f"{x.name} = np.array([{numbers(values.flat)}]).reshape(MEMBERS, -1)" for x, values in lowered.weights
+    ]
+    source = _MODULE.format(
+        **lowered.wording,
+        system=ascii(lowered.system),
+        inputs=ascii(layout.inputs),
+        outputs=ascii(layout.outputs),
+        low=numbers(lowered.ranges[0]),
+        high=numbers(lowered.ranges[1]),
+        starts_from_inputs=lowered.starts_from_inputs,
+        constants="\n".join(constants),
+        start=indented(numpy_lines(lowered.start.operations), 4),
+        started=", ".join(x.name for x in lowered.start.results),
+        parts=", ".join(x.name for x in lowered.parts),
+        step=indented(numpy_lines(lowered.step.operations), 4),
+        stepped=", ".join(x.name for x in stepped),
+        output=output.name,
+    )
+    return {path: source.encode("ascii")}
