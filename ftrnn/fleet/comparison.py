@@ -206,7 +206,7 @@ def _without_last_labels(record: Record, system: int, name: str) -> Record:
 
 def _fits(trainer: Trainer, layout: Layout, options: LearningOptions, seeds: int) -> Iterator[Model]:
     pilot = search(trainer, options)
-    chosen = pipeline.choose_pulls(trainer, options, pilot)
+    chosen = pipeline.for_members(trainer, options, pilot)
     for seed in range(options.seed, options.seed + seeds):
         if seed == options.seed or trainer.budget.allows(defaults.TRAINING_ENDS):
             yield pipeline.fit_chosen(trainer, layout, replace(options, seed=seed), chosen, pilot)

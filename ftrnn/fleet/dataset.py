@@ -2,12 +2,16 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
+from ftrnn.data.columns import listed
 from ftrnn.data.record import Record
 from ftrnn.data.scaling import Scaling, Scalings
-from ftrnn.data.splits import block_folds
+from ftrnn.data.splits import FOLDS, block_folds
+from ftrnn.data.systems import tidy_name
 from ftrnn.data.windows import Frame, Windows
 from ftrnn.errors import InputError
 from ftrnn.fleet import defaults
@@ -15,7 +19,7 @@ from ftrnn.fleet.fit.linear_fit import LinearFit
 from ftrnn.fleet.hyperparameters import Hyperparameters
 from ftrnn.fleet.kinds import Kind
 from ftrnn.fleet.levels import Levels, fleet_units, in_fleet_units
-from ftrnn.fleet.limits import MIN_LABELS
+from ftrnn.fleet.limits import MIN_DESCRIBED, MIN_LABELS
 from ftrnn.fleet.linear_states import LinearStates
 from ftrnn.fleet.network import Ensemble, NetworkSpec
 from ftrnn.fleet.use.step import FittedStep
@@ -31,6 +35,7 @@ class Dataset:
     weights: np.ndarray  # of each system, with a mean of 1 over the labels
     levels: Levels | None = None
     units: dict[int, Scaling] = field(default_factory=dict)  # of unlike systems, as applied to the record
+    descriptors: pd.DataFrame | None = None  # by the systems' names
 
     @classmethod
     def of(cls, record: Record, weights: dict[str, float], kind: Kind) -> "Dataset":
@@ -54,6 +59,16 @@ class Dataset:
         )
         shares = shares / shares.max() * np.where(data.is_target, upsampling, 1)
         return replace(data, weights=shares / np.average(shares, weights=data.labels))
+
+    def described(self, table: pd.DataFrame) -> "Dataset":
+        source, table = table.attrs["source"], table.rename(index={tidy_name(x): x for x in self.names})
+        if lacking := [self.names[at] for at in self.sources if self.names[at] not in table.index]:
+            raise InputError(
+                f"{source} has no row for {listed(lacking)}. Every source needs its descriptors."
+            )
+        if len(self.sources) < MIN_DESCRIBED:
+            raise InputError(f"descriptors are learned from {MIN_DESCRIBED} or more well-observed systems.")
+        return replace(self, descriptors=table)
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -102,7 +117,23 @@ class Dataset:
         )
 
     def rows(self, fold: int, held_out: bool) -> np.ndarray:
-        return ((self.folds == fold) == held_out) & (self.weights > 0)[self.record.systems]
+        return ((self.folds == fold) == held_out) & self._counted
+
+    @cached_property
+    def _counted(self) -> np.ndarray:
+        """A few episodes cannot teach a sensor how one starts, and their unknown states would mislead it."""
+        record = self.record
+        counted = (self.weights > 0)[record.systems]
+        if not self.kind.copied_rows and len(record.episode_systems) < FOLDS:
+            for start, end in pairwise(record.bounds):
+                unsettled = slice(
+                    start, start + min((end - start) // defaults.SETTLING_PARTS, defaults.SETTLING)
+                )
+                # Labels that are crowded at the start are all that there is to learn from.
+                counted[unsettled] &= (
+                    record.labelled[unsettled].sum() > 0.1 * record.labelled[start:end].sum()
+                )
+        return counted
 
     def windows(self, rows: np.ndarray, frame: Frame, tiled: bool = False) -> Windows:
         return self.kind.windows(self.record, rows, frame, tiled)

@@ -14,6 +14,8 @@ TARGET_LABELS = 2500
 MAX_UPSAMPLING = 30
 # Labelled rows in a block of a fold. Neighbouring rows are nearly copies, so blocks must be long.
 MIN_BLOCK = 200
+# In a few episodes, the first of so many parts is not learned from, up to so many rows.
+SETTLING_PARTS, SETTLING = 20, 200
 
 # Units of a system's own
 
@@ -72,9 +74,9 @@ MAX_SIGNALS, MAX_LINEAR_INPUTS = 16, 60
 
 # Validation errors have mostly stopped falling by then. A member trains half as long again whenever the last
 # third of its updates cut its validation loss to this share.
-UPDATES, STILL_FALLING = 80, 0.9
-# Meanwhile its weight decay is at most this times that loss: less noise needs less decay.
-DECAY_PER_LOSS = 5e-3
+UPDATES, STILL_FALLING = 80, 0.85
+# A member's weight decay is at most this times the validation loss so far: less noise needs less decay.
+DECAY_PER_LOSS = 0.02
 # Labels in a gradient's batch, from at least so many windows that they span the operating conditions.
 BATCH_LABELS, MIN_BATCH = 8000, 64
 # A short log needs no more windows than cover each of its labels so often.
@@ -107,6 +109,8 @@ DIVERGED = 100.0
 SENSOR_RUN = (250, 1000)
 # A simulator's errors are kept apart by steps ahead, in bins that end at these.
 HORIZONS = 2 ** np.arange(10)
+# The steps ahead of its expected error.
+STATED_HORIZON = 8
 # A simulator also restarts this often, since its first steps after each start are few.
 SHORT_RUN = 16
 # Steps for each member in one evaluation. More would hardly change a mean error.
@@ -122,8 +126,12 @@ LEVELS = np.concatenate([np.linspace(0, 0.99, 100), [0.995, 0.998, 0.999]])
 FLEET_LABELS = 200
 # The members' disagreement overstates errors in places, so it may explain only the rest of them.
 LEAST_UNEXPLAINED = 0.25
+# Members that were adapted on the same few labels err alike, so their disagreement counts so many times.
+ADAPTED_DISAGREEMENT = 3.0
 # From each member's posterior. With five members, twenty draws give a steady variance.
 DRAWS = 4
+# A model whose expected error is over this share of its baseline's is reported as no better.
+NO_BETTER = 0.95
 # An input is reported once it leaves its training range by this share of that range.
 RANGE_MARGIN = 0.5
 
@@ -142,13 +150,23 @@ MAX_TRIAL_PARAMETERS = 400
 OWN_BLOCKS = 5
 # With no trials to go by, the strongest pull whose error is within this factor of the best.
 NEARLY_BEST = 1.05
-# The trials' choice yields to a system's own rows when their held-out error is this many times both the
-# sources' usual error and the lowest that another prior gives. Blocks of one short log are alike, so they
-# flatter a weak prior, and the margin is wide.
-UNLIKE_SOURCES, AVOIDABLE = 4.0, 6.0
-# A trial has one source fewer than the real prior, so it undervalues the sources' covariance. Priors that
-# are more isotropic than this get a handicap on the error that few rows add.
-MOSTLY_ISOTROPIC, ISOTROPY_HANDICAP = 0.1, 0.15
+# The power of a system's own held-out error, beside the trials'. Blocks of one short log are alike, so they
+# flatter a weak prior.
+OWN_SAY = 0.25
+
+# Descriptors
+
+# Candidates, beside a plane's variance of 1: that of a smooth departure from it, and of a source about both.
+CURVINGS, SCATTERS = (0.0, 1.0, 10.0), (1e-4, 1e-2, 0.1, 1.0)
+# In standard deviations of a descriptor. It is long, since a few sources cannot show a wiggle.
+CURVE_LENGTH = 3.0
+# A descriptor must cut the squared error on sources that are left out to this share.
+DESCRIPTOR_GAIN = 0.85
+# At most this share of its shuffles may do better, unless it cuts the error to the second share, or there
+# are so many sources.
+DESCRIPTOR_LUCK, SURE_DESCRIPTOR, MANY_SOURCES = 0.1, 0.1, 40
+# The regression's cost grows with the cube of the sources, so it takes an even sample of so many.
+DESCRIBED_SOURCES = 150
 
 # Adapting
 

@@ -33,6 +33,7 @@ class Kind(ABC):
     title: ClassVar[str]
     outputs_word: ClassVar[str]  # the estimator's argument
     label_word: ClassVar[str]
+    baseline: ClassVar[str]  # the simplest rival
     windows: ClassVar[type[Windows]]
     search: ClassVar[defaults.SearchSpace]
     horizons: ClassVar[np.ndarray]  # errors are kept apart by steps ahead, in bins that end at these
@@ -62,6 +63,10 @@ class Kind(ABC):
     def usable_labels(self, record: Record) -> np.ndarray: ...
 
     @abstractmethod
+    def baseline_error(self, record: Record) -> np.ndarray:
+        """(outputs,): the baseline's RMSE on one system, or 0 without labels."""
+
+    @abstractmethod
     def warmup_for(self, window: int) -> int: ...
 
     @abstractmethod
@@ -79,6 +84,7 @@ class SensorKind(Kind):
         "row with inputs and a label",
     )
     windows, search, horizons = SensorWindows, defaults.SENSOR_SEARCH, np.array([1])
+    baseline = "its mean"
     free_run_frames = (Frame(*defaults.SENSOR_RUN),)
     copied_rows, sliding_steps, takes_own_units = 0, 0, True
 
@@ -102,6 +108,9 @@ class SensorKind(Kind):
     def usable_labels(self, record: Record) -> np.ndarray:
         return record.labelled
 
+    def baseline_error(self, record: Record) -> np.ndarray:
+        return np.ma.masked_invalid(record.outputs).std(0).filled(0)
+
     def warmup_for(self, window: int) -> int:
         return max(window // 2, self.search.frames[0][1])
 
@@ -117,6 +126,7 @@ class SimulatorKind(Kind):
     name = title = "simulator"
     outputs_word, label_word = "states", "row with a whole state and a state after it"
     windows, search, horizons = SimulatorWindows, defaults.SIMULATOR_SEARCH, defaults.HORIZONS
+    baseline = "holding the state"
     free_run_frames = (Frame(defaults.SHORT_RUN), Frame(int(defaults.HORIZONS[-1])))
     copied_rows, sliding_steps, takes_own_units = 1, defaults.SLIDING_STEPS, False
 
@@ -144,6 +154,11 @@ class SimulatorKind(Kind):
         usable[1:] &= ~np.isnan(record.outputs[:-1]).any(1)
         usable[record.bounds[:-1]] = False
         return usable
+
+    def baseline_error(self, record: Record) -> np.ndarray:
+        ahead, episodes = defaults.STATED_HORIZON, record.episode_of(np.arange(len(record)))
+        moves = (record.outputs[ahead:] - record.outputs[:-ahead])[episodes[ahead:] == episodes[:-ahead]]
+        return np.sqrt(np.ma.masked_invalid(moves**2).mean(0).filled(0))
 
     def warmup_for(self, window: int) -> int:
         return 0

@@ -1,6 +1,7 @@
 """Sizes that are refused, well above real use."""
 
 MIN_LABELS = 20
+MIN_DESCRIBED = 3  # sources: two for a line, and one to test it
 MAX_SYSTEMS = 100_000
 MAX_COLUMNS = 2000
 MAX_HIDDEN = 1024

@@ -114,6 +114,12 @@ def fleet_record(
     return Record.of(list(found.values())), list(found), layout
 
 
+def warn_of_idle_inputs(record: Record, layout: Layout) -> None:
+    for at in np.flatnonzero(np.ptp(record.inputs, 0) == 0):
+        message = f'input "{layout.inputs[at]}" never moves from {record.inputs[0, at]:.10g}'
+        warnings.warn(f"{message}, so its effect cannot be learned.", DataWarning, stacklevel=3)
+
+
 def extent_of(record: Record) -> np.ndarray:
     """(2, columns): the least and the greatest value of the inputs, then of the outputs."""
     sides = record.inputs, record.outputs

@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from ftrnn.data.columns import listed
 from ftrnn.data.layout import Layout
 from ftrnn.data.scaling import Scaling
 from ftrnn.data.systems import tidy_name
 from ftrnn.errors import InputError
-from ftrnn.fleet import defaults
+from ftrnn.fleet.adapt.descriptors import Descriptors
 from ftrnn.fleet.adapt.prior import PriorGrid
 from ftrnn.fleet.hyperparameters import Hyperparameters
 from ftrnn.fleet.kinds import Kind
@@ -30,6 +31,9 @@ class SystemFacts:
     deviations: np.ndarray  # (members, draws, Q): from their posterior, for the bands; zero for a source
     covariance: np.ndarray | None = None  # (members, Q, Q): of that posterior
     units: Scaling | None = None  # its outputs are `units.undo` of the networks'
+    descriptors: np.ndarray | None = None
+    baseline: np.ndarray | None = None  # (outputs,): `Kind.baseline_error` on its labels, standardised
+    disagreement: float = 1.0  # the factor on the variance between members, in its bands
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,14 @@ class Prior:
     own: np.ndarray  # (members, sources, Q)
     grid: PriorGrid
     trial_errors: np.ndarray | None = None  # `PriorGrid.summarise`
+    descriptors: Descriptors | None = None
+
+    def given(self, descriptors: np.ndarray | None) -> "Prior":
+        """For a system that is described so."""
+        if descriptors is None or self.descriptors is None or not self.descriptors.own.scale.any():
+            return self
+        own = self.descriptors.sources_for(descriptors, len(self.own))
+        return replace(self, own=own, trial_errors=self.descriptors.trial_errors)
 
 
 @dataclass(frozen=True)
@@ -118,6 +130,21 @@ class Model:
         changed = {name: replace(self.systems[name], units=x) for name, x in units.items()}
         return replace(self, levels=levels, systems=self.systems | changed)
 
+    def least_baseline(self) -> np.ndarray | float:
+        """A few labels seldom span a system's range, so its baseline counts as no better than a source's."""
+        known = [self.systems[name].baseline for name in self.prior.names if name in self.systems]
+        return np.median([x for x in known if x is not None] or [0.0], 0)
+
+    def described(self, table: pd.DataFrame) -> "Model":
+        """With the descriptors of those of its systems that the table has."""
+        rows = (
+            (name, row)
+            for name, row in zip(table.index, table.to_numpy(), strict=True)
+            if name in self.systems
+        )
+        changed = {name: replace(self.systems[name], descriptors=row) for name, row in rows}
+        return replace(self, systems=self.systems | changed)
+
     def own_of(self, *names: str) -> np.ndarray:
         """(members, names, Q)."""
         return self.step.weights.own_of(np.array([self._positions[name] for name in names]))
@@ -130,6 +157,13 @@ class Model:
         return replace(
             self, systems=systems, step=replace(self.step, weights=self.step.weights.with_own(own))
         )
+
+    def with_added(self, added: dict[str, tuple[SystemFacts, np.ndarray]]) -> "Model":
+        """Each has its facts and its own parameters, (members, Q). A known system keeps its place."""
+        own = dict(zip(self.systems, self.own_of(*self.systems).swapaxes(0, 1), strict=True))
+        own |= {name: x for name, (_, x) in added.items()}
+        systems = self.systems | {name: facts for name, (facts, _) in added.items()}
+        return self.with_systems(systems, np.stack(list(own.values()), 1))
 
     def without(self, name: str) -> "Model":
         name = self.system_name(name)
@@ -150,8 +184,3 @@ class Model:
 
 def horizon_bins(horizons: np.ndarray, ahead: np.ndarray) -> np.ndarray:
     return np.minimum(np.searchsorted(horizons, ahead), len(horizons) - 1)
-
-
-def blended(own: np.ndarray, labels: np.ndarray | int, expected: float = 1.0) -> np.ndarray:
-    """A system's error ratio, drawn toward the expected one as far as its labels are few."""
-    return (labels * own + defaults.FLEET_LABELS * expected) / (labels + defaults.FLEET_LABELS)

@@ -12,6 +12,7 @@ from ftrnn.data.options import ReadOptions
 from ftrnn.data.scaling import Scaling, Scalings
 from ftrnn.errors import ModelFileError
 from ftrnn.fleet import format1, limits
+from ftrnn.fleet.adapt.descriptors import Descriptors, Regression
 from ftrnn.fleet.adapt.prior import PriorGrid
 from ftrnn.fleet.hyperparameters import Hyperparameters
 from ftrnn.fleet.kinds import Kind
@@ -24,8 +25,9 @@ from ftrnn.nn import Architecture
 from ftrnn.storage import Stored
 
 _VERSION = 2
-_UNITS, _LINEAR = "units", "linear states"
-_FACTS = ("labels", "ranges", "error_ratio", "deviations")
+_UNITS, _LINEAR, _DESCRIPTORS = _EXTENSIONS = "units", "linear states", "descriptors"
+_REGRESSIONS = ("own", "level", "size")
+_FACTS = ("labels", "ranges", "error_ratio", "deviations", "disagreement")
 
 
 def to_stored(model: Model, options: dict[str, Any]) -> Stored:
@@ -33,7 +35,9 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
     design = step.spec.architecture
     unlike = {at: x.units for at, x in enumerate(facts) if x.units is not None}
     description = {
-        "extensions": [_UNITS] * bool(unlike) + [_LINEAR] * bool(step.linear),
+        "extensions": [_UNITS] * bool(unlike)
+        + [_LINEAR] * bool(step.linear)
+        + [_DESCRIPTORS] * bool(prior.descriptors),
         "architecture": design.to_json() if isinstance(design, Architecture) else None,
         "layout": asdict(model.layout),
         "hyperparameters": asdict(model.hyperparameters),
@@ -60,6 +64,18 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
         arrays |= {f"linear/{name}": array for name, array in vars(step.linear).items()}
     if model.levels is not None:
         arrays |= {f"levels/{name}": array for name, array in vars(model.levels).items()}
+    for name in ("descriptors", "baseline"):
+        if have := {at: getattr(x, name) for at, x in enumerate(facts) if getattr(x, name) is not None}:
+            arrays[f"{name}/systems"], arrays[f"{name}/values"] = (
+                np.array([*have]),
+                np.array([*have.values()]),
+            )
+    if (described := prior.descriptors) is not None:
+        description["descriptors"] = list(described.columns)
+        for part in (part for part in _REGRESSIONS if getattr(described, part)):
+            arrays |= {f"descriptors/{part}/{name}": x for name, x in vars(getattr(described, part)).items()}
+        if described.trial_errors is not None:
+            arrays["descriptors/trial_errors"] = described.trial_errors
     if unlike:
         arrays["units/systems"] = np.array(list(unlike))
         arrays["units/scalings"] = np.array([[x.mean, x.spread] for x in unlike.values()])
@@ -73,7 +89,7 @@ def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
     """Raises ValueError, KeyError and their like for contents that do not fit together."""
     stored = format1.upgraded(stored) if stored.version == 1 else stored
     facts, arrays = stored.description, _Arrays(stored.arrays)
-    if unknown := set(facts["extensions"]) - {_UNITS, _LINEAR}:
+    if unknown := set(facts["extensions"]) - set(_EXTENSIONS):
         raise ModelFileError(f"this model has {', '.join(unknown)}, which needs a later ftrnn.")
     layout, chosen = _layout(facts["layout"]), _hyperparameters(facts["hyperparameters"])
     check_not_negative("noise", facts["noise"])
@@ -86,14 +102,20 @@ def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
     names = _names(facts["systems"], limits.MAX_SYSTEMS)
     step = _step(arrays, spec, len(names))
     sources = facts["sources"] or format1.source_names(names, step.weights, stored.arrays["prior/sources"])
+    columns, prior = (
+        _names(facts.get("descriptors", []), limits.MAX_COLUMNS),
+        _prior(arrays, tuple(sources), step.weights),
+    )
     return Model(
         step=step,
         layout=layout,
         hyperparameters=chosen,
         loss=facts["loss"],
-        systems=dict(zip(names, _systems(arrays, step, len(names)), strict=True)),
+        systems=dict(zip(names, _systems(arrays, step, len(names), len(columns)), strict=True)),
         calibration=_calibration(arrays, spec.outputs),
-        prior=_prior(arrays, tuple(sources), step.weights),
+        prior=replace(prior, descriptors=_descriptors(arrays, columns, prior, spec.outputs))
+        if columns
+        else prior,
         noise=float(facts["noise"]),
         history=stored.arrays["history"].reshape(-1, 4),
         cut_short=bool(facts["cut_short"]),
@@ -113,6 +135,17 @@ class _Arrays:
             raise ValueError(f"{name} has the shape {found.shape}")
         if not np.isfinite(found).all():
             raise ValueError(f"{name} is not finite")
+        return found
+
+    def of_some(self, group: str, name: str, count: int, *shape: int) -> list[Any]:
+        """For each of `count` systems, its array in a group that not all are in, or None."""
+        found: list[Any] = [None] * count
+        if f"{group}/systems" in self.stored:
+            members = self.of_shape(f"{group}/systems", None).astype(int)
+            for at, array in zip(
+                members, self.of_shape(f"{group}/{name}", len(members), *shape), strict=True
+            ):
+                found[at] = array
         return found
 
 
@@ -170,29 +203,41 @@ def _linear_states(arrays: _Arrays, inputs: int) -> LinearStates:
     return LinearStates(*(arrays.of_shape(f"linear/{x.name}", *shape) for x, shape in pairs))
 
 
-def _systems(arrays: _Arrays, step: FittedStep, count: int) -> list[SystemFacts]:
+def _systems(arrays: _Arrays, step: FittedStep, count: int, descriptors: int) -> list[SystemFacts]:
     members, _, size = step.weights.own.shape
-    covariances: list[np.ndarray | None] = [None] * count
-    if "posterior/systems" in arrays.stored:
-        known = arrays.of_shape("posterior/systems", None).astype(int)
-        for at, found in zip(
-            known, arrays.of_shape("posterior/covariances", len(known), members, size, size), strict=True
-        ):
-            covariances[at] = found
-    units: list[Scaling | None] = [None] * count
-    if "units/systems" in arrays.stored:
-        unlike = arrays.of_shape("units/systems", None).astype(int)
-        for at, found in zip(
-            unlike, arrays.of_shape("units/scalings", len(unlike), 2, step.spec.outputs), strict=True
-        ):
-            units[at] = Scaling(*found)
     columns = (
         arrays.of_shape("systems/labels", count).astype(int).tolist(),
         arrays.of_shape("systems/ranges", count, 2, step.spec.inputs),
         arrays.of_shape("systems/error_ratio", count, step.spec.outputs),
         arrays.of_shape("systems/deviations", count, members, None, size),
+        arrays.of_some("posterior", "covariances", count, members, size, size),
+        [
+            x if x is None else Scaling(*x)
+            for x in arrays.of_some("units", "scalings", count, 2, step.spec.outputs)
+        ],
+        arrays.of_some("descriptors", "values", count, descriptors),
+        arrays.of_some("baseline", "values", count, step.spec.outputs),
+        arrays.of_shape("systems/disagreement", count)
+        if "systems/disagreement" in arrays.stored
+        else [1.0] * count,
     )
-    return list(map(SystemFacts, *columns, covariances, units))
+    return list(map(SystemFacts, *columns))
+
+
+def _descriptors(arrays: _Arrays, columns: tuple[str, ...], prior: Prior, outputs: int) -> Descriptors:
+    def regression(part: str, values: int) -> Regression:
+        count, sources = len(columns), len(arrays.stored[f"descriptors/{part}/points"])
+        shapes = [(count,), (count,), (), (sources, count), (1 + sources, values), (sources, values)]
+        pairs = zip(fields(Regression), shapes, strict=True)
+        return Regression(*(arrays.of_shape(f"descriptors/{part}/{x.name}", *shape) for x, shape in pairs))
+
+    units = {
+        part: regression(part, outputs)
+        for part in _REGRESSIONS[1:]
+        if f"descriptors/{part}/points" in arrays.stored
+    }
+    table = _trial_errors(arrays, "descriptors", prior.grid)
+    return Descriptors(columns, regression("own", prior.own[:, 0].size), **units, trial_errors=table)
 
 
 def _levels(arrays: _Arrays, outputs: int) -> Levels:
@@ -215,14 +260,17 @@ def _prior(arrays: _Arrays, names: tuple[str | None, ...], weights: Ensemble) ->
     grid = PriorGrid(
         *(arrays.of_shape(f"prior/{name}", None) for name in ("isotropies", "pulls", "counts", "spacings"))
     )
-    own, table = arrays.of_shape("prior/sources", len(weights), len(names), weights.own.shape[2]), None
-    if "prior/trial_errors" in arrays.stored:
-        table = arrays.of_shape(
-            "prior/trial_errors", None, *map(len, (grid.spacings, grid.isotropies, grid.pulls))
-        )
-    if table is not None and len(table) > len(grid.counts):
-        raise ValueError("prior/trial_errors does not fit its grid")
-    return Prior(names, own, grid, table)
+    own = arrays.of_shape("prior/sources", len(weights), len(names), weights.own.shape[2])
+    return Prior(names, own, grid, _trial_errors(arrays, "prior", grid))
+
+
+def _trial_errors(arrays: _Arrays, group: str, grid: PriorGrid) -> np.ndarray | None:
+    if (name := f"{group}/trial_errors") not in arrays.stored:
+        return None
+    table = arrays.of_shape(name, None, *map(len, (grid.spacings, grid.isotropies, grid.pulls)))
+    if len(table) > len(grid.counts):
+        raise ValueError(f"{name} does not fit its grid")
+    return table
 
 
 def _names(items: Any, most: int) -> tuple[str, ...]:

@@ -22,7 +22,8 @@ def error(model, log=TEST, **options):
     return model.score(log, "new", **options)["rmse"].max()
 
 
-def test_ten_rows_help_and_the_prior_beats_none(sensor):
+def test_ten_rows_help_and_the_prior_beats_none():
+    sensor = SoftSensor(["power", "wind"], ["heat"], **{**QUICK, "hidden": 6}).fit(heaters(), jobs=1)
     few = {"new": heater(1.7, 10, 1)}
     shrunk = error(sensor.adapt(few, jobs=1))
     assert shrunk < 3 * NOISE
@@ -131,7 +132,7 @@ def test_trials_find_the_pull_that_theory_gives_for_a_linear_fleet():
         linear = Linear(
             own[at], rng.standard_normal(3000), rng.standard_normal((3000, 10)), rows, rows, rows, 1.0
         )
-        tables.append(GRID.trial(linear, np.delete(own, at, 0), rng))
+        tables.append(GRID.trial(linear, Spread.of(np.delete(own, at, 0)), rng))
     assert GRID.pulls[
         GRID.expected_errors(GRID.summarise(tables), np.arange(100))[0].argmin()
     ] == pytest.approx(100)
@@ -144,7 +145,7 @@ def test_a_shallow_optimum_of_the_trials_is_not_traded_for_no_adaptation():
     )
     curve = np.interp(np.log10(GRID.pulls), [-6, 0, 1, 5], [3, 1.2, 1.25, 1.25])
     expected = np.tile(curve, (len(GRID.isotropies), 1))
-    _, pull = GRID.choose(linear, Spread.of(rng.standard_normal((5, 4))), expected, 1.0)
+    _, pull = GRID.choose(linear, Spread.of(rng.standard_normal((5, 4))), expected)
     assert 1 <= pull <= 10
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from ftrnn.cli.console import INTERRUPTED, Json, progress_bar, records, report, show, show_json, show_table
 from ftrnn.cli.fleet.logs import Logs, Reading
@@ -17,6 +17,10 @@ from ftrnn.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+Descriptors = Annotated[
+    Path | None, Option(metavar="PATH", help="A table of systems: a name, then numbers such as a rating.")
+]
+
 
 @grouped
 def fit(
@@ -28,6 +32,7 @@ def fit(
     weight: Annotated[
         list[str] | None, Option(metavar="NAME=W", help="Scale a system's errors. Repeatable.")
     ] = None,
+    descriptors: Descriptors = None,
     resume: Annotated[
         bool, Option("--resume", help="Continue from an unfinished fit's checkpoints.")
     ] = False,
@@ -36,7 +41,7 @@ def fit(
     plot: Plot = None,
 ) -> None:
     """Learn a soft sensor or a simulator from the logs of one system or of a fleet."""
-    check_outputs([output, plot], logs)
+    check_outputs([output, plot], [*logs, *filter(None, [descriptors])])
     running.check_logs(reading.named_paths(logs))
     check_plot(plot)
     model, weights = modelling.estimator(reading, running.seed, members=5), _weights(weight or [])
@@ -51,6 +56,7 @@ def fit(
             model.fit(
                 systems,
                 weights=weights,
+                descriptors=descriptors,
                 skip_unusable=skip_unusable,
                 progress=advance,
                 checkpoints=folder,
@@ -72,25 +78,36 @@ def fit(
 @grouped
 def adapt(
     model_path: ModelPath,
-    logs: Logs,
     output: Output,
     reading: Reading,
     running: Running,
+    logs: Annotated[
+        list[str] | None,
+        Argument(metavar="[LOG...]", help="PATH or NAME=PATH. With --descriptors, there may be none."),
+    ] = None,
+    descriptors: Descriptors = None,
     prior: Annotated[bool, Option(help="Shrink toward the fleet. Without it, the thesis's transfer.")] = True,
     skip_unusable: Skip = False,
     as_json: Json = False,
 ) -> None:
     """Add systems to a model, or replace their own fit. The others' predictions stay as they are."""
-    check_outputs([output], logs)
+    if not (logs := logs or []) and descriptors is None:
+        raise InputError("give a log, or --descriptors.")
+    check_outputs([output], [*logs, *filter(None, [descriptors])])
     running.check_logs(reading.named_paths(logs))
     with editing(model_path, output) as (model, save):
         model = model.with_reading(**reading.given()).set_params(seed=running.seed)
         systems = reading.systems(logs, model, skip_unusable)
-        if not as_json:
+        if systems and not as_json:
             _show_grouping(systems)
         with progress_bar("adapt") as advance:
             model.adapt(
-                systems, prior=prior, skip_unusable=skip_unusable, progress=advance, **running.resources
+                systems,
+                prior=prior,
+                descriptors=descriptors,
+                skip_unusable=skip_unusable,
+                progress=advance,
+                **running.resources,
             )
         save(model)
         show_model(model, as_json, saved=output, only=model.adapted_)

@@ -59,12 +59,11 @@ class PriorGrid:
             (errors.moment @ basis)[:, None] / (curvatures.clip(0)[:, None] + self.pulls[:, None])
         ) @ basis.mT
 
-    def trial(self, linear: Linear, others: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def trial(self, linear: Linear, spread: Spread, rng: np.random.Generator) -> np.ndarray:
         """(counts, spacings, isotropies, pulls): a source's error after few rows, over that of its own fit.
 
         NaN where the source has too few rows to hold half of them out.
         """
-        spread = Spread.of(others)
         whole = linear.normal_equations(slice(None), spread.centre)
         label = np.unique(linear.rows, return_inverse=True)[1]
         labels = label[-1] + 1
@@ -95,20 +94,15 @@ class PriorGrid:
             table = np.tensordot(shares, table, 1)
         return table
 
-    def choose(
-        self, linear: Linear, spread: Spread, expected: np.ndarray | None, noise: float
-    ) -> tuple[float, float]:
-        """An isotropy and a pull: the best in the trials, unless the system's own rows speak against it."""
+    def choose(self, linear: Linear, spread: Spread, expected: np.ndarray | None) -> tuple[float, float]:
+        """An isotropy and a pull, by the errors in the trials and on the system's own held-out rows."""
         own = self._held_out_errors(linear, spread)
         if expected is None:
             return self.isotropies[0], self.pulls[own[0] <= defaults.NEARLY_BEST * own[0].min()][-1]
-        own = own[: len(expected)]
-        allowed = own <= max(defaults.UNLIKE_SOURCES * noise, defaults.AVOIDABLE * own.min())
         # The shared weights have seen every source, so a system that is really new needs one step more pull.
         shifted = expected[:, np.maximum(np.arange(len(self.pulls)) - 1, 0)]
-        isotropic = self.isotropies[: len(expected), None] > defaults.MOSTLY_ISOTROPIC
-        handicapped = shifted + defaults.ISOTROPY_HANDICAP * isotropic * np.maximum(shifted - 1, 0)
-        isotropy, pull = np.unravel_index(np.where(allowed, handicapped, np.inf).argmin(), own.shape)
+        both = shifted**2 * own[: len(expected)] ** defaults.OWN_SAY
+        isotropy, pull = np.unravel_index(both.argmin(), both.shape)
         return self.isotropies[isotropy], self.pulls[pull]
 
     def _held_out_errors(self, linear: Linear, spread: Spread) -> np.ndarray:

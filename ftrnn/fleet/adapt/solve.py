@@ -59,7 +59,7 @@ def solve(
         expected = None if table is None else prior.grid.expected_errors(table, linear.rows)
         tried: list[tuple[float, float]] = []
         for _ in range(defaults.PRIOR_ROUNDS):
-            if (choice := prior.grid.choose(linear, spread, expected, noise)) in tried:
+            if (choice := prior.grid.choose(linear, spread, expected)) in tried:
                 break
             tried.append(choice)
             precision = spread.precision(*choice)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from ftrnn.budget import Budget, Deadline
 from ftrnn.data.record import Record
@@ -16,7 +17,7 @@ from ftrnn.fleet.hyperparameters import Hyperparameters
 from ftrnn.fleet.levels import in_fleet_units
 from ftrnn.fleet.limits import MAX_OWN_PARAMETERS
 from ftrnn.fleet.logs import for_each_system
-from ftrnn.fleet.model import Model, SystemFacts, blended, horizon_bins
+from ftrnn.fleet.model import Model, SystemFacts, horizon_bins
 from ftrnn.fleet.use.step import FittedStep
 from ftrnn.parallel import Workers
 
@@ -59,6 +60,7 @@ def adapted(
     seed: int,
     shrink: bool = True,
     skip_unusable: bool = False,
+    descriptors: pd.DataFrame | None = None,
 ) -> Model:
     """Every other system keeps its parameters and its bands exactly."""
     size = model.step.weights.own.shape[2]
@@ -68,7 +70,14 @@ def adapted(
         raise InputError(f"a system has {size:,} own parameters; adapt takes up to {MAX_OWN_PARAMETERS:,}.")
     names, results = list(records), {}
     job = model, shrink, seed, budget.deadline(defaults.TRAINING_ENDS)
-    with workers.map(_adapt, job, records.values(), budget.deadline()) as finished:
+
+    def described(name: str) -> np.ndarray | None:
+        if descriptors is not None and name in descriptors.index:
+            return descriptors.loc[name].to_numpy()
+        return model.systems[name].descriptors if name in model.systems else None
+
+    tasks = [(record, described(name)) for name, record in records.items()]
+    with workers.map(_adapt, job, tasks, budget.deadline()) as finished:
         for at, result in finished:
             results[names[at]] = result
             budget.report(len(results) / len(names), "adapting")
@@ -82,22 +91,19 @@ def adapted(
 
     found = for_each_system(records, result_of, skip_unusable)
     budget.ran_out |= any(x.late for x in found.values())
-    own = dict(zip(model.systems, model.step.weights.own.swapaxes(0, 1), strict=True))
-    own |= {name: x.own for name, x in found.items()}
-    systems = model.systems | {name: x.facts for name, x in found.items()}
-    model = model.with_systems(systems, np.stack(list(own.values()), 1))
+    model = model.with_added({name: (x.facts, x.own) for name, x in found.items()})
     return replace(model, cut_short=model.cut_short or budget.cut_short)
 
 
-def _adapt(job: tuple[Model, bool, int, Deadline], record: Record) -> _Adapted | None:
-    model, shrink, seed, deadline = job
+def _adapt(job: tuple[Model, bool, int, Deadline], task: tuple[Record, np.ndarray | None]) -> _Adapted | None:
+    (model, shrink, seed, deadline), (record, descriptors) = job, task
     try:
         if (units := _units(model, record)) is not None:
             record = in_fleet_units(record, {0: units})
         fits = [
             solve(
                 SharedPart.of(model).sensitivity(record, member, True),
-                model.prior,
+                model.prior.given(descriptors),
                 member,
                 model.noise,
                 shrink,
@@ -111,12 +117,16 @@ def _adapt(job: tuple[Model, bool, int, Deadline], record: Record) -> _Adapted |
     deviations = [fit.posterior.deviations(np.random.default_rng([seed, at])) for at, fit in enumerate(fits)]
     small = own.shape[1] <= defaults.MAX_TRIAL_PARAMETERS
     covariance = np.array([fit.posterior.covariance for fit in fits]) if small else None
-    ratio = _error_ratio(model, fits, labels)
-    return _Adapted(
-        own,
-        SystemFacts(labels, input_ranges(record), ratio, np.array(deviations), covariance, units),
-        deadline.passed,
+    ratio = _error_ratio(model, fits)
+    baseline = np.maximum(
+        model.kind.baseline_error(record) / model.step.scalings.outputs.spread, model.least_baseline()
     )
+    facts = SystemFacts(
+        labels, input_ranges(record), ratio, np.array(deviations), covariance, units, descriptors, baseline
+    )
+    if labels < defaults.TARGET_LABELS:
+        facts = replace(facts, disagreement=defaults.ADAPTED_DISAGREEMENT)
+    return _Adapted(own, facts, deadline.passed)
 
 
 def _units(model: Model, record: Record) -> Scaling | None:
@@ -126,7 +136,7 @@ def _units(model: Model, record: Record) -> Scaling | None:
     return model.levels.units(record.outputs, unlike, typical, record.labelled.sum())
 
 
-def _error_ratio(model: Model, fits: Sequence[MemberFit], labels: int) -> np.ndarray:
+def _error_ratio(model: Model, fits: Sequence[MemberFit]) -> np.ndarray:
     linear, fleet = fits[0].linear, model.calibration.squared_errors
     errors = np.mean([fit.held_out for fit in fits], 0)
     bins = horizon_bins(model.calibration.horizons, linear.ahead)
@@ -134,8 +144,10 @@ def _error_ratio(model: Model, fits: Sequence[MemberFit], labels: int) -> np.nda
         np.bincount(linear.outputs, x, fleet.shape[1]) for x in (errors**2, fleet[bins, linear.outputs])
     )
     own = np.divide(totals, usual, out=np.ones_like(totals), where=usual > 0)
-    # A few rows seldom hold the hard cases, so small errors on them prove less than large ones.
-    return np.maximum(own, blended(own, min(labels, defaults.FLEET_LABELS), fits[0].inflation))
+    # A few rows seldom hold the hard cases, so small errors on them prove less than large ones. They meet the
+    # errors of sources that were adapted on as few halfway. A handful prove nothing.
+    own = np.maximum(own, 1 - len(np.unique(linear.rows)) / defaults.FLEET_LABELS)
+    return np.maximum(own, np.sqrt(own * fits[0].inflation))
 
 
 def input_ranges(record: Record) -> np.ndarray:

@@ -1,6 +1,7 @@
 """How large errors are on held-out rows: by system, by steps ahead, and against the members' spread."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from ftrnn.fleet import defaults
 from ftrnn.fleet.dataset import Dataset
 from ftrnn.fleet.defaults import DIVERGED, LEVELS
 from ftrnn.fleet.fit.validation import free_run
-from ftrnn.fleet.model import Calibration, blended
+from ftrnn.fleet.model import Calibration
 from ftrnn.fleet.use.step import FittedStep
 
 
@@ -31,9 +32,21 @@ def calibrate(step: FittedStep, folds: Sequence[int], data: Dataset) -> tuple[Ca
     fleet = np.nan_to_num(by_horizon(squares), nan=1.0) + 1e-20
     unexplained = np.fmax(fleet - by_horizon(disagreement), defaults.LEAST_UNEXPLAINED * fleet)
     own = _means(squares / fleet[bins], systems, len(data.labels))
-    ratios = blended(np.nan_to_num(own, nan=1.0), data.labels[:, None])
+    trust = (data.labels / (data.labels + defaults.FLEET_LABELS))[:, None]
+    ratios = trust * np.nan_to_num(own, nan=1.0) + 1 - trust
     scores = np.sqrt(squares / (ratios[systems] * unexplained[bins] + disagreement))
-    return Calibration(data.kind.horizons, fleet, unexplained, LEVELS, np.nanquantile(scores, LEVELS)), ratios
+    ahead, smooth = np.arange(data.kind.horizons[-1]) + 1, partial(_at_every_step, data.kind.horizons)
+    return Calibration(
+        ahead, smooth(fleet), smooth(unexplained), LEVELS, np.nanquantile(scores, LEVELS)
+    ), ratios
+
+
+def _at_every_step(horizons: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """From the bins' means, by powers of the steps ahead, so that a band has no jumps."""
+    middles, ahead = (horizons + np.append(0, horizons[:-1]) + 1) / 2, np.arange(horizons[-1]) + 1
+    return np.exp(
+        [np.interp(np.log(ahead), np.log(middles), np.log(x)) for x in np.fmax.accumulate(errors).T]
+    ).T
 
 
 def _means(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:

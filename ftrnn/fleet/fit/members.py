@@ -20,17 +20,9 @@ def train_members(
         options.optimizer, max_updates=options.updates or options.optimizer.max_updates
     )
     most = 0 if options.updates or optimizer else trainer.data.kind.search.most_updates
+    shared = Task(chosen, 0, (), updates, optimizer, options.loss, (), most, eases_decay=options.l2 is None)
     tasks = [
-        Task(
-            chosen,
-            member % FOLDS,
-            (options.seed, 1 + member, restart),
-            updates,
-            optimizer,
-            options.loss,
-            (),
-            most,
-        )
+        replace(shared, fold=member % FOLDS, seed=(options.seed, 1 + member, restart))
         for member in range(options.members)
         for restart in range(options.restarts)
     ]

@@ -14,10 +14,11 @@ from ftrnn.fleet.adapt.transfer import SharedPart, adapted, input_ranges
 from ftrnn.fleet.dataset import Dataset
 from ftrnn.fleet.fit import sources
 from ftrnn.fleet.fit.calibration import calibrate
+from ftrnn.fleet.fit.describing import learn_descriptors
 from ftrnn.fleet.fit.members import train_members
 from ftrnn.fleet.fit.search import search
 from ftrnn.fleet.fit.trainer import Trainer
-from ftrnn.fleet.fit.training import Trained
+from ftrnn.fleet.fit.training import Trained, eased
 from ftrnn.fleet.hyperparameters import Hyperparameters
 from ftrnn.fleet.limits import MAX_OWN_PARAMETERS
 from ftrnn.fleet.model import Model, Prior, SystemFacts
@@ -28,7 +29,7 @@ from ftrnn.parallel import Workers
 
 def fit(trainer: Trainer, layout: Layout, options: LearningOptions) -> Model:
     pilot = search(trainer, options)
-    chosen = choose_pulls(trainer, options, pilot)
+    chosen = for_members(trainer, options, pilot)
     return fit_chosen(trainer, layout, options, chosen, pilot)
 
 
@@ -45,20 +46,23 @@ def fit_chosen(
     with budget.interruptible():
         if not members[0].diverged and budget.allows(defaults.WORK_ENDS):
             model = with_trials(model, data, workers, budget)
+        if not members[0].diverged and budget.allows(defaults.WORK_ENDS):
+            systems = data.sources if options.pull is None else np.flatnonzero(data.labels)
+            model = with_posteriors(model, systems, data, workers, budget)
         if not members[0].diverged and budget.allows(defaults.WORK_ENDS) and options.pull is None:
             model = with_targets_adapted(model, data, workers, budget, options.seed)
-        if not members[0].diverged and budget.allows(defaults.WORK_ENDS):
-            model = with_covariances(model, data, workers, budget)
             budget.allows(defaults.WORK_ENDS)
     return replace(model, cut_short=budget.cut_short)
 
 
-def choose_pulls(trainer: Trainer, options: LearningOptions, pilot: Trained) -> Hyperparameters:
+def for_members(trainer: Trainer, options: LearningOptions, pilot: Trained) -> Hyperparameters:
+    """The pilot's settings, with the penalties that suit the noise that it has found."""
     chosen, data, budget = pilot.task.hyperparameters, trainer.data, trainer.budget
+    if options.l2 is None:
+        chosen = replace(chosen, l2=eased(chosen.l2, pilot.history))
     if options.pull is not None:
         return chosen
-    noise = _noise([pilot], data)
-    pull = noise / defaults.SOURCE_VARIANCE
+    pull = _noise([pilot], data) / defaults.SOURCE_VARIANCE
     chosen = replace(chosen, source_pull=pull, target_pull=pull)
     if _has_targets(data, pilot.weights) and not (budget.cut_short or pilot.diverged):
         shared = SharedPart(data.step(trainer.spec, chosen, pilot.weights), chosen, options.loss)
@@ -66,7 +70,7 @@ def choose_pulls(trainer: Trainer, options: LearningOptions, pilot: Trained) -> 
             deadline = budget.deadline(defaults.TRAINING_ENDS)
             return replace(
                 chosen,
-                target_pull=sources.cross_validated_pull(shared, noise, data, trainer.workers, deadline),
+                target_pull=sources.cross_validated_pull(shared, data, trainer.workers, deadline),
             )
     return chosen
 
@@ -101,24 +105,34 @@ def assemble(
     step = data.step(trainer.spec, chosen, weights)
     calibration, ratios = calibrate(step, [member.task.fold for member in members], data)
     settled = np.zeros((len(weights), defaults.DRAWS, weights.own.shape[2]))
-    systems = {
-        name: SystemFacts(int(data.labels[at]), input_ranges(data.record.of_system(at)), ratios[at], settled)
-        for at, name in enumerate(data.names)
-    }
+
+    def facts(at: int) -> SystemFacts:
+        record = data.record.of_system(at)
+        baseline = data.kind.baseline_error(record) / data.scalings.outputs.spread
+        return SystemFacts(int(data.labels[at]), input_ranges(record), ratios[at], settled, baseline=baseline)
+
+    systems = {name: facts(at) for at, name in enumerate(data.names)}
     prior = Prior(
         tuple(data.names[at] for at in data.sources), weights.own_of(data.sources), PriorGrid.default()
     )
     history = np.concatenate([_numbered(at, member.history) for at, member in enumerate(members)])
-    return Model(
-        step, layout, chosen, options.loss, systems, calibration, prior, _noise(members, data), history, False
-    )
+    noise = _noise(members, data)
+    model = Model(step, layout, chosen, options.loss, systems, calibration, prior, noise, history, False)
+    if data.descriptors is None:
+        return model
+    described = learn_descriptors(model, data, data.descriptors)
+    return replace(model, prior=replace(prior, descriptors=described)).described(data.descriptors)
 
 
 def with_trials(model: Model, data: Dataset, workers: Workers, budget: Budget) -> Model:
     budget.report(defaults.TRAINING_ENDS, "learning the prior")
-    deadline = budget.deadline(defaults.WORK_ENDS)
-    table = sources.trial_errors(SharedPart.of(model), model.prior.grid, data, workers, deadline)
-    return replace(model, prior=replace(model.prior, trial_errors=table))
+    shared, deadline = SharedPart.of(model), budget.deadline(defaults.WORK_ENDS)
+    table = sources.trial_errors(shared, model.prior.grid, data, workers, deadline)
+    described = model.prior.descriptors
+    if described is not None and described.own.scale.any():
+        found = sources.trial_errors(shared, model.prior.grid, data, workers, deadline, described.own.misses)
+        described = replace(described, trial_errors=found)
+    return replace(model, prior=replace(model.prior, trial_errors=table, descriptors=described))
 
 
 def with_targets_adapted(model: Model, data: Dataset, workers: Workers, budget: Budget, seed: int) -> Model:
@@ -133,16 +147,20 @@ def with_targets_adapted(model: Model, data: Dataset, workers: Workers, budget: 
         budget.ran_out |= part.ran_out
 
 
-def with_covariances(model: Model, data: Dataset, workers: Workers, budget: Budget) -> Model:
+def with_posteriors(
+    model: Model, systems: np.ndarray, data: Dataset, workers: Workers, budget: Budget
+) -> Model:
     budget.report(defaults.WORK_ENDS, "measuring uncertainty")
-    lacking = np.flatnonzero([facts.covariance is None and facts.labels for facts in model.systems.values()])
     deadline = budget.deadline(defaults.WORK_ENDS)
-    found = sources.covariances(SharedPart.of(model), lacking, model.noise, data, workers, deadline)
-    return replace(
-        model,
-        systems=model.systems
-        | {name: replace(model.systems[name], covariance=x) for name, x in found.items()},
+    found = sources.posteriors(SharedPart.of(model), systems, model.noise, data, workers, deadline)
+    # Held-out blocks lie between training rows, but a model is used on later ones.
+    later = max(float(np.median([drift for _, drift in found.values()] or [1])), 1)
+    known = model.calibration
+    calibration = replace(
+        known, squared_errors=later * known.squared_errors, unexplained=later * known.unexplained
     )
+    changed = {name: replace(model.systems[name], covariance=x) for name, (x, _) in found.items()}
+    return replace(model, systems=model.systems | changed, calibration=calibration)
 
 
 def _has_targets(data: Dataset, weights: Ensemble) -> bool:

@@ -63,9 +63,9 @@ def search(trainer: Trainer, options: LearningOptions) -> Trained:
     if (best := with_best_window(short)) is not short:
         best = with_best_l2(best)
     if options.hidden is None:
-        best = best_of(best, {"hidden": defaults.SMALL_HIDDEN if _overfits(best) else defaults.LARGE_HIDDEN})
-        if trainer.spec.architecture == kind.architecture("default") and len(data.sources) > 1:
-            best = best_of(best, {"factored": True})
+        sized = {"hidden": defaults.SMALL_HIDDEN if _overfits(best) else defaults.LARGE_HIDDEN}
+        may_factor = trainer.spec.architecture == kind.architecture("default") and len(data.sources) > 1
+        best = best_of(best, sized, *[{"factored": True}] * may_factor)
     return best
 
 

@@ -1,46 +1,67 @@
 """What the sources teach: which prior serves a new system, and how sure their own parameters are."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ftrnn.budget import Deadline
 from ftrnn.data.record import Record
 from ftrnn.fleet import defaults
+from ftrnn.fleet.adapt.linear import Linear
 from ftrnn.fleet.adapt.prior import PriorGrid, Spread
 from ftrnn.fleet.adapt.solve import Posterior
 from ftrnn.fleet.adapt.transfer import SharedPart
 from ftrnn.fleet.dataset import Dataset
+from ftrnn.fleet.fit.describing import described_sources
 from ftrnn.fleet.limits import MAX_COVARIANCE_NUMBERS
 from ftrnn.parallel import Workers
 
 
 def trial_errors(
-    shared: SharedPart, grid: PriorGrid, data: Dataset, workers: Workers, deadline: Deadline
+    shared: SharedPart,
+    grid: PriorGrid,
+    data: Dataset,
+    workers: Workers,
+    deadline: Deadline,
+    misses: np.ndarray | None = None,
 ) -> np.ndarray | None:
-    """The table of `PriorGrid.summarise`. It takes two sources at least."""
-    sources, weights = data.sources, shared.step.weights
+    """The table of `PriorGrid.summarise`. It takes two sources at least.
+
+    With the `misses` of a regression on descriptors, the prior is centred on what that predicts.
+    """
+    sources, weights = data.sources if misses is None else described_sources(data), shared.step.weights
     if len(sources) < 2 or not 0 < weights.own.shape[2] <= defaults.MAX_TRIAL_PARAMETERS:
         return None
-    chosen = sources[np.linspace(0, len(sources) - 1, min(len(sources), defaults.TRIAL_SOURCES)).astype(int)]
+
+    def spread(member: int, at: int) -> Spread:
+        own = weights.own[member, sources]
+        if misses is None:
+            return Spread.of(np.delete(own, at, 0))
+        missed = misses.reshape(len(sources), len(weights), -1)[:, member]
+        return replace(Spread.of(np.delete(missed, at, 0)), centre=own[at] - missed[at])
+
+    chosen = np.linspace(0, len(sources) - 1, min(len(sources), defaults.TRIAL_SOURCES)).astype(int)
     members = range(min(len(weights), defaults.TRIAL_PAIRS // len(chosen)))
-    tasks = [(member, source, data.record.of_system(source)) for member in members for source in chosen]
-    with workers.map(_trial, (shared, grid, sources, deadline), tasks, deadline) as finished:
+    tasks = [
+        (member, sources[at], data.record.of_system(sources[at]), spread(member, at))
+        for member in members
+        for at in chosen
+    ]
+    with workers.map(_trial, (shared, grid, deadline), tasks, deadline) as finished:
         return grid.summarise([x for _, x in sorted(finished, key=lambda pair: pair[0]) if x is not None])
 
 
 def _trial(
-    job: tuple[SharedPart, PriorGrid, np.ndarray, Deadline], task: tuple[int, int, Record]
+    job: tuple[SharedPart, PriorGrid, Deadline], task: tuple[int, int, Record, Spread]
 ) -> np.ndarray | None:
-    (shared, grid, sources, deadline), (member, source, record) = job, task
+    (shared, grid, deadline), (member, source, record, spread) = job, task
     if deadline.passed:
         return None
-    own = shared.step.weights.own[member]
-    linear = shared.sensitivity(record, member, sliding=False).linear(own[source])
-    return grid.trial(linear, own[sources[sources != source]], np.random.default_rng([member, source]))
+    linear = shared.sensitivity(record, member, sliding=False).linear(shared.step.weights.own[member, source])
+    return grid.trial(linear, spread, np.random.default_rng([member, source]))
 
 
-def cross_validated_pull(
-    pilot: SharedPart, noise: float, data: Dataset, workers: Workers, deadline: Deadline
-) -> float:
+def cross_validated_pull(pilot: SharedPart, data: Dataset, workers: Workers, deadline: Deadline) -> float:
     """The asymmetric penalty: the median over targets of the best isotropic prior's pull."""
     grid, own = PriorGrid.default(), pilot.step.weights.own[0]
     table = trial_errors(pilot, grid, data, workers, deadline)
@@ -48,14 +69,14 @@ def cross_validated_pull(
     for target in data.targets[: defaults.TRIAL_SOURCES]:
         linear = pilot.sensitivity(data.record.of_system(target), 0, sliding=True).linear(own[target])
         expected = None if table is None else grid.expected_errors(table, linear.rows)[:1]
-        pulls.append(grid.choose(linear, spread, expected, noise)[1])
+        pulls.append(grid.choose(linear, spread, expected)[1])
     return float(np.quantile(pulls, 0.5, method="higher"))
 
 
-def covariances(
+def posteriors(
     shared: SharedPart, systems: np.ndarray, noise: float, data: Dataset, workers: Workers, deadline: Deadline
-) -> dict[str, np.ndarray]:
-    """(members, Q, Q) for each of these systems, as the joint fit has left them."""
+) -> dict[str, tuple[np.ndarray, float]]:
+    """For each of these systems, as the joint fit has left them: (members, Q, Q), and its `_drift`."""
     members, _, size = shared.step.weights.own.shape
     if (
         not 0 < size <= defaults.MAX_TRIAL_PARAMETERS
@@ -65,15 +86,15 @@ def covariances(
     chosen = shared.hyperparameters
     pulls = np.where(data.is_target, chosen.target_pull, chosen.source_pull)
     tasks = [(system, data.record.of_system(system), pulls[system]) for system in systems]
-    with workers.map(_covariance, (shared, noise, deadline), tasks, deadline) as finished:
+    with workers.map(_posterior, (shared, noise, deadline), tasks, deadline) as finished:
         return {data.names[systems[at]]: found for at, found in finished if found is not None}
 
 
-def _covariance(
+def _posterior(
     job: tuple[SharedPart, float, Deadline], task: tuple[int, Record, float]
-) -> np.ndarray | None:
+) -> tuple[np.ndarray, float] | None:
     (shared, noise, deadline), (system, record, pull) = job, task
-    found = []
+    found, drifts = [], []
     for member, own in enumerate(shared.step.weights.own[:, system]):
         if deadline.passed:
             return None
@@ -81,4 +102,13 @@ def _covariance(
         if not np.isfinite(linear.jacobian).all():
             return None
         found.append(Posterior.of(linear, pull * np.eye(len(own)), noise).covariance)
-    return np.array(found)
+        drifts.append(_drift(linear, pull))
+    return np.array(found), float(np.median(drifts))
+
+
+def _drift(linear: Linear, pull: float) -> float:
+    """By what factor the last rows' squared error grows if the own parameters come from earlier rows."""
+    late = linear.rows >= np.quantile(linear.rows, 1 - defaults.TEST_SHARE)
+    before, after = (linear.normal_equations(rows, linear.at) for rows in (~late, late))
+    move = np.linalg.lstsq(before.gram + pull * np.eye(len(linear.at)), before.moment)[0]
+    return float(after(move) / after(0 * move))

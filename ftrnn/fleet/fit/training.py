@@ -31,6 +31,7 @@ class Task:
     loss: str = "squared"
     rival: tuple[float, ...] = ()  # the best pilot's lowest validation loss by each update
     most_updates: int = 0  # it goes on toward these while its validation loss falls fast
+    eases_decay: bool = False  # as that loss falls
     start: "Trained | None" = None  # a network to go on from, which held out the same fold
 
 
@@ -82,15 +83,23 @@ def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Dea
         )
         history = np.vstack([history, *((update.training, update.validation) for update in result.history)])
         more = min(len(history) // 2, task.most_updates - len(history))
-        if result.stop is not Stop.MAX_UPDATES or more <= 0 or not _still_falling(history[:, 1]):
+        if (
+            result.stop not in (Stop.MAX_UPDATES, Stop.NO_IMPROVEMENT)
+            or more <= 0
+            or not _still_falling(history[:, 1])
+        ):
             break
-        network.l2.set_value(min(chosen.l2, defaults.DECAY_PER_LOSS * history[:, 1].min()))
+        network.l2.set_value(eased(chosen.l2, history) if task.eases_decay else chosen.l2)
         settings = replace(settings, max_updates=more, damping=result.history[-1].damping)
 
     step, finishing = FittedStep(spec, data.scalings, Ensemble.of(network.parameters)), Budget()
     log_errors, diverged = finishing.insist(lambda: free_run_errors(step, data, task.fold))
     stop = Stop.INTERRUPTED if finishing.interrupted else result.stop
     return Trained(task, step.weights, stop, log_errors, diverged, history)
+
+
+def eased(l2: float, history: np.ndarray) -> float:
+    return float(min(l2, defaults.DECAY_PER_LOSS * history[:, 1].min(initial=np.inf)))
 
 
 def _still_falling(losses: np.ndarray) -> bool:

@@ -7,9 +7,11 @@ from typing import Self
 import pandas as pd
 
 from ftrnn.budget import Budget, Progress
+from ftrnn.data.descriptors import descriptor_table
 from ftrnn.data.record import Record
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet.adapt.transfer import adapted
+from ftrnn.fleet.adapt.unlabelled import matched, with_unlabelled
 from ftrnn.fleet.base import FleetEstimator
 from ftrnn.fleet.dataset import Dataset
 from ftrnn.fleet.fit import pipeline
@@ -23,7 +25,9 @@ from ftrnn.fleet.logs import (
     for_each_system,
     labelled_episodes,
     span_of_moving,
+    warn_of_idle_inputs,
 )
+from ftrnn.fleet.use import reports
 from ftrnn.parallel import Workers
 from ftrnn.storage import StrPath
 
@@ -34,6 +38,7 @@ class Learning(FleetEstimator):
         logs: Logs,
         *,
         weights: Mapping[str, float] | None = None,
+        descriptors: pd.DataFrame | StrPath | None = None,
         skip_unusable: bool = False,
         jobs: int = -1,
         scheduler: str | None = None,
@@ -50,6 +55,9 @@ class Learning(FleetEstimator):
             A table, a list of tables (recordings), or a mapping from systems' names to either.
         weights
             Factors on the errors of the systems that are named. The others have 1.
+        descriptors
+            A table or a file with a row for each system: its name, then numbers such as a rating or a size.
+            Every source needs a row. A system with a row and no log is added without labels.
         skip_unusable
             Go on, with a warning, without a system whose log cannot be used.
         jobs
@@ -73,20 +81,29 @@ class Learning(FleetEstimator):
             raise InputError(f'there is a weight for "{min(unknown)}", but no log.')
         record, names, layout = fleet_record(systems, reader.layout, spec.kind, skip_unusable)
         data = Dataset.of(record, {name: given.get(name, 1.0) for name in names}, spec.kind)
+        if descriptors is not None:
+            data = data.described(descriptor_table(descriptors, layout.cells))
+        warn_of_idle_inputs(record, layout)
         stored = None if checkpoints is None else Checkpoints(checkpoints, spec, data, resume)
         model = pipeline.fit(Trainer(spec, data, workers, budget, stored), layout, self)
-        self._holding(model.with_units(data.levels, {names[at]: x for at, x in data.units.items()}))
+        model = model.with_units(data.levels, {names[at]: x for at, x in data.units.items()})
+        if data.descriptors is not None:
+            model = with_unlabelled(model, data.descriptors, systems)
+        self._holding(model)
         vars(self).pop("_given", None)
         self.interrupted_ = budget.interrupted
         if budget.cut_short:
             warnings.warn(f"the fit {budget.reason}; its best model is kept.", DataWarning, stacklevel=2)
+        else:
+            reports.warn_if_no_better(model, names)
         return self
 
     def adapt(
         self,
-        logs: Logs,
+        logs: Logs | None = None,
         *,
         prior: bool = True,
+        descriptors: pd.DataFrame | StrPath | None = None,
         skip_unusable: bool = False,
         jobs: int = -1,
         scheduler: str | None = None,
@@ -101,6 +118,8 @@ class Learning(FleetEstimator):
             A mapping from systems' names to a table or a list of tables; or a table with the system column.
         prior
             Whether to pull their parameters toward the fleet's. Without it, this is the thesis's transfer.
+        descriptors
+            As for `fit`, which must have had them too. They are remembered for each system.
         skip_unusable, jobs, scheduler, max_seconds, progress
             As for `fit`.
         """
@@ -112,15 +131,30 @@ class Learning(FleetEstimator):
             return found
 
         usual = span_of_moving(model.extents)
-        systems = {model.spelling(name): tables for name, tables in self._reader.systems(logs).items()}
-        records = for_each_system(systems, record, skip_unusable)
-        self._holding(
-            adapted(
-                model, records, workers, budget, seed=self.seed, shrink=prior, skip_unusable=skip_unusable
-            )
+        only_described = descriptors is not None and (
+            logs is None or (isinstance(logs, Mapping) and not logs)
         )
+        given = {} if only_described else self._reader.systems({} if logs is None else logs)
+        systems = {model.spelling(name): tables for name, tables in given.items()}
+        table = (
+            None
+            if descriptors is None
+            else matched(descriptor_table(descriptors, model.layout.cells), model, systems)
+        )
+        records = for_each_system(systems, record, skip_unusable)
+        changed = adapted(
+            model,
+            records,
+            workers,
+            budget,
+            seed=self.seed,
+            shrink=prior,
+            skip_unusable=skip_unusable,
+            descriptors=table,
+        )
+        self._holding(changed if table is None else with_unlabelled(changed, table, systems))
         self.adapted_ = [
-            name for name in records if self._model.systems.get(name) is not model.systems.get(name)
+            name for name, facts in self._model.systems.items() if facts is not model.systems.get(name)
         ]
         if budget.cut_short:
             warnings.warn(f"adapting {budget.reason}.", DataWarning, stacklevel=2)

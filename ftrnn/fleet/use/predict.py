@@ -68,7 +68,7 @@ def moments(model: Model, system: str, first: np.ndarray, inputs: np.ndarray, ba
             members, draws = outputs[:, :1], outputs[:, 1:]
             result[0][place] = members.mean((0, 1))
             if bands:
-                result[1][place] = members.var((0, 1))
+                result[1][place] = facts.disagreement * members.var((0, 1))
             if draws.size:
                 result[1][place] += np.square(draws - members).mean((0, 1))
     if bands:

@@ -1,18 +1,19 @@
 """What a fitted model tells its user, as tables."""
 
+import warnings
+from collections.abc import Iterable
 from dataclasses import fields
 
 import numpy as np
 import pandas as pd
 
-from ftrnn.data.columns import counted
+from ftrnn.data.columns import counted, listed
 from ftrnn.data.layout import Layout
 from ftrnn.data.options import ReadOptions
-from ftrnn.errors import InputError
+from ftrnn.errors import DataWarning, InputError
+from ftrnn.fleet import defaults
 from ftrnn.fleet.model import Model, horizon_bins
 from ftrnn.fleet.use.predict import Prediction
-
-_STATED_HORIZON = 8  # steps ahead of a simulator's expected error
 
 
 def check_interval(model: Model, interval: float | None) -> None:
@@ -50,17 +51,31 @@ def history(model: Model) -> pd.DataFrame:
 def expected_errors(model: Model) -> pd.DataFrame:
     """Of each system and output, with the system's number of labels."""
     calibration = model.calibration
-    squares = calibration.squared_errors[horizon_bins(calibration.horizons, np.array(_STATED_HORIZON))]
-    rows = [
-        (name, output, facts.labels, error)
-        for name, facts in model.systems.items()
-        for output, error in zip(
-            model.layout.outputs,
-            np.sqrt(facts.error_ratio * squares) * model.output_scaling(name).spread,
-            strict=True,
-        )
+    squares = calibration.squared_errors[
+        horizon_bins(calibration.horizons, np.array(defaults.STATED_HORIZON))
     ]
-    return pd.DataFrame(rows, columns=["system", "output", "labels", "rmse"]).set_index(["system", "output"])
+    rows = []
+    for name, facts in model.systems.items():
+        baseline = np.nan * squares if facts.baseline is None else facts.baseline
+        errors = (
+            np.array([np.sqrt(facts.error_ratio * squares), baseline]) * model.output_scaling(name).spread
+        )
+        rows += [
+            (name, output, facts.labels, *x) for output, x in zip(model.layout.outputs, errors.T, strict=True)
+        ]
+    table = pd.DataFrame(rows, columns=["system", "output", "labels", "rmse", "baseline"])
+    return table.set_index(["system", "output"])
+
+
+def warn_if_no_better(model: Model, systems: Iterable[str]) -> None:
+    errors = expected_errors(model).loc[list(systems)].query("baseline > 0")
+    for output, poor in errors[errors["rmse"] > defaults.NO_BETTER * errors["baseline"]].groupby("output"):
+        warnings.warn(
+            f'"{output}" is predicted no better than by {model.kind.baseline} for '
+            f"{listed(poor.index.get_level_values('system'))}. An input may be missing.",
+            DataWarning,
+            stacklevel=3,
+        )
 
 
 def description(model: Model, architecture: object) -> list[tuple[str, str]]:
@@ -75,6 +90,11 @@ def description(model: Model, architecture: object) -> list[tuple[str, str]]:
         ("parameters", f"{shared:,} shared and {weights.own.shape[2]:,} per system, in each member"),
         *((name, f"{value:g}") for name, value in chosen(model).items()),
     ]
+    if model.hyperparameters.factored:
+        lines.append(("transition", "factored"))
+    if (described := model.prior.descriptors) is not None:
+        pairs = zip(described.columns, described.used, strict=True)
+        lines.append(("descriptors", ", ".join(name + " (no help)" * (not used) for name, used in pairs)))
     if model.loss != "squared":
         lines.append(("loss", model.loss))
     if layout.time_column is not None:
@@ -85,14 +105,23 @@ def description(model: Model, architecture: object) -> list[tuple[str, str]]:
         lines.append(("logs", remembered))
     if model.cut_short:
         lines.append(("fit", "cut short"))
-    ahead = f" {_STATED_HORIZON // 2 + 1} to {_STATED_HORIZON} steps ahead" * (
-        len(model.calibration.horizons) > 1
-    )
-    errors = expected_errors(model)["rmse"].to_numpy().reshape(len(model.systems), -1)
-    for (name, facts), own in zip(model.systems.items(), errors, strict=True):
-        listed = ", ".join(f"{output} {x:.3g}" for output, x in zip(layout.outputs, own, strict=True))
-        lines.append((f"system {name}", f"{counted(facts.labels, 'label')}; expected rmse{ahead}: {listed}"))
+    ahead, errors = _stated_horizon(model.calibration.horizons), expected_errors(model)
+    by_system = errors[["rmse", "baseline"]].to_numpy().reshape(len(model.systems), -1, 2)
+    for (name, facts), own in zip(model.systems.items(), by_system, strict=True):
+        expected = ", ".join(f"{output} {x:.3g}" for output, x in zip(layout.outputs, own[:, 0], strict=True))
+        text = f"{counted(facts.labels, 'label')}; expected rmse{ahead}: {expected}"
+        if facts.baseline is not None:
+            text += f"; by {model.kind.baseline}: {', '.join(f'{x:.3g}' for x in own[:, 1])}"
+        lines.append((f"system {name}", text))
     return lines
+
+
+def _stated_horizon(horizons: np.ndarray) -> str:
+    """Files of format 1 keep errors for ranges of steps."""
+    if len(horizons) == 1:
+        return ""
+    first = int(horizons[horizons < defaults.STATED_HORIZON].max(initial=0)) + 1
+    return f" {f'{first} to ' * (first < defaults.STATED_HORIZON)}{defaults.STATED_HORIZON} steps ahead"
 
 
 def _remembered(layout: Layout) -> str:

@@ -1,0 +1,106 @@
+"""Predict a system's own parameters from numbers that describe it, such as a rating or a temperature."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from ftrnn.fleet import defaults
+
+_CANDIDATES = list(product(defaults.CURVINGS, defaults.SCATTERS))
+_SHUFFLES = 60
+
+
+@dataclass(frozen=True)
+class Regression:
+    """A Gaussian process's mean: a plane in the descriptors, and a smooth departure from it."""
+
+    centre: np.ndarray  # (descriptors,)
+    scale: np.ndarray  # (descriptors,): 0 for one that does not help
+    curving: np.ndarray  # (): the departure's variance, beside the plane's
+    points: np.ndarray  # (sources, descriptors), centred and scaled
+    weights: np.ndarray  # (1 + sources, values): a constant, and each point's part
+    misses: np.ndarray  # (sources, values): what the others fail to predict of each
+
+    @classmethod
+    def fit(cls, descriptors: np.ndarray, values: np.ndarray, effects: np.ndarray) -> "Regression":
+        """Each has a row for each source. The `effects` of its values are what errors are measured in.
+
+        Descriptors are taken up one by one, for as long as they clearly help to predict a source left out.
+        """
+        centre, spread = descriptors.mean(0), descriptors.std(0)
+        standard = (descriptors - centre) / np.where(spread > 0, spread, np.inf)
+        effects, used = effects - effects.mean(0), np.zeros(len(centre), bool)
+        gram = effects @ effects.T
+        while (taken := _next_helpful(standard, used, gram)) is not None:
+            used[taken] = True
+        points = standard * used
+        curving, scatter = _CANDIDATES[_errors(points, gram).argmin()]
+        inverse = _inverse(points, curving, scatter)
+        weights = inverse[:, 1:] @ values
+        scale = used / np.where(spread > 0, spread, 1)
+        misses = weights[1:] / inverse.diagonal()[1:, None]
+        return cls(centre, scale, np.array(curving), points, weights, misses)
+
+    def __call__(self, descriptors: np.ndarray) -> np.ndarray:
+        point = ((descriptors - self.centre) * self.scale)[None]
+        return self.weights[0] + _kernel(point, self.points, float(self.curving))[0] @ self.weights[1:]
+
+
+@dataclass(frozen=True)
+class Descriptors:
+    """What a model has learned of them."""
+
+    columns: tuple[str, ...]
+    own: Regression  # of all members' own parameters
+    level: Regression | None = None  # of the outputs' means, if the sources have units of their own
+    size: Regression | None = None  # of the logarithms of those units' factors
+    trial_errors: np.ndarray | None = None  # as `Prior` has them, under the described prior
+
+    @property
+    def used(self) -> np.ndarray:
+        return np.any([x.scale for x in (self.own, self.level, self.size) if x is not None], 0)
+
+    def sources_for(self, descriptors: np.ndarray, members: int) -> np.ndarray:
+        """(members, sources, Q): the sources as they would be if they had these descriptors."""
+        moved = self.own(descriptors) + self.own.misses - self.own.misses.mean(0)
+        return moved.reshape(len(moved), members, -1).swapaxes(0, 1)
+
+
+def _next_helpful(standard: np.ndarray, used: np.ndarray, gram: np.ndarray) -> int | None:
+    """Among few sources a useless descriptor often fits by chance, so it must beat its own shuffles."""
+
+    def errors_with_each(order: np.ndarray) -> np.ndarray:
+        tried = (np.column_stack([standard[:, used], standard[order, at]]) for at in np.flatnonzero(~used))
+        return np.array([_errors(points, gram).min() for points in tried])
+
+    if used.all() or len(gram) < used.sum() + 3:
+        return None
+    before, errors = _errors(standard[:, used], gram).min(), errors_with_each(np.arange(len(gram)))
+    if not errors.min() < defaults.DESCRIPTOR_GAIN * before:
+        return None
+    if errors.min() > defaults.SURE_DESCRIPTOR * before and len(gram) < defaults.MANY_SOURCES:
+        rng = np.random.default_rng(0)
+        lucky = [errors_with_each(rng.permutation(len(gram))).min() < errors.min() for _ in range(_SHUFFLES)]
+        if np.mean(lucky) > defaults.DESCRIPTOR_LUCK:
+            return None
+    return int(np.flatnonzero(~used)[errors.argmin()])
+
+
+def _errors(points: np.ndarray, gram: np.ndarray) -> np.ndarray:
+    """The sum of squared errors on sources left out in turn, for each candidate."""
+    inverses = np.array([_inverse(points, *candidate)[1:, 1:] for candidate in _CANDIDATES])
+    misses = inverses / inverses.diagonal(0, 1, 2)[..., None]
+    return ((misses @ gram) * misses).sum((1, 2))
+
+
+def _inverse(points: np.ndarray, curving: float, scatter: float) -> np.ndarray:
+    """Of the kernel's matrix, bordered with ones so that the constant is free."""
+    bordered = np.ones((len(points) + 1,) * 2)
+    bordered[0, 0], bordered[1:, 1:] = 0, _kernel(points, points, curving) + scatter * np.eye(len(points))
+    return np.linalg.inv(bordered)
+
+
+def _kernel(left: np.ndarray, right: np.ndarray, curving: float) -> np.ndarray:
+    distances = np.square(left[:, None] - right).sum(2)
+    return left @ right.T + curving * np.exp(-distances / (2 * defaults.CURVE_LENGTH**2))
