@@ -133,7 +133,8 @@ class Model:
     def least_baseline(self) -> np.ndarray | float:
         """A few labels seldom span a system's range, so its baseline counts as no better than a source's."""
         known = [self.systems[name].baseline for name in self.prior.names if name in self.systems]
-        return np.median([x for x in known if x is not None] or [0.0], 0)
+        found = [x for x in known if x is not None]
+        return np.median(found, 0) if found else 0.0
 
     def described(self, table: pd.DataFrame) -> "Model":
         """With the descriptors of those of its systems that the table has."""

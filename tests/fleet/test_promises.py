@@ -54,10 +54,12 @@ def test_a_stable_pilot_is_kept_if_every_member_diverges(monkeypatch):
     np.testing.assert_array_equal(model._model.step.weights.arrays[0], networks[0].weights.arrays[0])
 
 
-def test_training_goes_on_while_validation_falls_unless_the_updates_are_given():
-    log = heater(1.0, 3000, 0)
+def test_training_goes_on_while_validation_falls_unless_the_updates_are_given(monkeypatch):
+    monkeypatch.setattr("ftrnn.fleet.fit.members.UPDATES", 12)
+    monkeypatch.setattr("ftrnn.fleet.defaults.PILOT_UPDATES", 6)
+    log = heater(1.0, 600, 0)
     log = log.assign(heat=np.sin(2 * log.power) * log.wind)
     lengths = [
-        len(estimator(hidden=8, l2=1e-7, members=1, updates=x).fit(log, jobs=1).history_) for x in (80, None)
+        len(estimator(hidden=8, l2=1e-7, members=1, updates=x).fit(log, jobs=1).history_) for x in (12, None)
     ]
-    assert lengths[0] <= 80 < lengths[1]
+    assert lengths[0] == 12 < 18 < lengths[1]

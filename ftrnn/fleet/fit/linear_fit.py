@@ -107,9 +107,9 @@ class LinearFit:
             rows = np.concatenate([self._rows[at] for at in own])
             known = self.record.labelled[rows]
             features = np.vstack([np.hstack([x, bank.signals(x)]) for x in (self._inputs[at] for at in own)])
-            outputs = np.ma.masked_invalid(self.scalings.outputs.apply(self.record.outputs[rows[known]]))
+            labels = np.ma.masked_invalid(self.scalings.outputs.apply(self.record.outputs[rows[known]]))
             if known.any():
-                centred = features[known] - features[known].mean(0), (outputs - outputs.mean(0)).filled(0)
+                centred = features[known] - features[known].mean(0), (labels - labels.mean(0)).filled(0)
                 parts.append((*centred, self.folds[rows[known]]))
         features, outputs, folds = map(np.concatenate, zip(*parts, strict=True))
         pairs = [(features[folds == fold], outputs[folds == fold]) for fold in range(FOLDS)]
