@@ -2,9 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 
 import jax
 import jax.numpy as jnp
@@ -13,94 +11,79 @@ import optax
 
 Weights = dict[str, jax.Array]
 
-_BATCH = 64
-_CHECKPOINT_UPDATES = 100
+_BATCH, _RATE = 64, 1e-2
 _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
+_PIECE = 512  # rows predicted in one call, so that logs of any length share one compiled function
 
 
 @dataclass(frozen=True)
 class Log:
     inputs: np.ndarray  # (rows, inputs)
-    labels: np.ndarray  # (rows, outputs), NaN where there is none
+    labels: np.ndarray  # (rows,), NaN where there is none
 
 
 class Windows:
-    """Draws windows that have a label after their warm-up, equally often from each system."""
+    """Draws windows that score a label, equally often from each system. None crosses the end of a log."""
 
     def __init__(self, systems: list[list[Log]], length: int, warm_up: int) -> None:
-        self.length, self.warm_up = length, warm_up
+        self._steps, self._spans, offset = np.arange(warm_up + length), [], 0
         self.inputs = np.vstack([log.inputs for logs in systems for log in logs]).astype(np.float32)
-        self.labels = np.vstack([log.labels for logs in systems for log in logs]).astype(np.float32)
-        self.starts, offset = [], 0
+        self._labels = np.concatenate([log.labels for logs in systems for log in logs]).astype(np.float32)
         for logs in systems:
-            starts = []
+            spans = []
             for log in logs:
-                seen = np.append(0, np.cumsum(~np.isnan(log.labels).all(axis=1)))
-                first = np.arange(len(log.labels) - length + 1)
-                starts.append(offset + first[seen[first + length] > seen[first + warm_up]])
+                seen, first = (
+                    np.append(0, np.cumsum(~np.isnan(log.labels))),
+                    np.arange(1 - length, len(log.labels)),
+                )
+                first, end = np.maximum(first, 0), np.minimum(first + length, len(log.labels))
+                spans.append(
+                    offset
+                    + np.transpose([np.maximum(first - warm_up, 0), first, end])[seen[end] > seen[first]]
+                )
                 offset += len(log.labels)
-            self.starts.append(np.concatenate(starts))
+            self._spans.append(np.concatenate(spans))
 
     def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        counts = np.bincount(rng.integers(len(self.starts), size=_BATCH), minlength=len(self.starts))
-        starts = np.concatenate([rng.choice(own, n) for own, n in zip(self.starts, counts, strict=True)])
-        rows = np.arange(self.length)[:, None] + starts
-        labels = self.labels[rows]
-        labels[: self.warm_up] = np.nan
-        return self.inputs[rows], labels
+        counts = np.bincount(rng.integers(len(self._spans), size=_BATCH), minlength=len(self._spans))
+        drawn = [own[rng.integers(len(own), size=n)] for own, n in zip(self._spans, counts, strict=True)]
+        start, first, end = np.concatenate(drawn).T
+        rows = self._steps[:, None] + start
+        within = np.minimum(rows, end - 1)
+        return self.inputs[within], np.where((rows >= first) & (rows < end), self._labels[within], np.nan)
 
 
-def initial(inputs: int, units: int, outputs: int, rng: np.random.Generator) -> Weights:
-    shapes = {
-        "input": (inputs, 3 * units),
-        "recurrent": (units, 3 * units),
-        "bias": (3 * units,),
-        "output": (units, outputs),
-        "offset": (outputs,),
-    }
-    return {name: jnp.asarray(rng.uniform(-1, 1, shape) / math.sqrt(units)) for name, shape in shapes.items()}
-
-
-def train(
-    weights: Weights, windows: Windows, updates: int, rng: np.random.Generator, rate: float = 1e-2
+def trained(
+    windows: Windows, units: int, penalty: float, seconds: float, rng: np.random.Generator
 ) -> Weights:
-    *_, weights = _descend(weights, windows, np.arange(updates) / updates, rng, rate)
+    """For so much processor time, which does not count compiling."""
+    gates = 3 * units
+    shapes = {"input": (windows.inputs.shape[1], gates), "recurrent": (units, gates), "bias": (gates,)}
+    shapes |= {"output": (units, 1), "offset": (1,)}
+    weights = {
+        name: jnp.asarray(rng.uniform(-1, 1, shape) / math.sqrt(units)) for name, shape in shapes.items()
+    }
+    moments = _ADAM.init(weights)
+    jax.block_until_ready(_update(weights, moments, *windows.draw(rng), penalty, 0.0))
+    began = time.process_time()
+    while (done := (time.process_time() - began) / seconds) < 1:
+        rate = _RATE * (1 + math.cos(math.pi * done)) / 2
+        weights, moments = jax.block_until_ready(_update(weights, moments, *windows.draw(rng), penalty, rate))
     return weights
 
 
-def train_for(
-    weights: Weights, windows: Windows, seconds: float, rng: np.random.Generator
-) -> Iterator[tuple[int, Weights]]:
-    """Yield (updates, weights) until `seconds` have passed, the caller's validation included."""
-    started = time.monotonic()
-
-    def clock() -> Iterator[float]:
-        yield 0.0
-        while (done := (time.monotonic() - started) / seconds) < 1:
-            yield done
-
-    updates = enumerate(_descend(weights, windows, clock(), rng, 1e-2), 1)
-    while stretch := list(islice(updates, _CHECKPOINT_UPDATES)):
-        yield stretch[-1]
-
-
 def predict(weights: Weights, inputs: np.ndarray) -> np.ndarray:
-    return np.asarray(_run(weights, inputs[:, None].astype(np.float32)), np.float64)[:, 0]
-
-
-def _descend(
-    weights: Weights, windows: Windows, progress: Iterable[float], rng: np.random.Generator, rate: float
-) -> Iterator[Weights]:
-    moments = _ADAM.init(weights)
-    for done in progress:
-        step = rate * (1 + math.cos(math.pi * done)) / 2
-        weights, moments = jax.block_until_ready(_update(weights, moments, *windows.draw(rng), step))
-        yield weights
+    padded = np.pad(inputs.astype(np.float32), ((0, -len(inputs) % _PIECE), (0, 0)))
+    state, outputs = jnp.zeros((1, len(weights["output"]))), []
+    for piece in padded.reshape(-1, _PIECE, 1, inputs.shape[1]):
+        state, found = _run(weights, state, piece)
+        outputs.append(found)
+    return np.concatenate(outputs, dtype=float)[: len(inputs), 0]
 
 
 @jax.jit
-def _run(weights: Weights, inputs: jax.Array) -> jax.Array:
-    """(time, batch, inputs) -> (time, batch, outputs), from a zero state."""
+def _run(weights: Weights, first: jax.Array, inputs: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """From (time, batch, inputs): the last state, and (time, batch) outputs."""
 
     def step(state: jax.Array, drive: jax.Array) -> tuple[jax.Array, jax.Array]:
         keep_in, reset_in, new_in = jnp.split(drive, 3, axis=-1)
@@ -109,18 +92,25 @@ def _run(weights: Weights, inputs: jax.Array) -> jax.Array:
         state = keep * state + (1 - keep) * jnp.tanh(new_in + reset * new_back)
         return state, state
 
-    first = jnp.zeros((inputs.shape[1], len(weights["output"])))
-    _, states = jax.lax.scan(step, first, inputs @ weights["input"] + weights["bias"])
-    return states @ weights["output"] + weights["offset"]
+    last, states = jax.lax.scan(step, first, inputs @ weights["input"] + weights["bias"])
+    return last, (states @ weights["output"] + weights["offset"])[..., 0]
 
 
 @jax.jit
 def _update(
-    weights: Weights, moments: optax.OptState, inputs: jax.Array, labels: jax.Array, step: float
+    weights: Weights,
+    moments: optax.OptState,
+    inputs: jax.Array,
+    labels: jax.Array,
+    penalty: float,
+    rate: float,
 ) -> tuple[Weights, optax.OptState]:
     def loss(weights: Weights) -> jax.Array:
-        known = ~jnp.isnan(labels)
-        return jnp.sum(known * (_run(weights, inputs) - jnp.nan_to_num(labels)) ** 2) / known.sum()
+        known, first = ~jnp.isnan(labels), jnp.zeros((_BATCH, len(weights["output"])))
+        squares = jnp.sum(known * (_run(weights, first, inputs)[1] - jnp.nan_to_num(labels)) ** 2)
+        return squares / (2 * known.sum()) + penalty * sum(
+            jnp.sum(x**2) for x in weights.values() if x.ndim > 1
+        )
 
     direction, moments = _ADAM.update(jax.grad(loss)(weights), moments)
-    return jax.tree.map(lambda weight, change: weight - step * change, weights, direction), moments
+    return jax.tree.map(lambda weight, change: weight - rate * change, weights, direction), moments

@@ -1,14 +1,12 @@
-"""The usual tools, rerun on a case: ridge regression, gradient boosting and GRUs.
+"""The usual tools, rerun on a case. Each returns one prediction for each row of each test log.
 
-Each takes a case and a seed, and returns one prediction per row of each test log. Settings are chosen on
-the last quarter of the target's training labels; the chosen one is then fitted on all of them.
+Settings are chosen one after another, on the last quarter of the labels; the best are then fitted on all of
+them. The targets' few labels choose poorly alone, so the sources' error counts as much as theirs.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import product
-from typing import Any, Literal, TypeVar
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,164 +14,181 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 
 from benchmarks.real import gru
-from benchmarks.real.datasets import Case, rmse
+from benchmarks.real.datasets import Case, Logs, rmse
 
-Sharing = Literal["target only", "pooled", "one-hot"]
-Setting = TypeVar("Setting")
+Settings = dict[str, Any]
+Predictor = Callable[[str, pd.DataFrame], np.ndarray]  # of a system's log
 
-_LAGS = ((0,), (0, 1, 2, 3), (0, 1, 2, 4, 8, 16, 32), (0, 1, 2, 4, 8, 16, 32, 64, 128, 256))
-_PENALTIES = (0.01, 1.0, 100.0)
-_TREES = (100, 300)
-_UPDATES = (600, 1800)
-_TUNING_UPDATES = (50, 200)
-# Rows in a window, and how many of them only warm the state up.
-_WINDOWS = {
-    "turbine": (24, 6),
-    "battery": (64, 30),
-    "beijing": (36, 12),
-    "cascaded": (160, 50),
-    "micro": (400, 100),
-}
+# Earlier rows, and the spans of moving means.
+_HISTORIES = (((), ()), ((1, 2, 3), ()), ((1, 2, 4, 8, 16, 32), ()), ((1,), (3, 10, 30, 100, 300)))
+_SHARING = {"own scale": (False, True), "weight": (10, 1, 100)}  # the weight is on the targets' rows
+_MEMBERS = 5
 
 
-@dataclass(frozen=True)
-class _Arrays:
-    """Standardised logs. The target is the last system."""
+class _Standardised:
+    """A case's training logs. Each row also says which system it is from."""
 
-    systems: list[list[gru.Log]]
-    test: list[np.ndarray]
-    in_units: Callable[[np.ndarray], np.ndarray]
+    def __init__(self, case: Case, own_scale: bool) -> None:
+        """With `own_scale`, each system's outputs are standardised by its own labels."""
+        self.case, self.systems = case, case.sources | case.targets
+        tables = {name: pd.concat(logs) for name, logs in self.systems.items()}
+        rows = pd.concat(tables)
+        labels = {name: (own if own_scale else rows)[case.outputs[0]] for name, own in tables.items()}
+        self._scales = {name: (x.mean(), x.std() or 1.0) for name, x in labels.items()}
+        self._inputs = rows[list(case.inputs)].mean(), rows[list(case.inputs)].std().replace(0, 1)
 
+    def inputs(self, log: pd.DataFrame) -> pd.DataFrame:
+        mean, spread = self._inputs
+        return ((log[list(self.case.inputs)] - mean) / spread).fillna(0.0)
 
-def ridge(case: Case, seed: int, sharing: Sharing) -> list[np.ndarray]:
-    def fit(case: Case, setting: tuple[Sequence[int], float]) -> list[np.ndarray]:
-        return _regress(case, sharing, setting[0], Ridge(setting[1]))
+    def identity(self, name: str, log: pd.DataFrame) -> np.ndarray:
+        return np.tile([float(name == other) for other in self.systems], (len(log), 1))
 
-    return fit(case, _choose(fit, case, list(product(_LAGS, _PENALTIES))))
+    def labels(self, name: str, log: pd.DataFrame) -> np.ndarray:
+        mean, spread = self._scales[name]
+        return (log[self.case.outputs[0]].to_numpy() - mean) / spread
 
-
-def boosting(case: Case, seed: int, sharing: Sharing) -> list[np.ndarray]:
-    def fit(case: Case, setting: tuple[Sequence[int], int]) -> list[np.ndarray]:
-        lags, trees = setting
-        model = HistGradientBoostingRegressor(max_iter=trees, early_stopping=False, random_state=seed)
-        return _regress(case, sharing, lags, model)
-
-    return fit(case, _choose(fit, case, list(product(_LAGS[:3], _TREES))))
-
-
-def recurrent(case: Case, seed: int, sharing: Sharing, members: int = 1) -> list[np.ndarray]:
-    def fit(case: Case, updates: int, member: int = 0) -> list[np.ndarray]:
-        arrays, rng = _arrays(case, sharing), np.random.default_rng([seed, member])
-        weights = gru.train(_start(case, arrays, rng), _windows(case, arrays.systems), updates, rng)
-        return _predict(weights, arrays)
-
-    updates = _choose(fit, case, _UPDATES)
-    runs = [fit(case, updates, member) for member in range(members)]
-    return [np.mean(predictions, axis=0) for predictions in zip(*runs, strict=True)]
+    def in_units(self, name: str, predicted: np.ndarray) -> np.ndarray:
+        mean, spread = self._scales[name]
+        return mean + spread * predicted
 
 
-def fine_tuned(case: Case, seed: int) -> list[np.ndarray]:
-    """A GRU trained on the sources, then on the target with a smaller step."""
-    if not case.sources:
-        raise ValueError(f"{case.name} has no sources to pre-train on.")
-    arrays, rng = _arrays(case, "pooled"), np.random.default_rng(seed)
-    trained = gru.train(_start(case, arrays, rng), _windows(case, arrays.systems[:-1]), _UPDATES[-1], rng)
+def ridge(case: Case) -> list[np.ndarray]:
+    def fit(case: Case, settings: Settings) -> Predictor:
+        return _regression(case, settings, Ridge(settings["penalty"]))
 
-    def fit(part: Case, updates: int) -> list[np.ndarray]:
-        own = _arrays(part, "pooled", scaled_as=case)
-        return _predict(gru.train(trained, _windows(case, own.systems[-1:]), updates, rng, rate=1e-3), own)
-
-    return fit(case, _choose(fit, case, _TUNING_UPDATES))
+    choices = {**_SHARING, "history": _HISTORIES, "penalty": (1.0, 0.01, 100.0)}
+    return _tested(case, fit(case, _chosen(case, fit, choices)))
 
 
-def recurrent_within(case: Case, seed: int, seconds: float = 300.0) -> list[np.ndarray]:
-    """A larger GRU on the target. Half of `seconds` finds how long to train on all its labels."""
-    part, rng = _holding_out(case), np.random.default_rng(seed)
-    held = _arrays(part, "target only")
-    start = _start(case, held, rng, 32)
-    checkpoints = gru.train_for(start, _windows(case, held.systems), seconds / 2, rng)
-    updates, _ = min(checkpoints, key=lambda checkpoint: _badness(part, _predict(checkpoint[1], held)))
-    arrays = _arrays(case, "target only")
-    return _predict(gru.train(start, _windows(case, arrays.systems), updates, rng), arrays)
+def boosting(case: Case) -> list[np.ndarray]:
+    def fit(case: Case, settings: Settings) -> Predictor:
+        model = HistGradientBoostingRegressor(
+            max_iter=settings["trees"], early_stopping=False, random_state=0
+        )
+        return _regression(case, settings, model)
+
+    choices = {**_SHARING, "history": _HISTORIES, "trees": (100, 300)}
+    return _tested(case, fit(case, _chosen(case, fit, choices)))
 
 
-PEERS: dict[str, Callable[[Case, int], list[np.ndarray]]] = {
-    "ridge, target only": partial(ridge, sharing="target only"),
-    "ridge, pooled + one-hot": partial(ridge, sharing="one-hot"),
-    "boosting, pooled": partial(boosting, sharing="pooled"),
-    "boosting, pooled + one-hot": partial(boosting, sharing="one-hot"),
-    "GRU, target only": partial(recurrent, sharing="target only"),
-    "GRU, pooled + one-hot, 3 seeds": partial(recurrent, sharing="one-hot", members=3),
-    "GRU, fine-tuned": fine_tuned,
-}
+def recurrent(case: Case, seed: int, seconds: float) -> list[np.ndarray]:
+    """Five GRUs with ftrnn's windows, sizes and penalties. Half of the `seconds` go to choosing those."""
+    choices = {
+        "own scale": (False, True),
+        "frame": ((16, 8), (48, 24), (144, 72), (432, 216)),
+        "penalty": (5e-5, 3e-4, 1e-5),
+        "units": (16, 8, 24),
+    }
+    pilots = 1 + sum(len(values) - 1 for values in choices.values())
 
+    def fit(case: Case, settings: Settings, members: int = 1, share: float = 0.5 / pilots) -> Predictor:
+        data, rng = _Standardised(case, settings["own scale"]), np.random.default_rng(seed)
 
-def _choose(
-    fit: Callable[[Case, Setting], list[np.ndarray]], case: Case, settings: Sequence[Setting]
-) -> Setting:
-    part = _holding_out(case)
-    return min(settings, key=lambda setting: _badness(part, fit(part, setting)))
+        def inputs(name: str, log: pd.DataFrame) -> np.ndarray:
+            return np.hstack([data.inputs(log), data.identity(name, log)])
 
-
-def _badness(case: Case, predictions: list[np.ndarray]) -> float:
-    return float(np.nan_to_num(rmse(case, predictions), nan=np.inf))
-
-
-def _holding_out(case: Case) -> Case:
-    """The case with the last quarter of each target log's labels as its test, in place of the real one."""
-    outputs = list(case.outputs)
-    target, test = [], []
-    for log in case.target:
-        labelled = log[outputs].notna().any(axis=1)
-        late = labelled.cumsum() > 0.75 * labelled.sum()
-        target.append(log.assign(**{name: log[name].mask(late) for name in outputs}))
-        test.append(log.assign(**{name: log[name].where(late) for name in outputs}))
-    return replace(case, target=target, test=test)
-
-
-def _arrays(case: Case, sharing: Sharing, scaled_as: Case | None = None) -> _Arrays:
-    def systems_of(case: Case) -> list[list[pd.DataFrame]]:
-        return [case.target] if sharing == "target only" else [*case.sources.values(), case.target]
-
-    systems, inputs, outputs = systems_of(case), list(case.inputs), list(case.outputs)
-    rows = pd.concat([log for logs in systems_of(scaled_as or case) for log in logs])[inputs + outputs]
-    mean, spread = rows.mean(), rows.std().replace(0.0, 1.0)
-
-    def standardised(log: pd.DataFrame, system: int) -> gru.Log:
-        scaled = (log[inputs + outputs] - mean) / spread
-        identity = np.eye(len(systems))[system] if sharing == "one-hot" else np.empty(0)
-        features = np.hstack([scaled[inputs].fillna(0.0), np.tile(identity, (len(log), 1))])
-        return gru.Log(features, scaled[outputs].to_numpy())
-
-    return _Arrays(
-        [[standardised(log, system) for log in logs] for system, logs in enumerate(systems)],
-        [standardised(log, -1).inputs for log in case.test],
-        lambda predicted: predicted * spread[outputs].to_numpy() + mean[outputs].to_numpy(),
-    )
-
-
-def _regress(case: Case, sharing: Sharing, lags: Sequence[int], model: Any) -> list[np.ndarray]:
-    def lagged(inputs: np.ndarray) -> np.ndarray:
-        earlier = [
-            inputs[np.maximum(np.arange(len(inputs)) - lag, 0), : len(case.inputs)] for lag in lags[1:]
+        logs = [
+            [gru.Log(inputs(name, x), data.labels(name, x)) for x in xs] for name, xs in data.systems.items()
         ]
-        return np.hstack([inputs, *earlier])
+        windows = gru.Windows(logs, *settings["frame"])
+        nets = [
+            gru.trained(windows, settings["units"], settings["penalty"], share * seconds, rng)
+            for _ in range(members)
+        ]
+        return lambda name, log: data.in_units(
+            name, np.mean([gru.predict(x, inputs(name, log)) for x in nets], 0)
+        )
 
-    arrays = _arrays(case, sharing)
-    logs = [log for logs in arrays.systems for log in logs]
-    features = np.vstack([lagged(log.inputs) for log in logs])
-    [labels] = np.vstack([log.labels for log in logs]).T
-    model.fit(features[~np.isnan(labels)], labels[~np.isnan(labels)])
-    return [arrays.in_units(model.predict(lagged(inputs))[:, None]) for inputs in arrays.test]
-
-
-def _start(case: Case, arrays: _Arrays, rng: np.random.Generator, units: int = 16) -> gru.Weights:
-    return gru.initial(arrays.test[0].shape[1], units, len(case.outputs), rng)
+    return _tested(case, fit(case, _chosen(case, fit, choices), _MEMBERS, 0.5 / _MEMBERS))
 
 
-def _windows(case: Case, systems: list[list[gru.Log]]) -> gru.Windows:
-    return gru.Windows(systems, *_WINDOWS[case.name.partition("-")[0]])
+def pastas(case: Case) -> list[np.ndarray]:
+    """Hydrologists' transfer-function models, one for each well. Evaporation is Oudin's, from temperature."""
+    import pastas as ps
+
+    ps.set_log_level("CRITICAL")
+
+    def fit(case: Case, settings: Settings) -> Predictor:
+        def predict(name: str, log: pd.DataFrame) -> np.ndarray:
+            days = pd.date_range("2010", periods=len(log))
+            weather, [labelled] = log.set_axis(days), case.targets[name]
+            radiation = 25.5 - 16 * np.cos(2 * np.pi * (days.dayofyear + 10) / 365.25)  # MJ/m2 a day, at 47 N
+            evaporation = (weather["temperature"] + 5).clip(0) * radiation / 245
+            model = ps.Model(-labelled["depth"].set_axis(days[: len(labelled)]).dropna())
+            recharge = getattr(ps.rch, settings["recharge"])()
+            response = getattr(ps, settings["response"])()
+            model.add_stressmodel(
+                ps.RechargeModel(weather["precipitation"], evaporation, response, recharge=recharge)
+            )
+            if settings["noise"]:
+                model.add_noisemodel(ps.ArNoiseModel())
+            model.solve(report=False)
+            return -model.simulate(tmin=days[0], tmax=days[-1]).reindex(days).to_numpy()
+
+        return predict
+
+    choices = {
+        "response": ("Exponential", "Gamma"),
+        "recharge": ("Linear", "FlexModel"),
+        "noise": (False, True),
+    }
+    alone = replace(case, sources={})
+    return _tested(case, fit(case, _chosen(alone, fit, choices)))
 
 
-def _predict(weights: gru.Weights, arrays: _Arrays) -> list[np.ndarray]:
-    return [arrays.in_units(gru.predict(weights, inputs)) for inputs in arrays.test]
+def _chosen(case: Case, fit: Callable[[Case, Settings], Predictor], choices: dict[str, Sequence]) -> Settings:
+    (sources, late_sources), (targets, late_targets) = (_split(case, x) for x in (case.sources, case.targets))
+    early = replace(case, sources=sources, targets=targets)
+    tests = [replace(case, tests=late) for late in (late_sources, late_targets) if late]
+
+    def badness(settings: Settings) -> float:
+        predictor = fit(early, settings)
+        return np.nan_to_num(sum(np.log(rmse(x, _tested(x, predictor))) for x in tests), nan=np.inf)
+
+    best = {name: values[0] for name, values in choices.items()}
+    least = badness(best)
+    for name, values in choices.items():
+        for value in values[1:] if case.sources or name not in _SHARING else ():
+            if (found := badness(best | {name: value})) < least:
+                best, least = best | {name: value}, found
+    return best
+
+
+def _split(case: Case, systems: Logs) -> tuple[Logs, Logs]:
+    """The same logs twice: without the last quarter of each system's labels, and with that alone."""
+    output, early, late = case.outputs[0], {}, {}
+    for name, logs in systems.items():
+        counts = pd.concat(logs)[output].notna().cumsum().to_numpy()
+        flags = np.split(counts > 0.75 * counts[-1], np.cumsum([len(log) for log in logs[:-1]]))
+        early[name] = [x.assign(**{output: x[output].mask(at)}) for x, at in zip(logs, flags, strict=True)]
+        late[name] = [
+            x.assign(**{output: x[output].where(at)}) for x, at in zip(logs, flags, strict=True) if at.any()
+        ]
+    return early, late
+
+
+def _tested(case: Case, predictor: Predictor) -> list[np.ndarray]:
+    return [predictor(name, log) for name, logs in case.tests.items() for log in logs]
+
+
+def _regression(case: Case, settings: Settings, model: Any) -> Predictor:
+    data, (lags, spans) = _Standardised(case, settings["own scale"]), settings["history"]
+
+    def features(name: str, log: pd.DataFrame) -> np.ndarray:
+        inputs = data.inputs(log)
+        earlier = [inputs.to_numpy()[np.maximum(np.arange(len(log)) - lag, 0)] for lag in lags]
+        return np.hstack(
+            [inputs, *earlier, *(inputs.ewm(span).mean() for span in spans), data.identity(name, log)]
+        )
+
+    logs = [(name, log) for name, logs in data.systems.items() for log in logs]
+    labels = np.concatenate([data.labels(*pair) for pair in logs])
+    weights = np.concatenate(
+        [np.full(len(x), settings["weight"] ** (name in case.targets)) for name, x in logs]
+    )
+    known = ~np.isnan(labels)
+    model.fit(
+        np.vstack([features(*pair) for pair in logs])[known], labels[known], sample_weight=weights[known]
+    )
+    return lambda name, log: data.in_units(name, model.predict(features(name, log)))

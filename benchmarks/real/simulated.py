@@ -35,8 +35,6 @@ def _targets(name: str, noise: float, seed: int, jobs: int) -> Iterator[Row]:
         return Simulator(kind.inputs, states, seed=seed, **options).fit(logs, jobs=jobs)
 
     model, seconds = timed(fitted, fleet)
-    # The same settings and the same number of updates.
-    pooled = None if noise else fitted(fleet, architecture="pooled", **model.chosen_)
     for value in targets:
         first, *test = simulate(kind(value), _TEST_ROWS + 500, rng, noise=noise)
         few = {"new": first[:_TARGET_ROWS]}
@@ -47,7 +45,7 @@ def _targets(name: str, noise: float, seed: int, jobs: int) -> Iterator[Row]:
             return float(((model.score(test, system, horizon=_HORIZON)["rmse"] / spread) ** 2).mean())
 
         row["adapted"] = error(model, "new")
-        if pooled is None:
+        if noise:
             for horizon in (_HORIZON, 100):
                 bands = pd.concat([model.predict(x, "new", horizon=horizon, interval=0.9)[1:] for x in test])
                 measured = pd.concat([x[1:] for x in test])
@@ -55,7 +53,8 @@ def _targets(name: str, noise: float, seed: int, jobs: int) -> Iterator[Row]:
                 row[f"coverage, horizon {horizon}"] = float(np.mean(inside))
         else:
             row["target only / adapted"] = error(fitted(few), "new") / row["adapted"]
-            row["pooled / adapted"] = error(pooled, str(sources[0])) / row["adapted"]
+            pooled = fitted(fleet | few, architecture="pooled", **model.chosen_)
+            row["pooled / adapted"] = error(pooled, "new") / row["adapted"]
             row["no prior / adapted"] = error(model.adapt(few, prior=False, jobs=1), "new") / row["adapted"]
         yield row
 
