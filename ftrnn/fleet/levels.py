@@ -13,6 +13,8 @@ from ftrnn.data.record import Record
 from ftrnn.data.scaling import Scaling
 from ftrnn.fleet import defaults
 
+_SAMPLE = 100_000  # rows of one system; more would hardly change its slopes
+
 
 @dataclass(frozen=True)
 class Levels:
@@ -95,8 +97,10 @@ def _deviation(values: np.ndarray) -> np.ndarray:
 
 def _slopes(record: Record) -> np.ndarray:
     """(inputs, outputs): of a ridge regression within one system."""
-    scaling = Scaling.of(record.inputs, record.labelled)
-    inputs = scaling.apply(record.inputs[record.labelled])
-    outputs = np.nan_to_num(record.outputs[record.labelled] - moments(record.outputs)[0])
+    rows = np.flatnonzero(record.labelled)
+    rows = rows[:: 1 + len(rows) // _SAMPLE]
+    scaling = Scaling.of(record.inputs[rows], np.ones(len(rows), bool))
+    inputs = scaling.apply(record.inputs[rows])
+    outputs = np.nan_to_num(record.outputs[rows] - moments(record.outputs[rows])[0])
     gram = inputs.T @ inputs + 0.01 * len(inputs) * np.eye(inputs.shape[1])
     return np.linalg.solve(gram, inputs.T @ outputs) / scaling.spread[:, None]
