@@ -170,7 +170,7 @@ def _changes(values: np.ndarray, recordings: np.ndarray) -> np.ndarray:
 
 
 def _unread(table: pd.DataFrame, read: list[int]) -> pd.DataFrame:
-    head = table.iloc[:50, np.setdiff1d(np.arange(table.shape[1]), read)]
+    head = table.iloc[:50].take([at for at in range(table.shape[1]) if at not in read], axis=1)
     return (
         head.assign(**{str(table.index.name or "index"): head.index})
         if head.index.dtype.kind in "mM"
@@ -188,6 +188,8 @@ def _end_to_end(grids: list[Grid]) -> tuple[Grid, list[slice]]:
 
 
 def _mean_per_step(values: np.ndarray, grid: Grid) -> np.ndarray:
+    if grid.is_one_to_one:
+        return values
     known = ~np.isnan(values)
     steps = grid.steps[known]
     with np.errstate(invalid="ignore"):

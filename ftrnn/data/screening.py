@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ftrnn.data.columns import counted, listed, loosely
+from ftrnn.data.numerals import is_numeric
 from ftrnn.data.options import ReadOptions
 from ftrnn.data.stamps import stamps_of
 from ftrnn.errors import DataWarning, InputError
@@ -104,7 +105,9 @@ def warn_if_stuck(column: np.ndarray, name: str, is_output: bool, rows: pd.Index
             f"keeps each value for about {np.median(lengths):.0f} rows. If those are copies of one "
             f'measurement, give --changes-only "{name}".'
         )
-    elif lengths[at] >= max(_FROZEN_SHARE * len(values), _frozen_from(values, level, others, is_output)):
+    elif lengths[at] >= _FROZEN_SHARE * len(values) and lengths[at] >= _frozen_from(
+        values, level, others, is_output
+    ):
         first, last = rows[known[[starts[at], starts[at] + lengths[at] - 1]]]
         problem = (
             f"is frozen at {level:.10g} for {lengths[at]:,} rows, from row {first} to row {last}. If the "
@@ -129,6 +132,8 @@ def warn_if_backwards(unread: pd.DataFrame, source: str) -> None:
     """`unread` holds the first rows of the columns that a model does not use."""
     for at, name in enumerate(unread.columns if len(unread) > 4 else ()):
         column = unread.iloc[:, at]
+        if is_numeric(column) and not column.is_monotonic_decreasing:
+            continue
         dated = column.dtype.kind in "mM" or re.match(r"\s*\d+[:/.-]\w+[:/.-]\d", str(column.iloc[0]))
         if dated or _CLOCK_NAME.search(loosely(name)):
             for day_first in (None, True):

@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,11 @@ class Grid:
     @property
     def length(self) -> int:
         return int(self.steps[-1]) + 1
+
+    @cached_property
+    def is_one_to_one(self) -> bool:
+        """Every step has just one row."""
+        return np.array_equal(self.steps, np.arange(self.length))
 
 
 def parse_period(period: str | float) -> float:
