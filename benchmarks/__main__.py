@@ -7,6 +7,8 @@ NAMES = {
     "fleets": "real.fleets",
     "command": "real.command",
     "transfer": "real.simulated",
+    "descriptors": "real.descriptors",
+    "service": "real.service",
     "fits": "speed.fits",
     "versions": "speed.versions",
     "functions": "speed.functions",
