@@ -156,10 +156,11 @@ OWN_SAY = 0.25
 
 # Descriptors
 
-# Candidates, beside a plane's variance of 1: that of a smooth departure from it, and of a source about both.
-CURVINGS, SCATTERS = (0.0, 1.0, 10.0), (1e-4, 1e-2, 0.1, 1.0)
-# In standard deviations of a descriptor. It is long, since a few sources cannot show a wiggle.
-CURVE_LENGTH = 3.0
+# Beside a plane's variance of 1, that of a smooth departure from it; and the departure's length in standard
+# deviations of a descriptor. It is long, since a few sources cannot show a wiggle.
+CURVE = (10.0, 3.0)
+# Candidates for the variance of a source about both. Left-out sources would favour a larger one.
+SCATTERS = (1e-4, 1e-2, 0.1)
 # A descriptor must cut the squared error on sources that are left out to this share.
 DESCRIPTOR_GAIN = 0.85
 # At most this share of its shuffles may do better, unless it cuts the error to the second share, or there

@@ -227,7 +227,7 @@ def _systems(arrays: _Arrays, step: FittedStep, count: int, descriptors: int) ->
 def _descriptors(arrays: _Arrays, columns: tuple[str, ...], prior: Prior, outputs: int) -> Descriptors:
     def regression(part: str, values: int) -> Regression:
         count, sources = len(columns), len(arrays.stored[f"descriptors/{part}/points"])
-        shapes = [(count,), (count,), (), (sources, count), (1 + sources, values), (sources, values)]
+        shapes = [(count,), (count,), (2,), (sources, count), (1 + sources, values), (sources, values)]
         pairs = zip(fields(Regression), shapes, strict=True)
         return Regression(*(arrays.of_shape(f"descriptors/{part}/{x.name}", *shape) for x, shape in pairs))
 

@@ -82,7 +82,7 @@ def test_the_regression_leaves_sources_out_as_refitting_does_and_seldom_takes_up
     fitted = Regression.fit(lengths, 1 / lengths, 1 / lengths)
     assert fitted(np.array([0.65])) == pytest.approx(1 / 0.65, rel=0.01)
     points = fitted.points[:, 0]
-    kernel = np.outer(points, points) + fitted.curving * np.exp(-((points[:, None] - points) ** 2) / 18) + 1e6
+    kernel = np.outer(points, points) + 10 * np.exp(-((points[:, None] - points) ** 2) / 18) + 1e6
     weights = np.linalg.solve(kernel[1:, 1:] + 1e-4 * np.eye(5), 1 / lengths[1:])
     assert fitted.misses[0] == pytest.approx(2 - kernel[0, 1:] @ weights, rel=1e-3)
     draws = rng.standard_normal((60, 2, 6, 1))

@@ -1,13 +1,11 @@
 """Predict a system's own parameters from numbers that describe it, such as a rating or a temperature."""
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
 from ftrnn.fleet import defaults
 
-_CANDIDATES = list(product(defaults.CURVINGS, defaults.SCATTERS))
 _SHUFFLES = 60
 
 
@@ -17,7 +15,7 @@ class Regression:
 
     centre: np.ndarray  # (descriptors,)
     scale: np.ndarray  # (descriptors,): 0 for one that does not help
-    curving: np.ndarray  # (): the departure's variance, beside the plane's
+    curve: np.ndarray  # (2,): the departure's variance and length
     points: np.ndarray  # (sources, descriptors), centred and scaled
     weights: np.ndarray  # (1 + sources, values): a constant, and each point's part
     misses: np.ndarray  # (sources, values): what the others fail to predict of each
@@ -35,16 +33,15 @@ class Regression:
         while (taken := _next_helpful(standard, used, gram)) is not None:
             used[taken] = True
         points = standard * used
-        curving, scatter = _CANDIDATES[_errors(points, gram).argmin()]
-        inverse = _inverse(points, curving, scatter)
+        inverse = _inverse(points, defaults.SCATTERS[_errors(points, gram).argmin()])
         weights = inverse[:, 1:] @ values
         scale = used / np.where(spread > 0, spread, 1)
         misses = weights[1:] / inverse.diagonal()[1:, None]
-        return cls(centre, scale, np.array(curving), points, weights, misses)
+        return cls(centre, scale, np.array(defaults.CURVE), points, weights, misses)
 
     def __call__(self, descriptors: np.ndarray) -> np.ndarray:
         point = ((descriptors - self.centre) * self.scale)[None]
-        return self.weights[0] + _kernel(point, self.points, float(self.curving))[0] @ self.weights[1:]
+        return self.weights[0] + _kernel(point, self.points, *self.curve)[0] @ self.weights[1:]
 
 
 @dataclass(frozen=True)
@@ -88,19 +85,22 @@ def _next_helpful(standard: np.ndarray, used: np.ndarray, gram: np.ndarray) -> i
 
 
 def _errors(points: np.ndarray, gram: np.ndarray) -> np.ndarray:
-    """The sum of squared errors on sources left out in turn, for each candidate."""
-    inverses = np.array([_inverse(points, *candidate)[1:, 1:] for candidate in _CANDIDATES])
+    """The sum of squared errors on sources left out in turn, for each scatter."""
+    inverses = np.array([_inverse(points, scatter)[1:, 1:] for scatter in defaults.SCATTERS])
     misses = inverses / inverses.diagonal(0, 1, 2)[..., None]
     return ((misses @ gram) * misses).sum((1, 2))
 
 
-def _inverse(points: np.ndarray, curving: float, scatter: float) -> np.ndarray:
+def _inverse(points: np.ndarray, scatter: float) -> np.ndarray:
     """Of the kernel's matrix, bordered with ones so that the constant is free."""
     bordered = np.ones((len(points) + 1,) * 2)
-    bordered[0, 0], bordered[1:, 1:] = 0, _kernel(points, points, curving) + scatter * np.eye(len(points))
+    bordered[0, 0], bordered[1:, 1:] = (
+        0,
+        _kernel(points, points, *defaults.CURVE) + scatter * np.eye(len(points)),
+    )
     return np.linalg.inv(bordered)
 
 
-def _kernel(left: np.ndarray, right: np.ndarray, curving: float) -> np.ndarray:
+def _kernel(left: np.ndarray, right: np.ndarray, variance: float, length: float) -> np.ndarray:
     distances = np.square(left[:, None] - right).sum(2)
-    return left @ right.T + curving * np.exp(-distances / (2 * defaults.CURVE_LENGTH**2))
+    return left @ right.T + variance * np.exp(-distances / (2 * length**2))
