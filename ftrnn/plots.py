@@ -11,17 +11,21 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
 
 from ftrnn.errors import InputError
 from ftrnn.storage import StrPath, check_writable, replacing
 
-__all__ = ["comparison", "history", "prediction", "save_figure", "similarity"]
+__all__ = ["comparison", "history", "monitoring", "prediction", "save_figure", "similarity"]
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 _MODEL, _MEASURED, _ACCENT = "#1f6fb4", "#303030", "#d95f02"
 _CROWDED = "#a8a8a8"  # many measured rows in black would hide the prediction
 _VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
 _MOST_POINTS = 4000
+_MOST_READINGS = 600  # more dots would hide the prediction
+_GAP = 2.5  # usual intervals between rows, beyond which a line breaks
+_MOST_SYSTEMS = 8
 _LONGEST_NAME = 40
 
 
@@ -54,15 +58,21 @@ def history(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def prediction(predicted: pd.DataFrame, measured: pd.DataFrame | None = None) -> Figure:
+def prediction(
+    predicted: pd.DataFrame, measured: pd.DataFrame | None = None, *, tracked: bool = False
+) -> Figure:
     """A panel for each predicted column, with its band, and with residuals where it was measured.
 
     Parameters
     ----------
     predicted
-        The result of ``predict``. Rows are placed by its index if that holds rising numbers or dates.
+        The result of ``predict``. Rows are placed by its index if that holds rising numbers or dates,
+        and lines break at its gaps.
     measured
         The log, which matches it row by row.
+    tracked
+        Whether the prediction followed the measurements. Sparse ones are then marked as readings, and the
+        last as "now" if a forecast follows it.
     """
     if measured is not None and len(measured) != len(predicted):
         raise InputError(f"cannot plot {len(predicted):,} predicted rows against {len(measured):,} measured.")
@@ -78,13 +88,7 @@ def prediction(predicted: pd.DataFrame, measured: pd.DataFrame | None = None) ->
     grid = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     panels = iter(grid)
 
-    index = predicted.index
-    by_index = index.dtype.kind in "iufM" and index.is_monotonic_increasing
-    x = (
-        index.to_numpy("datetime64[us]" if index.dtype.kind == "M" else float)
-        if by_index
-        else np.arange(len(index))
-    )
+    x, label = _places(predicted.index)
     for name in names:
         axes, centre = next(panels), _floats(predicted[name])
         band = [_floats(predicted[key]) for key in (f"{name}_lower", f"{name}_upper") if key in predicted]
@@ -94,20 +98,69 @@ def prediction(predicted: pd.DataFrame, measured: pd.DataFrame | None = None) ->
         if name in labels:
             truth = _floats(labels[name])
             ink = _MEASURED if labels[name].count() < 1000 else _CROWDED
-            _trace(axes, x, truth, ink, "measured", zorder=1)
+            sparse = tracked and labels[name].count() < min(
+                _MOST_READINGS, np.ptp(np.flatnonzero(~np.isnan(truth))) / 2
+            )
+            if sparse:
+                axes.plot(x, truth, "o", color=_ACCENT, markersize=3.5, label="reading", zorder=4)
+            else:
+                _trace(axes, x, truth, ink, "measured", zorder=1)
             below = next(panels)
             _band(below, x, [bound - centre for bound in band])
             _trace(below, x, truth - centre, ink, None, zorder=1)
             below.axhline(0, color=_MODEL, linewidth=0.8)
             below.set_ylabel("measured -\npredicted")
-    grid[-1].set_xlabel(_short(index.name) if by_index and index.name else "row", **_VERBATIM)
-    if x.dtype.kind == "M":
-        _date_axis(grid[-1], index.name)
+    _label_places(grid[-1], x, label)
+    read = np.flatnonzero(pd.DataFrame(labels).notna().any(axis=1))
+    if tracked and len(read) and read[-1] < len(x) - 1:
+        for axes in grid:
+            axes.axvline(x[read[-1]], color=_MEASURED, linestyle="--", linewidth=1, label="now")
     for axes in grid:
         _tidy(axes)
-    entries = {text: h for axes in grid for h, text in zip(*axes.get_legend_handles_labels(), strict=True)}
-    figure.legend(entries.values(), entries.keys(), loc="outside upper right", ncols=3, frameon=False)
+    _legend(figure, grid)
     figure.align_ylabels()
+    return figure
+
+
+def monitoring(table: pd.DataFrame, blocks: pd.DataFrame) -> Figure:
+    """For the worst systems, the error against the expected one, and the evidence against its threshold.
+
+    Parameters
+    ----------
+    table, blocks
+        Those of the result of an estimator's ``monitor``.
+    """
+    shown = table.iloc[:_MOST_SYSTEMS]
+    figure = Figure((11, 1.1 + 1.5 * len(shown)), layout="constrained")
+    grid = figure.subplots(len(shown), 2, sharex="row", sharey="col", squeeze=False, width_ratios=(2, 1))
+    for (left, right), (name, found) in zip(grid, shown.iterrows(), strict=True):
+        own = blocks.loc[name]
+        x, ratio, outside = _floats(own["row"]), _floats(own["ratio"]), own["outside"].to_numpy(bool)
+        _trace(left, x, ratio, _MODEL, None, zorder=2)
+        if outside.any():
+            left.plot(x[outside], ratio[outside], ".", color=_CROWDED, label="new inputs", zorder=3)
+        _trace(right, x, _floats(own["evidence"]), _MODEL, None, zorder=2)
+        for axes in (left, right):
+            axes.axhline(1, color=_MEASURED, linewidth=0.8)
+            if found["alarm"]:
+                axes.axvline(found["since"], color=_ACCENT, linestyle="--", label="since")
+            _tidy(axes)
+        title = f"{_short(name)}, {_short(found['output'])}: {found['verdict']}"
+        left.set_title(
+            title, loc="left", fontsize=10, color=_ACCENT if found["alarm"] else _MEASURED, **_VERBATIM
+        )
+        left.set(yscale="log", ylabel="error /\nexpected")
+        right.set(ylabel="evidence /\nthreshold")
+    grid[0, 1].set_yscale("symlog", linthresh=1)
+    for axes in grid[0]:
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(NullFormatter())
+    grid[0, 1].set_ylim(0, 1.5 * max(blocks.loc[shown.index, "evidence"].max(), 1))
+    for axes in grid[-1]:
+        axes.set_xlabel("row")
+    if len(table) > len(shown):
+        figure.suptitle(f"the worst {len(shown)} of {len(table):,} systems", x=0.01, ha="left", fontsize=10)
+    _legend(figure, grid[:, 0])
     return figure
 
 
@@ -201,14 +254,33 @@ def save_figure(figure: Figure, path: StrPath) -> None:
         figure.savefig(scratch, format=Path(path).suffix[1:].lower(), dpi=130)
 
 
+def _legend(figure: Figure, grid: np.ndarray) -> None:
+    entries = {text: h for axes in grid for h, text in zip(*axes.get_legend_handles_labels(), strict=True)}
+    if entries:
+        figure.legend(entries.values(), entries.keys(), loc="outside upper right", ncols=5, frameon=False)
+
+
+def _places(index: pd.Index) -> tuple[np.ndarray, object]:
+    """Where rows lie along the axis, and its label."""
+    if index.dtype.kind not in "iufM" or not index.is_monotonic_increasing:
+        return np.arange(len(index)), "row"
+    if index.dtype.kind == "M":
+        return index.to_numpy("datetime64[us]"), index.name or "time"
+    return index.to_numpy(float), index.name or "row"
+
+
+def _label_places(axes: Axes, x: np.ndarray, label: object) -> None:
+    if x.dtype.kind == "M":
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    axes.set_xlabel(_short(label), **_VERBATIM)
+
+
 def _trace(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str, label: str | None, zorder: int) -> None:
+    crowded = len(y) > _MOST_POINTS
+    x, y, most = _envelope(x, y, y)
+    if crowded:  # a stroke from the least to the greatest value of each stretch keeps every spike
+        x, y = np.repeat(x, 2), np.column_stack([y, most]).ravel()
     known = ~np.isnan(y)
-    if len(y) > _MOST_POINTS:
-        # A stroke from the least to the greatest value of each stretch keeps every spike.
-        starts = _stretches(len(y))
-        x = np.repeat(x[starts], 2)
-        y = np.column_stack([np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)]).ravel()
-        known = np.repeat(np.add.reduceat(known, starts) > 0, 2)
     width = 1.3 if len(y) < 500 else 0.9
     axes.plot(x, y, color=colour, linewidth=width, alpha=0.85, label=label, zorder=zorder)
     # A line cannot show a value that has no neighbour.
@@ -221,20 +293,24 @@ def _trace(axes: Axes, x: np.ndarray, y: np.ndarray, colour: str, label: str | N
 
 def _band(axes: Axes, x: np.ndarray, bounds: list[np.ndarray]) -> None:
     if len(bounds) == 2:
-        starts = _stretches(len(x))
-        lower, upper = np.fmin.reduceat(bounds[0], starts), np.fmax.reduceat(bounds[1], starts)
-        axes.fill_between(
-            x[starts], lower, upper, color=_MODEL, alpha=0.22, linewidth=0, label="interval", zorder=2
-        )
+        style: dict[str, Any] = {"color": _MODEL, "alpha": 0.22, "linewidth": 0, "zorder": 2}
+        axes.fill_between(*_envelope(x, *bounds), label="interval", **style)
 
 
-def _stretches(rows: int) -> np.ndarray:
-    return np.arange(0, rows, 1 if rows <= _MOST_POINTS else math.ceil(2 * rows / _MOST_POINTS))
-
-
-def _date_axis(axes: Axes, name: object) -> None:
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
-    axes.set_xlabel(_short(name or "time"), **_VERBATIM)
+def _envelope(
+    x: np.ndarray, lower: np.ndarray, upper: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The place, least and greatest value of each stretch of rows, and NaN in each gap that can be seen."""
+    length = 1 if len(x) <= _MOST_POINTS else math.ceil(2 * len(x) / _MOST_POINTS)
+    intervals = np.diff(x).astype(float)
+    usual = np.median(intervals[intervals > 0]) if intervals.any() else np.inf
+    gaps = np.flatnonzero(intervals > max(_GAP, length) * usual) + 1
+    starts = np.union1d(np.arange(0, len(x), length), gaps)
+    breaks = np.searchsorted(starts, gaps)
+    least, most = (
+        np.insert(end.reduceat(y, starts), breaks, np.nan) for end, y in ((np.fmin, lower), (np.fmax, upper))
+    )
+    return np.insert(x[starts], breaks, x[gaps]), least, most
 
 
 def _floats(values: pd.Series | pd.DataFrame) -> np.ndarray:

@@ -26,7 +26,9 @@ def scripts(page, language, released):
 
 
 PAGES = ["sequences", "sequences-theory", "fleets", "graphs", "deployment"]
-NEWER = [pytest.param(examples(f"{page}.md", "python"), id=page) for page in ("explaining", "planning")]
+NEWER = [
+    pytest.param(examples(f"{page}.md", "python"), id=page) for page in ("explaining", "planning", "service")
+]
 
 
 @pytest.mark.parametrize(

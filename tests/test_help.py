@@ -9,6 +9,7 @@ import pytest
 
 from ftrnn.fleet.base import Columns
 from ftrnn.fleet.comparison import Comparison
+from ftrnn.fleet.track.monitor import Monitoring
 from ftrnn.fleet.use.explain import Explanation
 from ftrnn.fleet.use.stream import Jacobians, Stream
 
@@ -19,7 +20,7 @@ def public_names():
     modules = [import_module(f"ftrnn{name}") for name in MODULES]
     exported = [getattr(module, name) for module in modules for name in module.__all__]
     for item in dict.fromkeys(
-        [*filter(callable, exported), Columns, Comparison, Explanation, Jacobians, Stream]
+        [*filter(callable, exported), Columns, Comparison, Explanation, Jacobians, Monitoring, Stream]
     ):
         if item.__module__.startswith("ftrnn"):
             yield item

@@ -84,3 +84,29 @@ def test_an_unknown_suffix_is_refused(tmp_path):
 def test_importing_leaves_pyplot_alone():
     code = "import sys, ftrnn.plots; print('matplotlib.pyplot' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+@pytest.mark.parametrize("rows", [100, 20_000])
+def test_lines_and_bands_break_at_a_gap_in_time(rows):
+    index = pd.date_range("2024", periods=2 * rows, freq="h").delete(slice(rows // 2, 3 * rows // 2))
+    [axes] = plots.prediction(pd.DataFrame({"y": 0.0, "y_lower": -1.0, "y_upper": 1.0}, index)).axes
+    x, y = line(axes, "predicted").get_xydata().T
+    assert np.diff(x)[~np.isnan(np.diff(y))].max() < 1
+    assert len(axes.collections[0].get_paths()) == 2
+
+
+def test_a_tracked_prediction_marks_readings_and_now(tmp_path):
+    measured = pd.DataFrame({"y": np.where(np.isin(np.arange(50), [0, 10, 20, 30]), 1.0, np.nan)})
+    top, _ = drawn(plots.prediction(measured.fillna(0), measured, tracked=True), tmp_path)
+    assert np.flatnonzero(np.isfinite(line(top, "reading").get_ydata())).tolist() == [0, 10, 20, 30]
+    assert line(top, "now").get_xdata()[0] == 30
+
+
+def test_monitoring_marks_since_when_a_system_has_changed(tmp_path):
+    table = pd.DataFrame(
+        {"alarm": [True, False], "since": [16, None], "output": NAME, "verdict": "v"}, [NAME, "b"]
+    )
+    own = pd.DataFrame({"row": [0, 16, 32], "ratio": [0, 3, np.inf], "evidence": [0, 1, 2], "outside": False})
+    changed, _, sound, _ = drawn(plots.monitoring(table, pd.concat({NAME: own, "b": own})), tmp_path)
+    assert line(changed, "since").get_xdata()[0] == 16
+    assert "since" not in [x.get_label() for x in sound.lines]

@@ -180,6 +180,102 @@ ADAPT_SAMPLE, COVARIANCE_SAMPLE = 60_000, 8000
 # A simulator's windows slide while that costs under this many steps: each start is a fresh draw of noise.
 SLIDING_STEPS = 10_000
 
+# The noise model
+
+# Rows of the sources that it is learned on, in all, and the sets of labels that are drawn from them.
+NOISE_ROWS, NOISE_SETS, LEAST_SETS = 64_000, 96, 16
+# Labels in a sensor's set and in a simulator's. A set's cost grows with their cube.
+SET_LABELS, RUN_LABELS = 64, 80
+# Labels that a sensor's set spans for each that it holds: from an analyser to a weekly sample.
+SET_SPACINGS = (1, 4, 16, 100)
+# Steps toward the most likely variances. The first cannot overshoot; the others are Newton's.
+NOISE_STEPS, NOISE_SAFE_STEPS = 9, 3
+# Of the Student distribution of a set: calm and stormy stretches differ severalfold.
+NOISE_FREEDOM = 4.0
+# Time constants in steps: of offsets, of gains and modes, and of what hardly changes within a log.
+OFFSET_MEMORIES, MEMORIES, SLOW_MEMORY = (2, 8, 32, 128, 512), (8, 64, 512), 30_000
+# A cycle is a peak of so many times the spectrum around it. Noise alone reaches about 15.
+CLEAR_PEAK = 30.0
+# Its shape takes so many harmonics, which last for so many repeats.
+HARMONICS, CYCLE_MEMORIES = 3, (1, 8, 64)
+# Tracked directions of the own parameters, and the isotropy of the prior that they are chosen under. More
+# gained under 1 % on real logs. A simulator's are physical, so it changes as the sources differ.
+SENSOR_MODES, SIMULATOR_MODES = (16, 1.0), (11, 0.01)
+# They are chosen among at most so many, which keeps a fit quick.
+MODE_CANDIDATES = 128
+# A system in service is known less well than a source: by this share of a source's distance from the mean.
+UNKNOWN_SHARE = 0.5
+# The shared weights have seen every source, so these shares of the error are added as a level and a gain.
+UNSEEN_LEVEL, UNSEEN_GAIN = 0.5, 0.2
+# Of the measured correlation between the outputs' errors.
+CORRELATION_SHARE = 0.8
+# For a model without one: each process's signal, time constant and share of the held-out error, as is typical
+# of those learned on real logs. A simulator's are shares of the error that a step adds.
+DEFAULT_WHITE = 0.15
+DEFAULT_SENSOR_NOISE: tuple[tuple[str, int, float], ...] = (
+    *(("OFFSET", 4, 0.15), ("OFFSET", 32, 0.1), ("OFFSET", 512, 0.2), ("LEVEL", SLOW_MEMORY, 1.5)),
+    *(("GAIN", SLOW_MEMORY, 0.3), ("MODES", 16, 0.15), ("MODES", 512, 0.4)),
+)
+DEFAULT_SIMULATOR_NOISE = (("OFFSET", 8, 0.1), ("LEVEL", SLOW_MEMORY, 0.1), ("MODES", SLOW_MEMORY, 1.0))
+
+# Tracking
+
+# A filter's step grows with the cube of the outputs.
+MAX_TRACKED_OUTPUTS = 50
+# A stream keeps so many rows for their late readings.
+MAX_STREAM_DELAY = 100_000
+# A reading that misses by so many times the usual miss counts for less, unless the last one did so too.
+# From the second it is reported. Beyond the third, in the output's standard deviations, it is never believed.
+FAR_READING, WILD_READING, IMPOSSIBLE_READING = 7.0, 10.0, 50.0
+# Readings over which the usual miss is averaged: few enough to follow a storm.
+MISS_MEMORY = 40.0
+# Bands of forecasts take in the errors of so many, since those of one are much alike.
+BAND_FORECASTS = 10
+# Steps that are taken to pass between two episodes, beside those that the log shows.
+EPISODE_BREAK = 32
+# While misses keep their sign, the level is let move faster: its variance for each reading, as a share of a
+# miss's, starts at the first and changes at the second rate.
+LEAST_HASTE, HASTE_RATE = 1e-5, 0.15
+# Of the Student distribution that tracked bands are read from. Real errors have heavy tails.
+BAND_FREEDOM = 8
+
+# Alarms
+
+# Labels in a block, whose mean squared error is judged. Fewer would be noisy, and more would date coarsely.
+ALARM_BLOCK = 16
+# A simulator is also watched along so many modes.
+ALARM_MODES = 2
+# A mean square below this share of the expected one is no better a sign than one at it.
+LEAST_MISFIT = 0.25
+# An error must grow by this factor to count as evidence: a system's expected error is not known better.
+LEAST_CHANGE = 1.3
+# The weight of evidence that has faded by the end of a log: rare conditions make passing errors.
+FADED_EVIDENCE = 0.6
+# The least threshold, in standard deviations of a block, since a short record shows no rare swings.
+LEAST_EVIDENCE = 5.0
+# Sound logs that a threshold is tried on, and the blocks in each of the runs that they are pieced from.
+ALARM_TRIALS, ALARM_RUN = 1000, 64
+# With fewer held-out blocks, misfits are taken to have this spread, and this correlation with the last.
+LEAST_USUAL_BLOCKS, DEFAULT_MISFIT = 32, (0.9, 0.6)
+# An input counts as new once it leaves the fleet's range by this share of it.
+ALARM_MARGIN = 0.05
+# With more than this share of its rows outside, too little of a log is judged to call it usual.
+MUCH_OUTSIDE = 0.25
+
+# Updating
+
+# Candidates, as multiples of the learned drift. Each must beat the last's held-out error by this factor.
+# Few labels favour one by chance, so the factor is raised by the last number over theirs.
+DRIFT_FACTORS, DRIFT_HANDICAP, DRIFT_LUCK = (1, 10, 100, 1000, 10_000), 1.04, 8.0
+# Of the slowest processes.
+DRIFTING_SHARE = 0.03
+# A system drifts mostly in the ways that the sources differ.
+DRIFT_ISOTROPY = 0.3
+# Labels in a warm-up are left out if at least this share of them all remains.
+WARM_SHARE = 0.25
+# A system's old errors count as at most so many labels beside its new ones.
+UPDATE_LABELS = 1000
+
 # Comparing models
 
 # The last share of the target's labels is the test, as it would be in service.

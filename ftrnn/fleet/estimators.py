@@ -104,15 +104,19 @@ class SoftSensor(FleetModel):
     outputs: Sequence[str]
     _KIND = SENSOR
 
-    def stream(self, system: str | None = None) -> Stream:
+    def stream(
+        self, system: str | None = None, *, interval: float | None = None, track: bool = False, delay: int = 0
+    ) -> Stream:
         """The model, to be stepped one row at a time.
 
         Parameters
         ----------
         system
             It may be left out if the model has one.
+        interval, track, delay
+            As for `predict`.
         """
-        return Stream(*self._fitted.alone(system))
+        return Stream(*self._fitted.alone(system), None, interval, track, delay)
 
     def graph(self, system: str | None = None) -> Callable[[Any], TensorVariable]:
         """A function from inputs to a PyTensor expression that equals `predict`.
@@ -202,17 +206,28 @@ class Simulator(FleetModel):
     states: Sequence[str]
     _KIND = SIMULATOR
 
-    def stream(self, first_state: Row, system: str | None = None) -> Stream:
+    def stream(
+        self,
+        first_state: Row | None = None,
+        system: str | None = None,
+        *,
+        interval: float | None = None,
+        track: bool = False,
+        delay: int = 0,
+    ) -> Stream:
         """The model, to be stepped one row at a time.
 
         Parameters
         ----------
         first_state
-            A mapping by column, or values in the order of `states`.
+            A mapping by column, or values in the order of `states`. With `track` it is the first row's
+            measurement, and may be incomplete or left out.
         system
             It may be left out if the model has one.
+        interval, track, delay
+            As for `predict`.
         """
-        return Stream(*self._fitted.alone(system), first_state)
+        return Stream(*self._fitted.alone(system), first_state, interval, track, delay)
 
     def graph(self, system: str | None = None) -> Callable[[Any, Any], TensorVariable]:
         """A function from a first state and inputs to a PyTensor expression of the state after each input.

@@ -103,7 +103,9 @@ class SensorKind(Kind):
 
     def check_horizon(self, horizon: int | None) -> None:
         if horizon is not None:
-            raise InputError("a horizon is for simulators; a soft sensor never reads its outputs.")
+            raise InputError(
+                "a horizon is for simulators, or for --track; otherwise a sensor reads no outputs."
+            )
 
     def usable_labels(self, record: Record) -> np.ndarray:
         return record.labelled

@@ -16,6 +16,7 @@ from ftrnn.fleet.adapt.prior import PriorGrid
 from ftrnn.fleet.hyperparameters import Hyperparameters
 from ftrnn.fleet.kinds import Kind
 from ftrnn.fleet.levels import Levels
+from ftrnn.fleet.track.noise import NoiseModel
 from ftrnn.fleet.use.step import FittedStep
 
 _USUAL_DEVIATIONS = 3  # outputs keep no range, so their scaling stands in for one
@@ -78,6 +79,7 @@ class Model:
     history: np.ndarray  # (rows, 4): member, update, training loss and validation loss
     cut_short: bool
     levels: Levels | None = None
+    noise_model: NoiseModel | None = None
 
     @property
     def kind(self) -> Kind:

@@ -20,12 +20,13 @@ from ftrnn.fleet.levels import Levels
 from ftrnn.fleet.linear_states import LinearStates
 from ftrnn.fleet.model import Calibration, Model, Prior, SystemFacts
 from ftrnn.fleet.network import LOSSES, Cell, Ensemble, NetworkSpec
+from ftrnn.fleet.track.noise import NoiseModel
 from ftrnn.fleet.use.step import FittedStep
 from ftrnn.nn import Architecture
 from ftrnn.storage import Stored
 
 _VERSION = 2
-_UNITS, _LINEAR, _DESCRIPTORS = _EXTENSIONS = "units", "linear states", "descriptors"
+_UNITS, _LINEAR, _DESCRIPTORS, _NOISE = _EXTENSIONS = "units", "linear states", "descriptors", "noise model"
 _REGRESSIONS = ("own", "level", "size")
 _FACTS = ("labels", "ranges", "error_ratio", "deviations", "disagreement")
 
@@ -37,7 +38,8 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
     description = {
         "extensions": [_UNITS] * bool(unlike)
         + [_LINEAR] * bool(step.linear)
-        + [_DESCRIPTORS] * bool(prior.descriptors),
+        + [_DESCRIPTORS] * bool(prior.descriptors)
+        + [_NOISE] * bool(model.noise_model),
         "architecture": design.to_json() if isinstance(design, Architecture) else None,
         "layout": asdict(model.layout),
         "hyperparameters": asdict(model.hyperparameters),
@@ -76,6 +78,8 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
             arrays |= {f"descriptors/{part}/{name}": x for name, x in vars(getattr(described, part)).items()}
         if described.trial_errors is not None:
             arrays["descriptors/trial_errors"] = described.trial_errors
+    if model.noise_model is not None:
+        arrays |= {f"noise/{x.name}": getattr(model.noise_model, x.name) for x in fields(NoiseModel)}
     if unlike:
         arrays["units/systems"] = np.array(list(unlike))
         arrays["units/scalings"] = np.array([[x.mean, x.spread] for x in unlike.values()])
@@ -120,6 +124,7 @@ def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
         history=stored.arrays["history"].reshape(-1, 4),
         cut_short=bool(facts["cut_short"]),
         levels=_levels(arrays, spec.outputs) if "levels/centre" in stored.arrays else None,
+        noise_model=_noise_model(arrays, step) if "noise/white" in stored.arrays else None,
     )
 
 
@@ -243,6 +248,21 @@ def _descriptors(arrays: _Arrays, columns: tuple[str, ...], prior: Prior, output
 def _levels(arrays: _Arrays, outputs: int) -> Levels:
     found = {x.name: arrays.of_shape(f"levels/{x.name}", outputs) for x in fields(Levels)}
     return Levels(**found | {"all_unlike": found["all_unlike"] > 0})
+
+
+def _noise_model(arrays: _Arrays, step: FittedStep) -> NoiseModel:
+    outputs, size = step.spec.outputs, step.weights.own.shape[2]
+    modes, processes, blocks = (len(arrays.stored[f"noise/{x}"]) for x in ("modes", "processes", "usual"))
+    shapes = {
+        "modes": (modes, size),
+        "centres": (outputs, modes),
+        "processes": (processes, 3),
+        "variances": (processes, outputs),
+        "correlation": (outputs, outputs),
+        "usual": (blocks, None),
+        **dict.fromkeys(["trust", "white", "shocks"], (outputs,)),
+    }
+    return NoiseModel(**{name: arrays.of_shape(f"noise/{name}", *x) for name, x in shapes.items()}).checked()
 
 
 def _calibration(arrays: _Arrays, outputs: int) -> Calibration:

@@ -87,6 +87,7 @@ def adapt(
     ] = None,
     descriptors: Descriptors = None,
     prior: Annotated[bool, Option(help="Shrink toward the fleet. Without it, the thesis's transfer.")] = True,
+    update: Annotated[bool, Option("--update", help="Add the logs to what is known of each system.")] = False,
     skip_unusable: Skip = False,
     as_json: Json = False,
 ) -> None:
@@ -105,6 +106,7 @@ def adapt(
                 systems,
                 prior=prior,
                 descriptors=descriptors,
+                update=update,
                 skip_unusable=skip_unusable,
                 progress=advance,
                 **running.resources,

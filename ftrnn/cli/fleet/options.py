@@ -16,6 +16,14 @@ if TYPE_CHECKING:
 
 ModelPath = Annotated[Path, Argument(metavar="MODEL", help="A model file.")]
 Horizon = Annotated[int | None, Option(metavar="H", help="Restart a simulator from the log every H rows.")]
+TrackedHorizon = Annotated[
+    int | None,
+    Option(
+        metavar="H", help="With --track, forecast H rows at a time. Without, restart a simulator so often."
+    ),
+]
+Track = Annotated[bool, Option("--track", help="Correct the model by the measurements before each row.")]
+Delay = Annotated[int, Option(metavar="D", help="With --track: measurements arrive D rows late.")]
 Skip = Annotated[
     bool, Option("--skip-unusable", help="Go on without a system that is unknown, empty or too short.")
 ]

@@ -1,4 +1,4 @@
-"""The commands that run a saved model on logs: predict, score and similarity."""
+"""The commands that run a saved model on logs: predict, score, monitor and similarity."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from ftrnn.cli.console import Json, records, show, show_json, show_table
 from ftrnn.cli.fleet.logs import Logs, Reading, stem_of
-from ftrnn.cli.fleet.options import Horizon, ModelPath, Skip, open_model
+from ftrnn.cli.fleet.options import Delay, Horizon, ModelPath, Skip, Track, TrackedHorizon, open_model
 from ftrnn.cli.grouping import grouped
 from ftrnn.cli.outputs import Output, Plot, check_outputs, check_plot, destination
 from ftrnn.errors import InputError
@@ -26,7 +26,9 @@ def predict(
     log: Log,
     output: Output,
     reading: Reading,
-    horizon: Horizon = None,
+    track: Track = False,
+    delay: Delay = 0,
+    horizon: TrackedHorizon = None,
     interval: Annotated[
         float | None, Option(metavar="P", help="Add bands that hold this share, such as 0.9.")
     ] = None,
@@ -52,7 +54,14 @@ def predict(
         if plot is not None and owners > 1:
             raise InputError("--plot draws one system, and this log has several.")
         run = model.predict(
-            table, system, horizon=horizon, interval=interval, details=True, skip_unusable=skip_unusable
+            table,
+            system,
+            horizon=horizon,
+            interval=interval,
+            track=track,
+            delay=delay,
+            details=True,
+            skip_unusable=skip_unusable,
         )
         keys = [
             columns.system if reading.system_column or owners > 1 else None,
@@ -60,13 +69,15 @@ def predict(
             columns.time,
         ]
         values, parts = run["predicted"], [table[[key for key in keys if key in table]], run["predicted"]]
-        if isinstance(model, ftrnn.SoftSensor):
-            parts.append(run["flags"].eq(True).add_suffix("_row" * ("warmup" in values)))
+        if isinstance(model, ftrnn.SoftSensor) or track:
+            parts.append(run["flags"].eq(True).rename(columns=lambda name: name + "_row" * (name in values)))
         write_table(pd.concat(parts, axis=1), path)
         show(f"wrote {len(table):,} rows to {output}")
     if plot is not None:
         index = table.index if columns.time is None else pd.Index(table[columns.time])
-        figure = ftrnn.plots.prediction(values.set_axis(index), run["measured"].set_axis(index))
+        figure = ftrnn.plots.prediction(
+            values.set_axis(index), run["measured"].set_axis(index), tracked=track
+        )
         ftrnn.plots.save_figure(figure, plot)
 
 
@@ -75,18 +86,52 @@ def score(
     model_path: ModelPath,
     logs: Logs,
     reading: Reading,
-    horizon: Horizon = None,
+    track: Track = False,
+    delay: Delay = 0,
+    horizon: TrackedHorizon = None,
+    interval: Annotated[
+        float, Option(metavar="P", help="With --track: the share that bands should hold.")
+    ] = 0.9,
     skip_unusable: Skip = False,
     as_json: Json = False,
 ) -> None:
     """Print each output's error on logs with labels, in its own units."""
     model = open_model(model_path).with_reading(**reading.given())
-    only = model.systems_[0] if len(model.systems_) == 1 else None
-    systems = reading.systems(logs, model, skip_unusable, fallback=only)
-    named_after_files = [x for name, x in reading.named_paths(logs) if not name and stem_of(x) in systems]
-    if len(systems) == 1 and named_after_files:
-        _system_of_file(named_after_files[0], model)
-    _show(model.score(systems, horizon=horizon, skip_unusable=skip_unusable).reset_index(), as_json)
+    systems = _systems(model, logs, reading, skip_unusable)
+    found = model.score(
+        systems, horizon=horizon, track=track, delay=delay, interval=interval, skip_unusable=skip_unusable
+    )
+    _show(found.reset_index(), as_json)
+
+
+@grouped
+def monitor(
+    model_path: ModelPath,
+    logs: Logs,
+    reading: Reading,
+    false_alarms: Annotated[
+        float, Option(metavar="P", help="The share of sound logs that may raise an alarm.")
+    ] = 0.01,
+    skip_unusable: Skip = False,
+    as_json: Json = False,
+    plot: Plot = None,
+) -> None:
+    """Say which systems no longer behave like their model, since when, and by how much."""
+    check_outputs([plot], [*logs, model_path])
+    check_plot(plot)
+    model = open_model(model_path).with_reading(**reading.given())
+    found = model.monitor(
+        _systems(model, logs, reading, skip_unusable), false_alarms=false_alarms, skip_unusable=skip_unusable
+    )
+    table = found.table.reset_index()
+    if not as_json:
+        table = table.astype(object).assign(alarm=table["alarm"].map({True: "yes", False: "no"}))
+        table = table.where(table.notna(), "")
+    _show(table, as_json)
+    if plot is not None:
+        from ftrnn import plots
+
+        plots.save_figure(plots.monitoring(found.table, found.blocks), plot)
 
 
 @grouped
@@ -116,6 +161,17 @@ def similarity(
         plots.save_figure(plots.similarity(matrix), plot)
 
 
+def _systems(
+    model: "FleetModel", logs: list[str], reading: Reading, skip_unusable: bool
+) -> dict[str, list["pd.DataFrame"]]:
+    only = model.systems_[0] if len(model.systems_) == 1 else None
+    systems = reading.systems(logs, model, skip_unusable, fallback=only)
+    named_after_files = [x for name, x in reading.named_paths(logs) if not name and stem_of(x) in systems]
+    if len(systems) == 1 and named_after_files:
+        _system_of_file(named_after_files[0], model)
+    return systems
+
+
 def _show(table: "pd.DataFrame", as_json: bool) -> None:
     if as_json:
         show_json(records(table))
@@ -135,4 +191,4 @@ def _system_of_file(path: Path, model: "FleetModel") -> str:
     return stem_of(path)
 
 
-COMMANDS = (predict, score, similarity)
+COMMANDS = (predict, score, monitor, similarity)

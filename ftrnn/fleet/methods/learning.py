@@ -12,6 +12,7 @@ from ftrnn.data.record import Record
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet.adapt.transfer import adapted
 from ftrnn.fleet.adapt.unlabelled import matched, with_unlabelled
+from ftrnn.fleet.adapt.update import updated
 from ftrnn.fleet.base import FleetEstimator
 from ftrnn.fleet.dataset import Dataset
 from ftrnn.fleet.fit import pipeline
@@ -104,6 +105,7 @@ class Learning(FleetEstimator):
         *,
         prior: bool = True,
         descriptors: pd.DataFrame | StrPath | None = None,
+        update: bool = False,
         skip_unusable: bool = False,
         jobs: int = -1,
         scheduler: str | None = None,
@@ -120,10 +122,15 @@ class Learning(FleetEstimator):
             Whether to pull their parameters toward the fleet's. Without it, this is the thesis's transfer.
         descriptors
             As for `fit`, which must have had them too. They are remembered for each system.
+        update
+            Add the logs to what the model knows of these systems, in place of fitting them afresh. What it
+            knows fades at the rate at which the fleet drifts. A system that it lacks is added as usual.
         skip_unusable, jobs, scheduler, max_seconds, progress
             As for `fit`.
         """
         budget, workers, model = Budget(max_seconds, progress), Workers(jobs, scheduler), self._fitted
+        if update and not prior:
+            raise InputError("--update builds on what is known, so it cannot go with --no-prior.")
 
         def record(name: str, tables: list[pd.DataFrame]) -> Record:
             found = Record.of([labelled_episodes(tables, model.layout, model.kind, name, model.seen)])
@@ -142,8 +149,9 @@ class Learning(FleetEstimator):
             else matched(descriptor_table(descriptors, model.layout.cells), model, systems)
         )
         records = for_each_system(systems, record, skip_unusable)
+        known = {name: records.pop(name) for name in list(records) if update and name in model.systems}
         changed = adapted(
-            model,
+            updated(model, known, workers, budget, seed=self.seed, skip_unusable=skip_unusable),
             records,
             workers,
             budget,

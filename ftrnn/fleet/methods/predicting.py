@@ -14,6 +14,10 @@ from ftrnn.fleet.logs import (
     for_each_system,
     warn_if_mixed,
 )
+from ftrnn.fleet.model import Model
+from ftrnn.fleet.track import log as tracking
+from ftrnn.fleet.track.backtest import backtest
+from ftrnn.fleet.track.monitor import Monitoring, examine
 from ftrnn.fleet.use import reports, scores
 from ftrnn.fleet.use.predict import predict
 
@@ -26,6 +30,8 @@ class Predicting(FleetEstimator):
         *,
         horizon: int | None = None,
         interval: float | None = None,
+        track: bool = False,
+        delay: int = 0,
         details: bool = False,
         skip_unusable: bool = False,
     ) -> pd.DataFrame:
@@ -39,16 +45,23 @@ class Predicting(FleetEstimator):
             Its name. It may be left out if the model has one system, or the log has the system column.
         horizon
             A simulator restarts from the logged state every so many rows. By default it never does.
+            With `track`, forecasts are made at rows 0, H, 2H and so on, each for the next H rows.
         interval
             The share that bands should hold, such as 0.9. They are the columns NAME_lower and NAME_upper.
+        track
+            Correct the model by the log's measurements: each row is predicted from those before it. So empty
+            outputs at the end of the log give a forecast.
+        delay
+            With `track`, the rows by which measurements arrive late.
         details
             Give three groups of columns: ``predicted``; ``measured``, as `score` reads it; and ``flags``,
             whose column ``warmup`` marks the rows at the start of an episode, which are not scored.
+            With `track`, its column ``wild`` marks the rows with a reading that was not believed.
         skip_unusable
             Leave empty, with a warning, the rows of a system that is unknown or cannot be predicted.
         """
         model = self._fitted
-        model.kind.check_horizon(horizon)
+        schedule = _schedule(model, track, delay, horizon)
         reports.check_interval(model, interval)
         table = wide(log, model.layout, "the log")
         self._reader.check(table, "the log")
@@ -58,6 +71,14 @@ class Predicting(FleetEstimator):
         def predicted(name: str | None, part: pd.DataFrame) -> pd.DataFrame:
             alone, name = model.alone(name)
             warn_if_mixed(part, model.layout, name)
+            if schedule is not None:
+                tracked = tracking.track(alone, part, name, schedule, bands=interval is not None)
+                found = reports.prediction_table(
+                    tracking.with_tracked_bands(model), tracked, interval, details
+                )
+                if details:
+                    found["flags", "wild"] = tracked.wild.any(1)
+                return found
             run = predict(alone, part, name, horizon, bands=interval is not None, need_outputs=False)
             return reports.prediction_table(model, run, interval, details)
 
@@ -70,7 +91,15 @@ class Predicting(FleetEstimator):
         return found.reindex(range(len(table))).set_axis(table.index)
 
     def score(
-        self, log: Logs, system: str | None = None, *, horizon: int | None = None, skip_unusable: bool = False
+        self,
+        log: Logs,
+        system: str | None = None,
+        *,
+        horizon: int | None = None,
+        track: bool = False,
+        delay: int = 0,
+        interval: float = 0.9,
+        skip_unusable: bool = False,
     ) -> pd.DataFrame:
         """The ``rmse``, ``mae``, ``r2`` and scored ``rows`` of each output, in its units, after the warm-up.
 
@@ -79,11 +108,17 @@ class Predicting(FleetEstimator):
         log
             A table or a list of tables. For a mapping from systems' names to those, or a table with the
             system column, the result is indexed by system and output.
-        system, horizon, skip_unusable
+        system, horizon, delay, skip_unusable
             As for `predict`.
+        track
+            Score the tracked predictions, each table by itself. This adds the bands' ``coverage``, and as
+            ``persistence`` the rmse of holding the last reading. With a `horizon`, each ``lead`` has a row.
+        interval
+            With `track`, the share that those bands should hold.
         """
         model = self._fitted
-        model.kind.check_horizon(horizon)
+        schedule = _schedule(model, track, delay, horizon)
+        reports.check_interval(model, interval)
         if system is not None and isinstance(log, Mapping):
             raise InputError("a mapping names its systems, so leave out `system`.")
         unnamed: list[str] = []
@@ -93,10 +128,39 @@ class Predicting(FleetEstimator):
             return unnamed[0]
 
         systems = self._reader.systems(log if system is None else {only_system(): log}, only_system)  # type: ignore[dict-item]
-        found = for_each_system(
-            systems, lambda name, x: scores.score(*model.alone(name), x, horizon), skip_unusable
-        )
+
+        def scored(name: str, tables: list[pd.DataFrame]) -> pd.DataFrame:
+            if schedule is None:
+                return scores.score(*model.alone(name), tables, horizon)
+            return backtest(*model.alone(name), tables, schedule, interval, by_lead=horizon is not None)
+
+        found = for_each_system(systems, scored, skip_unusable)
         return found[unnamed[0]] if unnamed and len(systems) == 1 else pd.concat(found, names=["system"])
+
+    def monitor(self, logs: Logs, *, false_alarms: float = 0.01, skip_unusable: bool = False) -> Monitoring:
+        """Which systems no longer behave like their model, since when, and by how much.
+
+        Parameters
+        ----------
+        logs
+            As for `score`. A system's tables are taken to follow one another.
+        false_alarms
+            The share of sound logs that may raise an alarm, if their errors are like the held-out ones.
+        skip_unusable
+            As for `predict`.
+        """
+        model = self._fitted
+        if not 0 < false_alarms < 1:
+            raise InputError(f"the share of false alarms must be between 0 and 1, not {false_alarms}.")
+        systems = self._reader.systems(logs, lambda: model.system_name(None))
+        fleet_range = model.seen[:, : len(model.layout.inputs)]
+        return Monitoring.of(
+            for_each_system(
+                systems,
+                lambda name, x: examine(*model.alone(name), x, false_alarms, fleet_range),
+                skip_unusable,
+            )
+        )
 
     def similarity(
         self, logs: Logs, *, horizon: int | None = None, skip_unusable: bool = False
@@ -118,3 +182,10 @@ class Predicting(FleetEstimator):
             skip_unusable,
         )
         return pd.DataFrame(found, pd.Index(model.systems, name="model")).rename_axis(columns="data")
+
+
+def _schedule(model: Model, track: bool, delay: int, horizon: int | None) -> tracking.Schedule | None:
+    schedule = tracking.Schedule.of(track, delay, horizon)
+    if schedule is None:
+        model.kind.check_horizon(horizon)
+    return schedule

@@ -32,7 +32,7 @@ def predict(
     episodes = episodes_of(
         table, model.layout, system, need_outputs=need_outputs or kind.copied_rows > 0, seen=model.seen
     )
-    _warn_of_ranges(model, episodes, system, source)
+    warn_of_ranges(model, episodes, system, source)
     mean, measured = np.full((2, len(table), len(model.layout.outputs)), np.nan)
     spread = np.full_like(mean, np.nan) if bands else None
     starting, scored = np.zeros((2, len(table)), bool)
@@ -45,36 +45,63 @@ def predict(
         starting[episode.rows] = episode.steps < unscored_steps(model)
         scored[episode.rows] = scored_rows(model, episode, runs)
         if spread is not None:
-            spread[episode.rows] = np.sqrt(values[1]) * (episode.steps >= kind.copied_rows)[:, None]
+            spread[episode.rows] = np.sqrt(
+                np.where((episode.steps >= kind.copied_rows)[:, None], values[1], 0)
+            )
+    warn_if_diverged(model, mean, scored, table, source)
+    return Prediction(mean, spread, measured, starting, scored)
+
+
+def warn_if_diverged(
+    model: Model, mean: np.ndarray, scored: np.ndarray, table: pd.DataFrame, source: str
+) -> None:
     within = np.abs(model.step.scalings.outputs.apply(mean)) < defaults.DIVERGED
     if (diverged := scored & ~within.all(1)).any():
         warnings.warn(
             f"{source}: the prediction diverges at row {table.index[diverged.argmax()]} "
             f"({counted(int(diverged.sum()), 'row')} in all).",
             DataWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
-    return Prediction(mean, spread, measured, starting, scored)
 
 
 def moments(model: Model, system: str, first: np.ndarray, inputs: np.ndarray, bands: bool) -> np.ndarray:
     """(1 or 2, windows, steps, outputs): the members' mean and, for bands, the variance of its error."""
-    own, facts, calibration = model.own_of(system), model.systems[system], model.calibration
-    if bands and facts.deviations.any():
-        own = np.concatenate([own, own + facts.deviations], 1)
     result = np.zeros((1 + bands, *inputs.shape[:2], len(model.layout.outputs)))
     with np.errstate(all="ignore"):  # a divergence is reported with its row
-        for place, outputs in model.step.run_all(own, first, inputs):
-            members, draws = outputs[:, :1], outputs[:, 1:]
-            result[0][place] = members.mean((0, 1))
+        for place, outputs in model.step.run_all(cases_of(model, system, bands), first, inputs):
+            result[0][place] = outputs[:, :1].mean((0, 1))
             if bands:
-                result[1][place] = facts.disagreement * members.var((0, 1))
-            if draws.size:
-                result[1][place] += np.square(draws - members).mean((0, 1))
-    if bands:
-        bins = horizon_bins(calibration.horizons, np.arange(inputs.shape[1]) + 1)
-        result[1] += facts.error_ratio * calibration.unexplained[bins] * model.step.scalings.outputs.spread**2
+                result[1][place] = error_variance(
+                    model, system, outputs, np.arange(inputs.shape[1])[place[1]] + 1
+                )
     return result
+
+
+def cases_of(model: Model, system: str, bands: bool) -> np.ndarray:
+    """(members, cases, Q): the system's own parameters and, for bands, draws from their posterior."""
+    own, deviations = model.own_of(system), model.systems[system].deviations
+    return np.concatenate([own, own + deviations], 1) if bands and deviations.any() else own
+
+
+def error_variance(model: Model, system: str, outputs: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+    """From the `outputs` (members, cases, ..., steps, outputs), which lie so many steps `ahead`."""
+    members, draws, facts, calibration = (
+        outputs[:, :1],
+        outputs[:, 1:],
+        model.systems[system],
+        model.calibration,
+    )
+    unexplained = calibration.unexplained[horizon_bins(calibration.horizons, ahead)]
+    variance = facts.disagreement * members.var((0, 1))
+    if draws.size:
+        variance += np.square(draws - members).mean((0, 1))
+    return variance + facts.error_ratio * unexplained * model.step.scalings.outputs.spread**2
+
+
+def half_width(model: Model, interval: float) -> float:
+    """Of a band that holds this share, in spreads."""
+    return float(np.interp(interval, model.calibration.levels, model.calibration.quantiles))
 
 
 def checked_runs(
@@ -104,12 +131,21 @@ def scored_rows(model: Model, episode: Episode, runs: Runs) -> np.ndarray:
     return (episode.steps >= unscored_steps(model)) & ~np.isnan(runs.first).any(1)[run]
 
 
-def _warn_of_ranges(model: Model, episodes: list[Episode], system: str, source: str) -> None:
+def input_limits(model: Model, system: str) -> np.ndarray:
+    """(2, inputs): beyond these, an input is reported as outside the range that the system was fitted on."""
     low, high = model.systems[system].ranges
     margin = defaults.RANGE_MARGIN * np.maximum(high - low, model.step.scalings.inputs.spread)
-    least = np.min([episode.inputs.min(0) for episode in episodes], 0)
-    most = np.max([episode.inputs.max(0) for episode in episodes], 0)
-    for at in np.flatnonzero((least < low - margin) | (most > high + margin)):
+    return np.array([low - margin, high + margin])
+
+
+def warn_of_ranges(model: Model, episodes: list[Episode], system: str, source: str) -> None:
+    (low, high), limits = model.systems[system].ranges, input_limits(model, system)
+    # Column by column, NumPy is several times faster.
+    least, most = (
+        np.array([end([end(x.inputs[:, at]) for x in episodes]) for at in range(len(low))])
+        for end in (np.min, np.max)
+    )
+    for at in np.flatnonzero((least < limits[0]) | (most > limits[1])):
         warnings.warn(
             f'{source}: column "{model.layout.inputs[at]}" runs from {least[at]:.5g} to {most[at]:.5g}, '
             f"but {system} was fitted on {low[at]:.5g} to {high[at]:.5g}.",

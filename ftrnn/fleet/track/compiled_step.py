@@ -1,0 +1,161 @@
+"""One step of a model, and its pushforward, as functions that a filter's compiled loop can call."""
+
+import ctypes
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from ftrnn.codegen.time_loop import Kernel, aligned
+from ftrnn.fleet.track.jit import inner
+from ftrnn.graphs.differentiable import Differentiable, Values
+from ftrnn.graphs.lanes import Lanes
+from ftrnn.graphs.piece import Piece
+from ftrnn.graphs.stacked import stepping
+
+# Every call passes so many arguments. By C's conventions a function ignores those that it does not take.
+_ARGUMENTS = 32
+_OTHER_ARGUMENTS = 11  # beside the parts of the state and the results
+
+
+class Buffers(NamedTuple):
+    """`call(buffers.target)` moves `state` on by `row`, and fills `results`. Each case has a column."""
+
+    target: np.ndarray  # the function's address, and then its arguments
+    state: np.ndarray
+    row: np.ndarray
+    results: np.ndarray
+    tape: np.ndarray  # (blocks, size, lanes): what the step leaves for its pushforward
+
+
+class Sizes(NamedTuple):
+    state: list[int]
+    columns: int
+    results: list[int]
+
+
+class CompiledStep:
+    """`forward` steps every member. `pushed` steps changes of the first one, with these `tangents`.
+
+    A cell that cannot be compiled is called back in Python.
+    """
+
+    def __init__(
+        self, piece: Piece, given: Values, members: int, sizes: Sizes, tangents: Values, changes: int
+    ) -> None:
+        self._piece, self._given, self._sizes, self._members = piece, given, sizes, members
+        self._tangents, self._changes = tangents, changes
+        self._kept: list[Any] = []  # all that compiled code points to
+        self._faults: list[BaseException] = []
+        lanes = [Lanes(cases, 1, np.float64, uniform=False) for cases in (members, max(changes, 1))]
+        like = [np.zeros((1, size, 1)) for size in sizes.state]
+        program = piece._programs.fitting(given, like, np.zeros((1, sizes.columns, 1, 1)))
+        fits = len(sizes.state) + len(sizes.results) + _OTHER_ARGUMENTS <= _ARGUMENTS
+        if program is None or not fits or (changes and not program.differentiable):
+            self.forward, self.pushed = (self._buffers(x, 0) for x in lanes)
+            self._call_back(self.forward, self._interpret)
+            if changes:
+                self._call_back(self.pushed, self._interpret_push)
+            return
+        loop, weights = program.loop("forward", len(sizes.results), changes > 0), program.weights(given)
+        self.forward, self.pushed = (self._buffers(x, sum(y.size for y in loop.recorded)) for x in lanes)
+        self._link(self.forward, program.kernel(loop, lanes[0]), lanes[0].table(weights), [self.forward.row])
+        if changes:
+            kernel = program.kernel(program.loop("push", len(sizes.results), False), lanes[1])
+            self._link(self.pushed, kernel, lanes[1].table([*(x[:1] for x in weights), *tangents]), [])
+
+    def raise_faults(self) -> None:
+        """Such as Ctrl-C, which cannot pass through compiled code."""
+        if self._faults:
+            raise self._faults.pop()
+
+    def _buffers(self, lanes: Lanes, taped: int) -> Buffers:
+        width, sizes = Lanes(1, 1, np.float64, True).total, self._sizes
+        shapes = [(size, lanes.total) for size in (sum(sizes.state), sizes.columns, sum(sizes.results))]
+        found = [aligned(shape, np.float64) for shape in [*shapes, (lanes.total // width, taped, width)]]
+        for buffer in found:
+            buffer[...] = 0
+        return Buffers(np.zeros(1 + _ARGUMENTS, np.int64), *found)
+
+    def _link(self, buffers: Buffers, kernel: Kernel, weights: np.ndarray, read: Values) -> None:
+        """The arguments are those of `Kernel.__call__`, for one step and no sums."""
+        scratch, blocks = aligned((kernel._scratch,), np.uint8), len(weights)
+        carried, written = (
+            _parts(buffers.state, self._sizes.state),
+            _parts(buffers.results, self._sizes.results),
+        )
+        arrays = [kernel._constants, scratch, weights, buffers.tape, scratch, *carried, *read, *written]
+        address = ctypes.cast(kernel._function, ctypes.c_void_p).value  # type: ignore[arg-type]
+        target = [address, blocks, 1, 1, blocks, blocks, *(x.ctypes.data for x in arrays)]
+        buffers.target[: len(target)] = target
+        self._kept += arrays
+
+    def _call_back(self, buffers: Buffers, work: Callable[[], Values]) -> None:
+        places = [*_parts(buffers.state, self._sizes.state), *_parts(buffers.results, self._sizes.results)]
+
+        def step() -> None:
+            try:
+                if not self._faults:
+                    with stepping():
+                        for place, values in zip(places, work(), strict=True):
+                            place[...] = values[
+                                np.minimum(np.arange(place.shape[1]), len(values) - 1), :, 0
+                            ].T
+            except BaseException as fault:
+                self._faults.append(fault)
+
+        self._kept.append(ctypes.CFUNCTYPE(None)(step))
+        buffers.target[0] = ctypes.cast(self._kept[-1], ctypes.c_void_p).value
+
+    def _interpret(self) -> Values:
+        buffers = [*_parts(self.forward.state, self._sizes.state), self.forward.row]
+        *state, row = (x.T[: self._members, :, None].copy() for x in buffers)
+        self._point = [x[:1] for x in [*state, *self._given, row]]
+        return self._piece.function.value(*state, *self._given, row)
+
+    def _interpret_push(self) -> Values:
+        function = _by_state_and_weights(self._piece)
+        state = (x.T[: self._changes, :, None].copy() for x in _parts(self.pushed.state, self._sizes.state))
+        return function.push(*function.linearise(*self._point)[1], *state, *self._tangents)
+
+
+@lru_cache(maxsize=8)
+def _by_state_and_weights(piece: Piece) -> Differentiable:
+    return Differentiable(
+        [*piece.state, *piece.trained], [*piece.untrained, piece.data], piece.graphs, np.float64
+    )
+
+
+def _parts(buffer: np.ndarray, sizes: list[int]) -> list[np.ndarray]:
+    return np.split(buffer, np.cumsum(sizes, dtype=int))[:-1]
+
+
+@intrinsic
+def call(_: Any, target: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        word = ir.IntType(64)
+        address, *values = (builder.load(builder.gep(data, [word(at)])) for at in range(1 + _ARGUMENTS))
+        function = ir.FunctionType(ir.VoidType(), [word] * _ARGUMENTS)
+        builder.call(builder.inttoptr(address, function.as_pointer()), values)
+
+    return types.void(target), write
+
+
+@inner
+def step(forward: Buffers, pushed: Buffers, inputs: np.ndarray) -> None:
+    for column in range(len(inputs)):
+        for lane in range(forward.row.shape[1]):
+            forward.row[column, lane] = inputs[column]
+    call(forward.target)
+    if pushed.target[0]:
+        blocks, size, lanes = pushed.tape.shape
+        for block in range(blocks):
+            for at in range(size):
+                for lane in range(lanes):
+                    pushed.tape[block, at, lane] = forward.tape[0, at, 0]
+        call(pushed.target)

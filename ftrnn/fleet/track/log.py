@@ -1,0 +1,132 @@
+"""Track a whole log: each row is predicted from the readings that it may see."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ftrnn.checks import check_count
+from ftrnn.data.columns import counted
+from ftrnn.data.episodes import Episode, episodes_of
+from ftrnn.data.layout import Layout
+from ftrnn.data.stamps import stamps_of
+from ftrnn.errors import DataWarning, InputError
+from ftrnn.fleet import defaults
+from ftrnn.fleet.model import Model
+from ftrnn.fleet.use.predict import Prediction, unscored_steps, warn_if_diverged, warn_of_ranges
+
+_CHUNK = 20_000  # steps
+_FAR_OFF = 10**12
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Predictions are made every `horizon` steps, from the readings that are `delay` steps old by then."""
+
+    delay: int = 0
+    horizon: int = 1
+
+    @classmethod
+    def of(cls, track: bool, delay: int, horizon: int | None) -> "Schedule | None":
+        check_count("delay", delay, 0, _FAR_OFF)
+        if not track:
+            if delay:
+                raise InputError("a delay is that of the measurements, so it needs --track (track=True).")
+            return None
+        check_count("horizon", 1 if horizon is None else horizon, 1, _FAR_OFF)
+        return cls(int(delay), int(horizon or 1))
+
+    def last_seen(self, clock: np.ndarray) -> np.ndarray:
+        return (clock - 1) // self.horizon * self.horizon - self.delay
+
+
+@dataclass(frozen=True)
+class TrackedLog(Prediction):
+    """Its spread is the mean size of an error."""
+
+    clock: np.ndarray  # each row's step since the log began
+    episodes: np.ndarray  # each row's; -1 for a row in none
+    wild: np.ndarray  # (rows, outputs): flags the readings that were not believed
+
+
+def with_tracked_bands(model: Model) -> Model:
+    """Its quantiles count mean errors. Near 0.9 those hardly depend on how heavy the errors' tails are."""
+    from scipy import stats
+
+    errors, freedom = stats.t(defaults.BAND_FREEDOM), defaults.BAND_FREEDOM
+    quantiles = errors.ppf((1 + model.calibration.levels) / 2) / (2 * freedom / (freedom - 1) * errors.pdf(0))
+    return replace(model, calibration=replace(model.calibration, quantiles=quantiles))
+
+
+def track(model: Model, table: pd.DataFrame, system: str, schedule: Schedule, *, bands: bool) -> TrackedLog:
+    from ftrnn.fleet.track.trackers import tracker_of  # it loads Numba
+
+    layout, source, lag = model.layout, table.attrs.get("source", system), model.kind.copied_rows
+    episodes = unscreened_episodes(model, table, system, need_outputs=False)
+    warn_of_ranges(model, episodes, system, source)
+    tracker = tracker_of(model, system, schedule.delay, schedule.horizon, sum(map(len, episodes)), bands)
+    mean, error, measured = np.full((3, len(table), len(layout.outputs)), np.nan)
+    starting, (clock, owners, counts) = np.zeros(len(table), bool), np.full((3, len(table)), -1)
+    doubted = []
+    for at, (episode, begin) in enumerate(zip(episodes, first_steps(episodes, table, layout), strict=True)):
+        rows, steps = episode.rows, episode.steps
+        measured[rows], starting[rows] = episode.measured, steps < unscored_steps(model)
+        clock[rows], owners[rows], counts[rows] = begin + steps, at, tracker.rows + steps
+        for start in range(0, len(episode), _CHUNK):
+            end = min(start + _CHUNK, len(episode))
+            part = episode.inputs[start:end], episode.outputs[start:end]
+            found = tracker.advance(begin + np.arange(start, end), *part, begins=not start)
+            filled = slice(*np.searchsorted(steps, [start + lag, end + lag]))
+            places = steps[filled] - start - lag
+            mean[rows[filled]], error[rows[filled]] = found.mean[places], found.error[places]
+            doubted.append(found.wild)
+    when, which = np.concatenate(doubted).T
+    wild = np.column_stack([np.isin(counts, when[which == at]) for at in range(len(layout.outputs))])
+    if lag:  # a simulator knows nothing before it may see a state
+        starting |= (owners >= 0) & np.isnan(mean).any(1)
+    scored = (owners >= 0) & ~starting
+    _warn_of_readings(table, layout, measured, wild, source)
+    warn_if_diverged(model, mean, scored, table, source)
+    return TrackedLog(mean, error if bands else None, measured, starting, scored, clock, owners, wild)
+
+
+def unscreened_episodes(model: Model, table: pd.DataFrame, system: str, need_outputs: bool) -> list[Episode]:
+    """Wild outputs are kept. Screening would judge a reading by later ones, and could hide a fault."""
+    seen = model.seen.copy()
+    seen[:, len(model.layout.inputs) :] = [[-np.inf], [np.inf]]
+    return episodes_of(table, model.layout, system, need_outputs=need_outputs, seen=seen)
+
+
+def first_steps(episodes: list[Episode], table: pd.DataFrame, layout: Layout) -> list[int]:
+    """Where each episode begins on one clock for the log, which runs on through its gaps."""
+    positions = np.arange(len(table), dtype=float)
+    if layout.time_column is not None and layout.period and (len(episodes) > 1 or episodes[0].rows[0]):
+        stamps = stamps_of(table, layout.time_column, table.attrs.get("source", "the log"), layout.cells)
+        since = stamps - (stamps.min() if layout.episode_column is None else stamps.dropna().iloc[0])
+        positions = (
+            since if since.dtype.kind == "f" else since.dt.total_seconds()
+        ).to_numpy() / layout.period
+    elif layout.time_column is not None:
+        positions[:] = 0
+    begins, step, position = [], -1, -1.0
+    for episode in episodes:
+        begins.append(step + max(round(positions[episode.rows[0]] - position), 1))
+        step, position = begins[-1] + len(episode) - 1, positions[episode.rows[-1]]
+    return begins
+
+
+def _warn_of_readings(
+    table: pd.DataFrame, layout: Layout, measured: np.ndarray, wild: np.ndarray, source: str
+) -> None:
+    if np.isnan(measured).all():
+        problem = f"{source} has no measurement of {', '.join(layout.outputs)}, so there is nothing to track."
+        warnings.warn(problem, DataWarning, stacklevel=3)
+    for at in np.flatnonzero(wild.any(0)):
+        row, found = wild[:, at].argmax(), counted(int(wild[:, at].sum()), "wild reading")
+        warnings.warn(
+            f'{source}, column "{layout.outputs[at]}": passed over {found}; '
+            f"first: {measured[row, at]:.10g} in row {table.index[row]}.",
+            DataWarning,
+            stacklevel=3,
+        )

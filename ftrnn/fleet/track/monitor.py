@@ -1,0 +1,129 @@
+"""Say whether a system still behaves like its model, and if not, since when and by how much."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ftrnn.data.columns import find_columns
+from ftrnn.errors import InputError
+from ftrnn.fleet import defaults
+from ftrnn.fleet.model import Model
+from ftrnn.fleet.track.alarms import Detector
+from ftrnn.fleet.track.residuals import Residuals
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    """What an estimator's ``monitor`` found.
+
+    Parameters
+    ----------
+    table
+        A row for each system, the worst first. The manual's page on service explains the columns.
+    blocks
+        For `ftrnn.plots.monitoring`. For each system and block of labels of the output that `table` names:
+        its first ``row``, the ``ratio`` of its error to the expected one, the ``evidence`` as a share of
+        the threshold, and whether it had inputs ``outside`` the range.
+    """
+
+    table: pd.DataFrame
+    blocks: pd.DataFrame
+
+    @classmethod
+    def of(cls, found: dict[str, tuple[dict[str, Any], pd.DataFrame]]) -> "Monitoring":
+        table = pd.DataFrame([x for x, _ in found.values()], pd.Index(found, name="system"))
+        table = table.astype({"since": "Int64", "until": "Int64"})
+        blocks = pd.concat({name: x for name, (_, x) in found.items()}, names=["system", "block"])
+        return cls(table.sort_values(["alarm", "ratio"], ascending=False, kind="stable"), blocks)
+
+
+@dataclass(frozen=True)
+class _Watch:
+    """One channel's evidence."""
+
+    channel: int
+    spans: np.ndarray  # (blocks, 2): the first and the last step of each
+    misfits: np.ndarray
+    evidence: np.ndarray  # as a share of the threshold
+
+    @property
+    def strength(self) -> float:
+        """Above 1 it is an alarm. Evidence that has faded again counts for less."""
+        return float(max(self.evidence[-1:].sum(), defaults.FADED_EVIDENCE * self.evidence.max(initial=0)))
+
+
+def examine(
+    model: Model, system: str, tables: Sequence[pd.DataFrame], false_alarms: float, fleet_range: np.ndarray
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """A row of `Monitoring.table`, and the system's blocks. Only rows within the range can raise an alarm."""
+    outputs = model.layout.outputs
+    detector = Detector.of(model.noise_model.usual if model.noise_model else np.zeros(0), len(outputs))
+    channels = range(detector.usual.shape[1])
+    residuals = Residuals.of(model, system, tables, fleet_range, (len(channels) - len(outputs)) // 2)
+    outside, known = (
+        np.asarray(residuals.outside.any(1)),
+        model.systems[system].labels // defaults.ALARM_BLOCK,
+    )
+    whole = [residuals.misfits(at, np.ones_like(outside)) for at in channels]
+    if not any(len(spans) for spans, _ in whole[: len(outputs)]):
+        raise InputError(f"too few rows: monitor needs {defaults.ALARM_BLOCK} labels after the warm-up.")
+    thresholds = [
+        detector.threshold(at, max(len(whole[at][0]), 1), known, false_alarms / len(channels))
+        for at in channels
+    ]
+
+    def strongest(series: list[tuple[np.ndarray, np.ndarray]]) -> _Watch:
+        found = (_Watch(at, *x, detector.evidence(x[1], at) / thresholds[at]) for at, x in enumerate(series))
+        return max(found, key=lambda x: (x.strength, len(x.spans)))
+
+    within, anywhere = strongest([residuals.misfits(at, ~outside) for at in channels]), strongest(whole)
+    alarm, span = within.strength > 1, slice(0, len(outside))
+    if (shown := within if alarm else anywhere).strength > 1:
+        first, last = detector.change(shown.misfits, shown.channel)
+        span = slice(shown.spans[first, 0], shown.spans[last, 1] + 1)
+    sizes = residuals.sizes(span)
+    output = (
+        shown.channel
+        if shown.strength > 1 and shown.channel < len(outputs)
+        else int(sizes["ratio"].fillna(-1).argmax())
+    )
+    since, until = (int(residuals.rows[x]) if alarm else None for x in (span.start, span.stop - 1))
+    unjudged = anywhere.strength > 1 or not len(within.spans) or outside.mean() > defaults.MUCH_OUTSIDE
+    record = {
+        "alarm": alarm,
+        "since": since,
+        "until": until,
+        **_whereabouts(model, tables, since),
+        "verdict": "changed" if alarm else "new inputs" if unjudged else "as usual",
+        "output": outputs[output],
+        **sizes.iloc[output],
+        "evidence": within.strength,
+        "outside": float(outside.mean()),
+        "inputs": ", ".join(np.array(model.layout.inputs, str)[residuals.outside.any(0)]),
+    }
+    steps = residuals.blocks(output, np.ones_like(outside))
+    blocks = {
+        "row": residuals.rows[steps[:, 0]],
+        "ratio": np.hypot.reduce(residuals.scores[steps, output], 1) / np.sqrt(defaults.ALARM_BLOCK),
+        "evidence": np.append(0, within.evidence)[np.searchsorted(within.spans[:, 1], steps[:, -1], "right")],
+        "outside": outside[steps].any(1),
+    }
+    return record, pd.DataFrame(blocks)
+
+
+def _whereabouts(model: Model, tables: Sequence[pd.DataFrame], row: int | None) -> dict[str, str | None]:
+    """The row's episode and stamp, as its log has them, if the model has such columns."""
+    ends, found = np.cumsum([len(x) for x in tables]), {}
+    at = int(np.searchsorted(ends, row or 0, "right"))
+    table, place = tables[at], (row or 0) - ends[at]
+    for role, column in (("episode", model.layout.episode_column), ("time", model.layout.time_column)):
+        if column is not None:
+            where = find_columns(table.columns, [column], "the log")
+            values = table.iloc[:, where[column]].array if where else table.index
+            found[role] = (
+                str(values[place]) if row is not None and (where or table.index.name == column) else None
+            )
+    return found

@@ -1,0 +1,82 @@
+"""What a model's errors are like: the noise model that tracking, updating and alarms rest on.
+
+An error is white noise plus a sum of *processes*. Each is a coefficient that wanders about zero and forgets
+its past with a time constant, times a *signal*. A soft sensor's processes add to its outputs, and a
+simulator's to each step of its states. All values are in standard deviations of the outputs.
+"""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+FIRST_MODE = 2  # a row's signals are 1, the prediction, and then its change along each mode
+
+
+class Signal(IntEnum):
+    OFFSET = 0  # 1; the outputs' offsets are correlated
+    GAIN = 1  # the prediction
+    MODES = 2  # its change along each mode of the own parameters; the outputs share these coefficients
+    LEVEL = 3  # 1, for each output alone; it moves faster while the errors keep their sign
+
+
+class Latent(NamedTuple):
+    """The processes as N independent coefficients of variance 1. Two in a row make up a cycle."""
+
+    rates: np.ndarray  # (N,): one over the time constant
+    turns: np.ndarray  # (N,): radians a step, for the first coefficient of a cycle; otherwise 0
+    signals: np.ndarray  # (N,): the position of its signal
+    loadings: np.ndarray  # (outputs, N): an output's error is the sum of loading * signal * coefficient
+    levels: np.ndarray  # (outputs,): the coefficient that is each one's level
+
+
+@dataclass(frozen=True)
+class NoiseModel:
+    modes: np.ndarray  # (K, Q): changes of the first member's own parameters
+    centres: np.ndarray  # (outputs, K): the mean of each mode's signal, which is taken off
+    trust: np.ndarray  # (outputs,): the share of the network's prediction that is believed
+    processes: np.ndarray  # (C, 3): a `Signal`, a time constant, and a period or 0
+    variances: np.ndarray  # (C, outputs)
+    white: np.ndarray  # (outputs,): the variance of a measurement
+    shocks: np.ndarray  # (outputs,): that of the white noise in a simulator's step
+    correlation: np.ndarray  # (outputs, outputs), of the offsets
+    # (blocks, channels): the misfits of held-out rows in order, of each output and then along some modes
+    usual: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
+
+    def checked(self) -> "NoiseModel":
+        """Compiled code checks nothing, so a file's noise model is refused unless it is sound."""
+        signals, memories, periods = self.processes.T
+        levels = self.variances[signals == Signal.LEVEL]
+        sound = (
+            set(signals) <= set(Signal)
+            and min(memories.min(), self.white.min(), np.linalg.eigvalsh(self.correlation)[0]) > 0
+            and min(periods.min(), self.variances.min(), self.shocks.min()) >= 0
+            and self.usual.shape[1] - len(self.white) in range(0, 2 * len(self.modes) + 1, 2)
+            and len(levels) == 1
+            and levels.min() > 0
+        )
+        if not sound:
+            raise ValueError("the noise model is not sound")
+        return self
+
+    @cached_property
+    def latent(self) -> Latent:
+        outputs = len(self.white)
+        columns: list[tuple[float, float, int, np.ndarray]] = []
+        together, apart, levels = np.linalg.cholesky(self.correlation), np.eye(outputs), []
+        for (signal, memory, period), sizes in zip(self.processes, np.sqrt(self.variances), strict=True):
+            if signal == Signal.MODES:
+                loadings = [(FIRST_MODE + at, sizes) for at in range(len(self.modes))]
+            else:
+                mixed = sizes[:, None] * (together if signal == Signal.OFFSET else apart)
+                loadings = [(int(signal == Signal.GAIN), x) for x in mixed.T]
+            for position, loading in loadings:
+                if signal == Signal.LEVEL:
+                    levels.append(len(columns))
+                if loading.any():
+                    columns.append((1 / memory, period and 2 * np.pi / period, position, loading))
+                    columns += [(1 / memory, 0.0, position, 0 * loading)] * bool(period)
+        rates, turns, signals, found = map(np.array, zip(*columns, strict=True))
+        return Latent(rates, turns, signals, np.ascontiguousarray(found.T), np.array(levels))

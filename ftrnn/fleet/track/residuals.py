@@ -1,0 +1,93 @@
+"""A system's errors on its logs, as the series of misfits that alarms are raised on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.ndimage import maximum_filter1d
+
+from ftrnn.data.record import Record
+from ftrnn.fleet import defaults
+from ftrnn.fleet.model import Model
+from ftrnn.fleet.track.log import unscreened_episodes
+from ftrnn.fleet.track.misfit import Stretch, along_modes, by_block, windows_of
+from ftrnn.fleet.use.predict import input_limits, unscored_steps
+
+_STEPS_AT_ONCE = 100_000
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """The logs lie end to end. A *channel* is an output, or after those a column of `along`."""
+
+    rows: np.ndarray  # the row of each step, counted through all the logs
+    errors: np.ndarray  # (steps, outputs): measured minus predicted; NaN where nothing is scored
+    expected: np.ndarray  # their standard deviations
+    outside: np.ndarray  # (steps, inputs): flags an input beyond the range, and the steps that remember it
+    windows: np.ndarray  # (windows, 2): the first and the last step of each
+    along: np.ndarray  # their `along_modes`
+
+    @classmethod
+    def of(
+        cls, model: Model, system: str, tables: Sequence[pd.DataFrame], fleet_range: np.ndarray, modes: int
+    ) -> "Residuals":
+        episodes, rows, before = [], [], 0
+        for table in tables:
+            for episode in unscreened_episodes(model, table, system, need_outputs=True):
+                episodes.append(episode)
+                rows.append(before + episode.rows[np.searchsorted(episode.steps, np.arange(len(episode)))])
+            before += len(table)
+        record, own = Record.of([episodes]), model.own_of(system)[0, 0]
+        windows, (errors, expected) = windows_of(model, record), np.full((2, *record.outputs.shape), np.nan)
+        spans, along = np.zeros((len(windows), 2), int), np.zeros((len(windows), 2 * modes))
+        count = max(_STEPS_AT_ONCE // windows.steps, 1)
+        for chosen in (np.arange(at, min(at + count, len(windows))) for at in range(0, len(windows), count)):
+            stretch = Stretch.of(windows, chosen)
+            (mean, spread), scored = stretch.expected(model, system), stretch.scored
+            # A run that diverges is as wrong as can be.
+            found = stretch.measured - np.where(np.isfinite(mean), mean, np.inf)
+            spread = np.where(np.isfinite(spread), spread, 1)
+            errors[stretch.rows[scored]], expected[stretch.rows[scored]] = found[scored], spread[scored]
+            spans[chosen] = stretch.rows[:, [0, -1]]
+            if modes and model.noise_model:
+                watched = model.noise_model.modes[:modes]
+                along[chosen] = along_modes(model, own, stretch, found / spread, spread, watched)
+        errors[np.concatenate([np.arange(len(x)) < unscored_steps(model) for x in episodes])] = np.nan
+        outside = _outside(model, system, record.inputs, fleet_range)
+        return cls(np.concatenate(rows), errors, expected, outside, spans, along)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        return self.errors / self.expected
+
+    def blocks(self, output: int, among: np.ndarray) -> np.ndarray:
+        """(blocks, labels in each): the steps that `by_block` puts together."""
+        used = np.flatnonzero(~np.isnan(self.errors[:, output]) & among)
+        return used[: len(used) - len(used) % defaults.ALARM_BLOCK].reshape(-1, defaults.ALARM_BLOCK)
+
+    def misfits(self, channel: int, among: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Of the flagged steps: the first and last step of each block, and its misfit."""
+        if (column := channel - self.errors.shape[1]) >= 0:
+            used = among[self.windows].all(1)
+            return self.windows[used], self.along[used, column]
+        steps = self.blocks(channel, among)
+        return steps[:, [0, -1]], by_block(self.scores[steps.ravel(), channel])
+
+    def sizes(self, span: slice) -> pd.DataFrame:
+        """For each output: its ``rmse`` there, that as a ``ratio`` to the expected one, and its ``bias``."""
+        errors = pd.DataFrame(self.errors[span])
+        rmse, expected = (
+            (x**2).mean() ** 0.5 for x in (errors, pd.DataFrame(self.expected[span])[errors.notna()])
+        )
+        return pd.DataFrame({"ratio": rmse / expected, "rmse": rmse, "bias": errors.mean()})
+
+
+def _outside(model: Model, system: str, inputs: np.ndarray, fleet_range: np.ndarray) -> np.ndarray:
+    own, margin = input_limits(model, system), defaults.ALARM_MARGIN * np.ptp(fleet_range, axis=0)
+    low, high = np.maximum(own[0], fleet_range[0] - margin), np.minimum(own[1], fleet_range[1] + margin)
+    memory = defaults.SHORT_RUN if model.kind.copied_rows else model.hyperparameters.warmup
+    return maximum_filter1d(
+        (inputs < low) | (inputs > high), memory + 1, 0, mode="constant", origin=memory // 2
+    )

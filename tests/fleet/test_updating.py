@@ -1,0 +1,59 @@
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ftrnn import InputError
+from ftrnn.fleet.adapt.update import Drift
+from ftrnn.fleet.track.noise import Signal
+from tests.fleets import heater, spring
+
+pytestmark = pytest.mark.filterwarnings("ignore::ftrnn.DataWarning")
+
+
+def error(model, log, name):
+    return model.score(log, name).rmse.mean()
+
+
+def test_an_update_keeps_what_earlier_rows_taught(sensor):
+    test, few = heater(1.7, 500, 1), heater(1.7, 12, 2)
+    afresh = error(copy.deepcopy(sensor).adapt({"new": few}, jobs=1), test, "new")
+    before = error(sensor.adapt({"new": heater(1.7, 400, 3)}, jobs=1), test, "new")
+    assert error(sensor.adapt({"new": few}, update=True, jobs=1), test, "new") < min(
+        1.02 * before, 0.95 * afresh
+    )
+    assert sensor.expected_errors().labels["new"].item() == 412
+
+
+@pytest.mark.parametrize("has_covariance", [True, False])
+def test_an_update_follows_a_change_and_leaves_the_others_alone(sensor, has_covariance):
+    model, test = sensor._model, heater(1.8, 500, 1)
+    if not has_covariance:
+        sensor._holding(
+            replace(model, systems={k: replace(x, covariance=None) for k, x in model.systems.items()})
+        )
+    other = sensor.predict(test, "a", interval=0.9)
+    sensor.adapt({"b": heater(1.8, 300, 2), "new": heater(1.8, 300, 2)}, update=True, jobs=1)
+    assert sensor.adapted_ == ["b", "new"]
+    assert error(sensor, test, "b") < 1.3 * error(sensor, test, "new")
+    pd.testing.assert_frame_equal(sensor.predict(test, "a", interval=0.9), other, check_exact=True)
+
+
+def test_a_simulator_is_updated_too(simulator):
+    test = spring(1.8, 200, 1)
+    before = error(simulator, test, "b")
+    assert error(simulator.adapt({"b": spring(1.8, 200, 2)}, update=True, jobs=1), test, "b") < 0.4 * before
+
+
+def test_more_is_forgotten_over_a_longer_log(sensor):
+    noise = replace(
+        sensor._model.noise_model, processes=np.array([(Signal.LEVEL, 1000, 0)]), variances=np.ones((1, 1))
+    )
+    assert [Drift.over(noise, rows, 5).wander for rows in (10, 10**6)] == pytest.approx([0.02, 2], rel=0.01)
+
+
+def test_an_update_needs_the_prior(sensor):
+    with pytest.raises(InputError, match="no-prior"):
+        sensor.adapt({"b": heater(1.4, 50, 0)}, update=True, prior=False)
