@@ -236,6 +236,9 @@ EPISODE_BREAK = 32
 # While misses keep their sign, the level is let move faster: its variance for each reading, as a share of a
 # miss's, starts at the first and changes at the second rate.
 LEAST_HASTE, HASTE_RATE = 1e-5, 0.15
+# The same share for the gain. Held-out rows lie between training rows, and so flatter the network; this lets
+# many readings settle how far it is to be trusted, while a few hardly move it.
+GAIN_HASTE = 2e-3
 # Of the Student distribution that tracked bands are read from. Real errors have heavy tails.
 BAND_FREEDOM = 8
 

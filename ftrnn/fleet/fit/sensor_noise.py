@@ -31,9 +31,9 @@ def sensor_noise(model: Model, sources: list[Errors]) -> NoiseModel:
 
     labels = [[np.flatnonzero(~np.isnan(x[:, at])) for x in errors] for at in range(outputs)]
     series = [
-        (row[known], error[known, at] + signal[known, at, 1])
-        for at in range(outputs)
-        for row, error, signal, known in zip(rows, errors, signals, labels[at], strict=True)
+        (row[known], source.stretch.measured[source.stretch.scored][known, at] / spread)
+        for at, spread in enumerate(model.step.scalings.outputs.spread)
+        for source, row, known in zip(sources, rows, labels[at], strict=True)
     ]
     processes = _sensor_processes(strongest_period(series))
     variances, (white, trust, totals) = np.zeros((len(processes), outputs)), np.ones((3, outputs))

@@ -50,7 +50,9 @@ def most_likely(sets: Sets) -> tuple[np.ndarray, float]:
         if step < defaults.NOISE_SAFE_STEPS:
             variances *= np.divide(found, expected, out=np.zeros(kinds), where=expected > 0)
         else:
-            aim = _newton(variances, found - expected, (pulls @ precision @ pulls.mT).sum(0))
+            information, aim = (pulls @ precision @ pulls.mT).sum(0), np.zeros(kinds)
+            if (free := (sizes > 0) & (np.diag(information) > 0)).any():
+                aim[free] = _newton(variances[free], (found - expected)[free], information[free][:, free])
             # Only the last step goes all the way, and so sets the needless variances to zero.
             variances += (aim - variances) * (1 if step + 1 == defaults.NOISE_STEPS else 0.7)
     return variances, slope
@@ -58,7 +60,7 @@ def most_likely(sets: Sets) -> tuple[np.ndarray, float]:
 
 def _newton(variances: np.ndarray, gradient: np.ndarray, information: np.ndarray) -> np.ndarray:
     """The best variances that are not negative, by the average information (Gilmour et al. 1995)."""
-    units = np.sqrt(np.diag(information).clip(1e-30))
+    units = np.sqrt(np.diag(information))
     root = np.linalg.cholesky(information / np.outer(units, units) + 1e-4 * np.eye(len(units)))
     target = root.T @ (variances * units) + np.linalg.solve(root, gradient / units)
     return nnls(root.T, target, maxiter=100 * len(units))[0] / units

@@ -30,6 +30,7 @@ class Latent(NamedTuple):
     signals: np.ndarray  # (N,): the position of its signal
     loadings: np.ndarray  # (outputs, N): an output's error is the sum of loading * signal * coefficient
     levels: np.ndarray  # (outputs,): the coefficient that is each one's level
+    gains: np.ndarray  # (outputs,): that of its slowest gain, or -1
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class NoiseModel:
             and self.usual.shape[1] - len(self.white) in range(0, 2 * len(self.modes) + 1, 2)
             and len(levels) == 1
             and levels.min() > 0
+            and not periods[signals == Signal.LEVEL].any()
         )
         if not sound:
             raise ValueError("the noise model is not sound")
@@ -65,18 +67,24 @@ class NoiseModel:
     def latent(self) -> Latent:
         outputs = len(self.white)
         columns: list[tuple[float, float, int, np.ndarray]] = []
-        together, apart, levels = np.linalg.cholesky(self.correlation), np.eye(outputs), []
+        together, apart, places = (
+            np.linalg.cholesky(self.correlation),
+            np.eye(outputs),
+            {Signal.GAIN: np.full(outputs, -1)},
+        )
         for (signal, memory, period), sizes in zip(self.processes, np.sqrt(self.variances), strict=True):
             if signal == Signal.MODES:
                 loadings = [(FIRST_MODE + at, sizes) for at in range(len(self.modes))]
             else:
                 mixed = sizes[:, None] * (together if signal == Signal.OFFSET else apart)
                 loadings = [(int(signal == Signal.GAIN), x) for x in mixed.T]
+            if signal in (Signal.LEVEL, Signal.GAIN) and sizes.all() and not period:
+                places[signal] = len(columns) + np.arange(outputs)
             for position, loading in loadings:
-                if signal == Signal.LEVEL:
-                    levels.append(len(columns))
                 if loading.any():
                     columns.append((1 / memory, period and 2 * np.pi / period, position, loading))
                     columns += [(1 / memory, 0.0, position, 0 * loading)] * bool(period)
         rates, turns, signals, found = map(np.array, zip(*columns, strict=True))
-        return Latent(rates, turns, signals, np.ascontiguousarray(found.T), np.array(levels))
+        return Latent(
+            rates, turns, signals, np.ascontiguousarray(found.T), places[Signal.LEVEL], places[Signal.GAIN]
+        )

@@ -31,6 +31,7 @@ class Rules(NamedTuple):
     band_memory: float = defaults.MISS_MEMORY
     least_haste: float = float(np.log(defaults.LEAST_HASTE))
     haste_rate: float = defaults.HASTE_RATE
+    gain_haste: float = defaults.GAIN_HASTE
 
 
 def first_habits(error_ratio: np.ndarray, rules: Rules) -> np.ndarray:

@@ -154,13 +154,17 @@ def _take(
         miss, doubt, jump = judge(error, variance, habits, rules)
         wild[output] = miss > rules.wild and not jump
         resize_band(reading - memory.given[at, 0, output], memory.given[at, 1, output], habits, rules)
-        level, added = (
-            latent.levels[output],
-            variance * ((miss / rules.far) ** 2 if jump else np.exp(habits[HASTE])),
-        )
-        covariance[level, level] += added / loads[level] ** 2
-        cross[level] += added / loads[level]
-        variance = (variance + added) * doubt
+        haste = (miss / rules.far) ** 2 if jump else np.exp(habits[HASTE])
+        for i, added in (
+            (latent.levels[output], haste * variance),
+            (latent.gains[output], rules.gain_haste * variance),
+        ):
+            if i >= 0:
+                more = added / latent.loadings[output, i] ** 2
+                covariance[i, i] += more
+                cross[i] += more * loads[i]
+                variance += more * loads[i] ** 2
+        variance *= doubt
         for i in range(size):
             memory.coefficients[i] += cross[i] * error / variance
         condition(covariance, cross, variance)
