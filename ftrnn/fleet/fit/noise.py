@@ -16,7 +16,10 @@ from ftrnn.fleet.track.noise import NoiseModel
 
 
 def learn_noise(model: Model, data: Dataset, folds: Sequence[int]) -> NoiseModel | None:
-    """Member m did not train on `folds[m]`. None if there are too many outputs to track, or no errors."""
+    """Member m did not train on `folds[m]`.
+
+    None if there are too many outputs to track, or no usable errors.
+    """
     if len(model.layout.outputs) > defaults.MAX_TRACKED_OUTPUTS:
         return None
     sources = data.sources[data.labels[data.sources] > 0]
@@ -26,8 +29,12 @@ def learn_noise(model: Model, data: Dataset, folds: Sequence[int]) -> NoiseModel
     if not (errors := [x for x in found if x is not None]):
         return None
     learn = simulator_noise if model.kind.copied_rows else sensor_noise
-    noise = learn(for_windows(model), errors)
-    return replace(noise, usual=_usual(model, errors, noise.modes))
+    try:
+        with np.errstate(all="ignore"):
+            noise = learn(for_windows(model), errors)
+            return replace(noise, usual=_usual(model, errors, noise.modes)).checked()
+    except (ValueError, RuntimeError):  # degenerate errors must not cost a whole fit
+        return None
 
 
 def _held_out(model: Model, data: Dataset, source: int, folds: Sequence[int], steps: int) -> Errors | None:

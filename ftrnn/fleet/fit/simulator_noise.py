@@ -21,7 +21,7 @@ def simulator_noise(model: Model, sources: list[Errors]) -> NoiseModel:
     def single_steps(x: Errors, chosen: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
         states = np.concatenate([x.stretch.first[chosen, None], scaling.undo(x.predicted[chosen])], 1)
         inputs = x.stretch.inputs[chosen, :steps]
-        return states[:, :steps].reshape(-1, outputs), inputs.reshape(len(inputs) * steps, 1, -1)
+        return states[:, :steps].reshape(-1, outputs), np.concatenate(inputs)[:, None]
 
     modes, parts = modes_of(model, sources, single_steps), []
     for x in sources:

@@ -5,7 +5,7 @@ its past with a time constant, times a *signal*. A soft sensor's processes add t
 simulator's to each step of its states. All values are in standard deviations of the outputs.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -47,11 +47,12 @@ class NoiseModel:
     usual: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
 
     def checked(self) -> "NoiseModel":
-        """Compiled code checks nothing, so a file's noise model is refused unless it is sound."""
+        """Compiled code checks nothing, so a noise model is refused unless it is sound."""
         signals, memories, periods = self.processes.T
         levels = self.variances[signals == Signal.LEVEL]
         sound = (
-            set(signals) <= set(Signal)
+            all(np.isfinite(getattr(self, x.name)).all() for x in fields(self))
+            and set(signals) <= set(Signal)
             and min(memories.min(), self.white.min(), np.linalg.eigvalsh(self.correlation)[0]) > 0
             and min(periods.min(), self.variances.min(), self.shocks.min()) >= 0
             and self.usual.shape[1] - len(self.white) in range(0, 2 * len(self.modes) + 1, 2)
