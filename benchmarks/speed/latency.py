@@ -30,10 +30,6 @@ def main() -> None:
     )
 
     model.fit(log, jobs=1)
-    long = log_of(2 * 10**6, 0)
-    seconds = least_seconds(lambda: model.predict(long), 2)
-    print(f"one stream, 16 units: {len(long) / seconds:.3g} steps a second")
-
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, "model"))
         log.to_csv(Path(folder, "log.csv"))

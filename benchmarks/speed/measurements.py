@@ -51,9 +51,19 @@ def save_briefly_fitted(inputs: list[str], outputs: list[str], logs: Logs, path:
 def using(path: str, logs: Logs, rows: int) -> dict[str, Any]:
     model, (system, tables) = ftrnn.load(path), next(iter(logs.items()))
     stream = pd.concat([table for each in logs.values() for table in each], ignore_index=True)[:rows]
-    predicting = least_seconds(lambda: model.predict(stream, system), 4)
+    predicting = least_seconds(lambda: model.predict(stream, system), 10)
     model.similarity({system: tables[:1]})
     return {"predict": predicting, "similarity": least_seconds(lambda: model.similarity(logs), 1)}
+
+
+def long_stream() -> dict[str, Any]:
+    """One member of 16 units, on two million rows of nine inputs."""
+    log = pd.DataFrame(
+        np.random.default_rng(0).standard_normal((10, 2 * 10**6)).T, columns=list("abcdefghiy"), copy=False
+    )
+    model = SoftSensor(list("abcdefghi"), ["y"], hidden=16, window=16, l2=1e-5, members=1, updates=1)
+    model.fit(log[:500], jobs=1)
+    return {"predict, one member": least_seconds(lambda: model.predict(log), 3)}
 
 
 def long_product() -> dict[str, Any]:

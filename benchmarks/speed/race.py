@@ -4,6 +4,7 @@ import argparse
 import os
 import tempfile
 import time
+import warnings
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -15,6 +16,7 @@ from matplotlib.figure import Figure
 from benchmarks.harness import RESULTS, Journal, Row, show
 from benchmarks.speed import cases, jax_peers
 from benchmarks.speed.jax_peers import Run
+from ftrnn import DataWarning
 from ftrnn.optimize import HessianFree, Settings
 
 PEERS = ("Adam", "SOAP", "L-BFGS-B", "thesis preset")
@@ -116,6 +118,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=120.0)
     options, journal, rows = parser.parse_args(), Journal("race"), []
+    warnings.simplefilter("ignore", DataWarning)  # a car that rests at the wall looks like a frozen sensor
     folder, seconds = options.data_folder, options.seconds
     with tempfile.TemporaryDirectory() as cache:
         os.environ["FTRNN_CACHE_DIR"] = cache  # nobody's compiler has a cache

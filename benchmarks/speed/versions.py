@@ -29,7 +29,9 @@ def main() -> None:
         path, columns = str(Path(folder, "model")), (["current", "ah", "ambient"], ["voltage", "temperature"])
         measured_in(options.other, "save_briefly_fitted", *columns, logs, path)
         seconds = {
-            side: measured_in(tree, "long_product") | measured_in(tree, "using", path, logs, _STREAM_ROWS)
+            side: measured_in(tree, "long_product")
+            | measured_in(tree, "using", path, logs, _STREAM_ROWS)
+            | measured_in(tree, "long_stream")
             for side, tree in {"other": options.other, "this": HERE}.items()
         }
     show(pd.DataFrame(seconds).assign(sooner=lambda table: table["other"] / table["this"]))

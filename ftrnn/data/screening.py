@@ -17,6 +17,7 @@ from ftrnn.errors import DataWarning, InputError
 # A wild value lies this many ranges of the rest beyond it. A heavy tail has values all along the way.
 _WILD = 8.0
 _FEW_VALUES = 10  # distinct ones, whose range says little
+_SAMPLE = 2000
 # Rain and doses are mostly zero, and a short log may hold one storm.
 _INTERMITTENT = 3.0
 # A frozen stretch matters from so many rows, and this share of the log.
@@ -31,20 +32,35 @@ def wild_cells(column: np.ndarray, seen: Sequence[float] | np.ndarray = (np.nan,
     """
     known = np.flatnonzero(~np.isnan(column))
     values, wild = column[known], np.zeros(len(column), bool)
+    if len(values) > 2 * _SAMPLE and _sample_reaches_the_ends(values):
+        return wild
     levels, counts = np.unique(values, return_counts=True)
     if len(levels) < 3:
         return wild
     usual = levels[counts.argmax()] if 2 * counts.max() > len(values) else np.nan
-    # Distinct values, so that a code counts once however often it comes. Their densest half is the start.
-    half = max(len(levels) // 2, 1)
-    first = int((levels[half:] - levels[:-half]).argmin())
     gap = _WILD * (_INTERMITTENT**2 if len(values) < _FEW_VALUES else 1)
-    low, high = _grown(levels, levels[first], levels[first + half], usual, gap)
+    low, high = _grown(levels, *_densest_half(levels), usual, gap)
     if (far := (values < low) | (values > high)).any():
         real = values[_like_a_signal(values, far, low, high)]
         low, high = _grown(levels, real.min(initial=low), real.max(initial=high), usual, gap)
         wild[known] = ((values < low) | (values > high)) & ~((seen[0] <= values) & (values <= seen[1]))
     return wild
+
+
+def _sample_reaches_the_ends(values: np.ndarray) -> bool:
+    """More values can only fill gaps, so this saves sorting a long column that has none."""
+    levels = np.unique(np.append(values[:: len(values) // _SAMPLE], [values.min(), values.max()]))
+    return len(levels) > _SAMPLE // 20 and _grown(levels, *_densest_half(levels), np.nan, _WILD / 2) == (
+        levels[0],
+        levels[-1],
+    )
+
+
+def _densest_half(levels: np.ndarray) -> tuple[float, float]:
+    """Of the distinct values, so that a code counts once however often it comes."""
+    half = max(len(levels) // 2, 1)
+    first = int((levels[half:] - levels[:-half]).argmin())
+    return levels[first], levels[first + half]
 
 
 def _grown(levels: np.ndarray, low: float, high: float, usual: float, gap: float) -> tuple[float, float]:
@@ -93,9 +109,10 @@ def warn_if_stuck(column: np.ndarray, name: str, is_output: bool, rows: pd.Index
     """Of an output that is held between measurements, and of a column's longest frozen stretch."""
     known = np.flatnonzero(~np.isnan(column))
     values = column[known]
-    starts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
-    if not len(starts):
+    changes = values[1:] != values[:-1]
+    if not len(values) or len(values) - np.count_nonzero(changes) < _FROZEN_SHARE * len(values):
         return
+    starts = np.flatnonzero(np.append(True, changes))
     lengths, jumps = np.diff(starts, append=len(values)), np.abs(np.diff(values[starts]))
     at = int(lengths.argmax())
     level, others = values[starts[at]], np.delete(lengths, at)

@@ -79,3 +79,10 @@ def test_a_held_lab_value_is_told_from_a_coarse_or_saturated_sensor():
         check(slow.clip(max=4))
         check(np.where(np.arange(400) < 200, 0, TEMP), is_output=False)
     assert not found
+
+
+@pytest.mark.parametrize("spike", [None, -9999.0, 500.0])
+def test_one_wild_cell_is_found_in_a_column_too_long_to_be_sorted_first(spike):
+    column = np.random.default_rng(0).standard_normal(50_000)
+    column[12_347] = spike or 0.0
+    assert np.flatnonzero(wild_cells(column)).tolist() == ([] if spike is None else [12_347])
