@@ -19,7 +19,7 @@ plugins:
 nav:
   - index.md
   - tutorial.md
-  - Fleets: [commands.md, logs.md, fleets.md, deployment.md, cluster.md]
+  - Fleets: [commands.md, logs.md, fleets.md, service.md, deployment.md, cluster.md]
   - Control: [explaining.md, planning.md]
   - Graphs: [graphs.md, mathematics.md]
   - Symbol sequences: [sequences.md, sequences-theory.md]

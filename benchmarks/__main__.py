@@ -23,6 +23,7 @@ NAMES = {
     "explain": "control.explaining",
     "control": "control.cart_pole",
     "exports": "control.exports",
+    "tracking-c": "control.tracking",
     "paper": "paper.suite",
     "oom-slides": "oom.slides",
     "oom-text": "oom.text",

@@ -30,9 +30,17 @@ def in_numpy(model: FleetModel, folder: Path, first: np.ndarray, inputs: np.ndar
 
 
 def in_c(
-    precision: str, model: FleetModel, folder: Path, first: np.ndarray, inputs: np.ndarray
+    precision: str,
+    model: FleetModel,
+    folder: Path,
+    first: np.ndarray,
+    inputs: np.ndarray,
+    readings: np.ndarray | None = None,
+    system: str = "b",
 ) -> np.ndarray:
-    source, header = model.export(folder / "car.c", "b", format="c", precision=precision)
+    source, header = model.export(
+        folder / "car.c", system, format="c", precision=precision, track=readings is not None
+    )
     subprocess.run(["cc", "-O2", "-shared", "-fPIC", source, "-o", folder / "car.so", "-lm"], check=True)
     library, outputs = (
         ctypes.CDLL(folder / "car.so"),
@@ -40,8 +48,10 @@ def in_c(
     )
     state = np.zeros(int(re.findall(r"CAR_STATE (\d+)", header.read_text())[0]), precision)
     library.car_start(state.ctypes, first.astype(precision).ctypes)
-    for row, output in zip(inputs.astype(precision, order="C"), outputs, strict=True):
-        library.car_step(state.ctypes, row.ctypes, output.ctypes)
+    for at, row in enumerate(inputs.astype(precision, order="C")):
+        library.car_step(state.ctypes, row.ctypes, outputs[at].ctypes)
+        if readings is not None:
+            library.car_read(state.ctypes, readings[at].astype(precision).ctypes)
     return outputs
 
 

@@ -5,6 +5,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -41,10 +42,10 @@ def run_numpy(model, system, folder, first, inputs):
     return np.array(outputs), statuses
 
 
-def run_c(model, system, folder, first, inputs, precision="float64"):
+def run_c(model, system, folder, first, inputs, precision="float64", readings=None):
     if not shutil.which("cc"):
         pytest.skip("needs a C compiler")
-    model.export(folder / "unit-3.c", system, format="c", precision=precision)
+    model.export(folder / "unit-3.c", system, format="c", precision=precision, track=readings is not None)
     size = int(re.search(r"_STATE (\d+)", (folder / "unit-3.h").read_text())[1])
     (folder / "unit-3.h").unlink()  # the source stands alone
     command = ["cc", "-std=c99", *STRICT, "-shared", "-fPIC", "unit-3.c", "-o", "unit.so", "-lm"]
@@ -55,6 +56,8 @@ def run_c(model, system, folder, first, inputs, precision="float64"):
     library.model_unit_3_start(state.ctypes, np.array(first, precision).ctypes)
     for row, output in zip(np.array(inputs, precision, order="C"), outputs, strict=True):
         library.model_unit_3_step(state.ctypes, row.ctypes, output.ctypes)
+        if readings is not None:
+            library.model_unit_3_read(state.ctypes, readings[len(statuses)].astype(precision).ctypes)
         statuses.append(library.model_unit_3_status(state.ctypes))
     assert state[-1] == 7
     return outputs, statuses
@@ -136,10 +139,34 @@ def test_a_simulator_waits_for_its_first_good_input(simulator, run, tmp_path):
     assert statuses == [HELD + NO_OUTPUT, 0, HELD, 0, HELD]
 
 
+@pytest.mark.parametrize(("precision", "tolerance"), [("float64", 1e-4), ("float32", 1e-2)])
+def test_the_tracking_c_equals_tracked_predictions(sensor, precision, tolerance, tmp_path):
+    log = heater(1.7, 400, 9)
+    # A wild reading, a jump of the level, and readings that turn noisy.
+    log.loc[90, "heat"] += 4
+    log.loc[200:, "heat"] += 3
+    log.loc[330:, "heat"] += 2 * (-1) ** np.arange(70)
+    truth, log["heat"] = log["heat"], log["heat"].where(log.index % 3 == 0)
+    inputs = log[["power", "wind"]].to_numpy()
+    outputs, _ = run_c(sensor, "b", tmp_path, inputs[0], inputs, precision, log[["heat"]].to_numpy())
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        np.testing.assert_allclose(outputs, sensor.predict(log, "b", track=True), atol=tolerance)
+    assert np.std((outputs[:, 0] - truth)[250:330]) < 0.6 * np.std(
+        (sensor.predict(log, "b").heat - truth)[250:330]
+    )
+
+
+def test_tracking_is_exported_for_sensors_in_c_only(sensor, simulator, tmp_path):
+    with pytest.raises(InputError, match="only the format c"):
+        sensor.export(tmp_path / "a.py", "a", track=True)
+    with pytest.raises(InputError, match="only a soft sensor"):
+        simulator.export(tmp_path / "a.c", "a", format="c", track=True)
+
+
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 def test_the_header_serves_cpp_and_gives_the_training_ranges(sensor, tmp_path):
     sensor.export(tmp_path / "b.c", "b", format="c")
-    sensor.export(tmp_path / "whole.h", "a", format="c", precision="float32")
+    sensor.export(tmp_path / "whole.h", "a", format="c", precision="float32", track=True)
     (tmp_path / "main.cpp").write_text(
         """#include <cstdio>
         #include "b.h"

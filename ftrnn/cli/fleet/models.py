@@ -62,6 +62,9 @@ def export(
         Option("--format", help="numpy, c, onnx or casadi. Default: by the suffix, or else numpy."),
     ] = None,
     precision: Annotated[str, Option(help="float64, or for c and onnx also float32.")] = "float64",
+    track: Annotated[
+        bool, Option("--track", help="For a soft sensor in C: add a call for readings.")
+    ] = False,
 ) -> None:
     """Write one system as a NumPy-only Python module, as C99, or for ONNX or CasADi."""
     chosen = file_format or _FORMATS.get(output.suffix, "numpy")
@@ -69,7 +72,9 @@ def export(
         raise InputError(f"{chosen} is two files, the step and the start. Give -o a file name.")
     check_outputs([output], [model_path])
     with destination(output, "model") as path:
-        _, *beside = open_model(model_path).export(path, system, format=chosen, precision=precision)
+        _, *beside = open_model(model_path).export(
+            path, system, format=chosen, precision=precision, track=track
+        )
         for saved in (output, *beside):
             show(f"saved: {saved}")
 

@@ -63,7 +63,13 @@ class Describing(FleetEstimator):
         return explain(*model.alone(system), tables, at or {}, steps)
 
     def export(
-        self, path: StrPath, system: str | None = None, *, format: str = "numpy", precision: str = "float64"
+        self,
+        path: StrPath,
+        system: str | None = None,
+        *,
+        format: str = "numpy",
+        precision: str = "float64",
+        track: bool = False,
     ) -> list[Path]:
         """Write one system for another program, and return the paths of the files.
 
@@ -79,5 +85,7 @@ class Describing(FleetEstimator):
             or ``"casadi"``. The last two need the extras of those names.
         precision
             ``"float64"``, or for C and ONNX also ``"float32"``.
+        track
+            For a soft sensor in C: add the filter of ``predict(track=True)``, and a call that takes readings.
         """
-        return export(*self._fitted.alone(system), format, precision, path)
+        return export(*self._fitted.alone(system), format, precision, track, path)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from ftrnn.errors import InputError
 from ftrnn.fleet.model import Model
+from ftrnn.fleet.use.export import c_source
+from ftrnn.fleet.use.export.c_tracking import Tracking
 from ftrnn.fleet.use.export.lowered import Lowered
 from ftrnn.storage import StrPath, check_writable, replacing
 
@@ -19,7 +21,7 @@ _FORMATS = {
 _EXTRAS = ("onnx", "casadi")
 
 
-def export(model: Model, system: str, format: str, precision: str, path: StrPath) -> list[Path]:
+def export(model: Model, system: str, format: str, precision: str, track: bool, path: StrPath) -> list[Path]:
     """The paths that were written."""
     if format not in _FORMATS:
         raise InputError(f"the format must be one of {', '.join(_FORMATS)}, not {format!r}.")
@@ -28,7 +30,15 @@ def export(model: Model, system: str, format: str, precision: str, path: StrPath
         raise InputError(f"the precision of {format} must be {' or '.join(precisions)}, not {precision!r}.")
     if format in _EXTRAS and find_spec(format) is None:
         raise InputError(f"this format needs the package {format}: pip install 'ftrnn[{format}]'.")
-    files = import_module(f"{__name__}.{module}").files(Lowered.of(model, system, precision), Path(path))
+    if not track:
+        files = import_module(f"{__name__}.{module}").files(Lowered.of(model, system, precision), Path(path))
+    elif format == "c":
+        tracking = Tracking(model, system, precision)
+        files = c_source.files(
+            Lowered.of(tracking.with_nudged_members(), system, precision), Path(path), tracking
+        )
+    else:
+        raise InputError(f"only the format c can track, not {format}.")
     for target in files:
         check_writable(target)
     for target, content in files.items():

@@ -7,6 +7,7 @@ from pathlib import Path
 from ftrnn.codegen.c_printer import REALS, c_lines, c_numbers, element
 from ftrnn.codegen.form import Vector
 from ftrnn.errors import DataWarning
+from ftrnn.fleet.use.export.c_tracking import Tracking
 from ftrnn.fleet.use.export.lowered import Lowered, indented
 
 _HEADER_MARK = "/* A header written by ftrnn export, which will replace it. */\n"
@@ -43,7 +44,7 @@ extern const {real} {name}_input_high[];
 void {name}_start({real} *state, const {real} *first);
 void {name}_step({real} *state, const {real} *inputs, {real} *outputs);
 int {name}_status(const {real} *state);
-
+{filter_interface}
 #ifdef __cplusplus
 }}
 #endif
@@ -70,17 +71,15 @@ static void {name}_start_members({real} *state, const {real} *x)
     }}
 }}
 
-static void {name}_step_members({real} *state, const {real} *x, {real} *outputs)
+static void {name}_step_members({real} *state, const {real} *x, {real} each[][{upper}_OUTPUTS])
 {{
-    {real} sum[{upper}_OUTPUTS] = {{0}};
     (void)x;
     for (int m = 0; m < {members}; m++, state += {width}) {{
 {step}
     }}
-    for (int i = 0; i < {upper}_OUTPUTS; i++) outputs[i] = sum[i] / {members};
 }}
-
-/* The members' states are followed by the last good inputs, and then by the status. */
+{filter_definitions}
+/* The members' states are followed by the last good inputs. The status comes last. */
 int {name}_status(const {real} *state)
 {{
     return (int)state[{upper}_STATE - 1];
@@ -96,12 +95,12 @@ void {name}_start({real} *state, const {real} *first)
     }}
     for (int i = 0; i < {upper}_INPUTS; i++) held[i] = {first_held};
     {name}_start_members(state, known);
-    state[{upper}_STATE - 1] = ({real})status;
+{filter_start}    state[{upper}_STATE - 1] = ({real})status;
 }}
 
 void {name}_step({real} *state, const {real} *inputs, {real} *outputs)
 {{
-    {real} *held = state + {members} * {width};
+    {real} each[{members}][{upper}_OUTPUTS], *held = state + {members} * {width};
     int status = 0, ready = 1;
     for (int i = 0; i < {upper}_INPUTS; i++) {{
         if (isfinite(inputs[i])) held[i] = inputs[i];
@@ -110,20 +109,25 @@ void {name}_step({real} *state, const {real} *inputs, {real} *outputs)
         else if (held[i] < {name}_input_low[i] || held[i] > {name}_input_high[i])
             status |= {upper}_OUT_OF_RANGE;
     }}
-{restart}    if (ready) {name}_step_members(state, held, outputs);
+{restart}    if (ready) {name}_step_members(state, held, each);
     for (int i = 0; i < {upper}_OUTPUTS; i++) {{
-        if (!ready) outputs[i] = ({real})NAN;
-        if (!isfinite(outputs[i])) status |= {upper}_NO_OUTPUT;
+        {real} sum = 0;
+        for (int m = 0; ready && m < {averaged}; m++) sum += each[m][i];
+        outputs[i] = ready ? sum / {averaged} : ({real})NAN;
     }}
+{filter_step}    for (int i = 0; i < {upper}_OUTPUTS; i++)
+        if (!isfinite(outputs[i])) status |= {upper}_NO_OUTPUT;
     state[{upper}_STATE - 1] = ({real})status;
 }}
 """
+_FILTER_PIECES = ("filter_interface", "filter_definitions", "filter_start", "filter_step")
 _RESTART = "    if (ready && ({name}_status(state) & {upper}_NO_OUTPUT)) {name}_start_members(state, held);\n"
 
 
-def files(lowered: Lowered, path: Path) -> dict[Path, bytes]:
+def files(lowered: Lowered, path: Path, tracking: Tracking | None = None) -> dict[Path, bytes]:
     """A path that is a header itself gets the whole source, to be included once."""
-    fields = _fields(lowered, path.stem)
+    fields = _fields(lowered, path.stem, tracking)
+    fields |= tracking.code(fields) if tracking else dict.fromkeys(_FILTER_PIECES, "")
     interface, header = _INTERFACE.format(**fields), path.with_suffix(".h")
     texts = {path: interface + _DEFINITIONS.format(**fields)}
     if path.suffix in (".c", ".cc", ".cpp") and _may_replace(header):
@@ -139,7 +143,7 @@ def _may_replace(header: Path) -> bool:
     return True
 
 
-def _fields(lowered: Lowered, stem: str) -> dict[str, object]:
+def _fields(lowered: Lowered, stem: str, tracking: Tracking | None) -> dict[str, object]:
     layout, name, real = lowered.model.layout, _prefix(stem), REALS[lowered.precision]
     (*stepped, output), offsets = lowered.step.results, lowered.offsets
 
@@ -151,7 +155,8 @@ def _fields(lowered: Lowered, stem: str) -> dict[str, object]:
         f"{real} {x.name}[{x.size}];\nfor (int i = 0; i < {x.size}; i++) {x.name}[i] = state[{at} + i];"
         for at, x in zip(offsets, lowered.parts, strict=False)
     ]
-    summed = f"for (int i = 0; i < {output.size}; i++) sum[i] += {element(output, 'i')};"
+    given = f"for (int i = 0; i < {output.size}; i++) each[m][i] = {element(output, 'i')};"
+    filter_at = offsets[-1] * lowered.members + len(layout.inputs)
     constants = []
     for x, values in lowered.weights:
         rows = ",\n".join(f"    {{{c_numbers(row, real)}}}" for row in values)
@@ -164,7 +169,9 @@ def _fields(lowered: Lowered, stem: str) -> dict[str, object]:
         "output_count": len(layout.outputs),
         "first_count": lowered.first.size,
         "width": offsets[-1],
-        "state_size": offsets[-1] * lowered.members + len(layout.inputs) + 1,
+        "state_size": filter_at + (tracking.state_size if tracking else 0) + 1,
+        "filter_at": filter_at,
+        "averaged": len(tracking.model.step.weights) if tracking else lowered.members,
         "system": _c_string(lowered.system),
         "inputs": ", ".join([*map(_c_string, layout.inputs), "0"]),
         "outputs": ", ".join([*map(_c_string, layout.outputs), "0"]),
@@ -174,7 +181,7 @@ def _fields(lowered: Lowered, stem: str) -> dict[str, object]:
         "first_held": "known[i]" if lowered.starts_from_inputs else f"({real})NAN",
         "restart": _RESTART.format(name=name, upper=name.upper()) * lowered.starts_from_inputs,
         "start": indented([*c_lines(lowered.start.operations, real), *stored(lowered.start.results)], 8),
-        "step": indented([*loaded, *c_lines(lowered.step.operations, real), *stored(stepped), summed], 8),
+        "step": indented([*loaded, *c_lines(lowered.step.operations, real), *stored(stepped), given], 8),
     }
 
 
