@@ -106,8 +106,8 @@ static void catch_up({real} *filter)
 static void take({real} *filter, int o, {real} reading)
 {{
     {real} loads[N], cross[N], *covariance = filter + COVARIANCE, variance = white[o];
-    {real} error = reading - expected(filter, filter + MEAN, o, loads), size, miss, excess, bounded, added;
-    int level = levels[o], is_far, jump;
+    {real} error = reading - expected(filter, filter + MEAN, o, loads), size, miss, excess, bounded, added[2];
+    int is_far, jump;
     for (int i = 0; i < N; i++) {{
         cross[i] = 0;
         for (int j = 0; j < N; j++) cross[i] += covariance[i * N + j] * loads[j];
@@ -134,10 +134,18 @@ static void take({real} *filter, int o, {real} reading)
     filter[HASTE + o] = fmin{f}(fmax{f}(filter[HASTE + o], least_haste), 0);
     filter[LEAN + o] += (bounded - filter[LEAN + o]) / 8;
 
-    added = variance * (jump ? excess : exp{f}(filter[HASTE + o]));
-    covariance[level * N + level] += added / (loads[level] * loads[level]);
-    cross[level] += added / loads[level];
-    variance = (variance + added) * (is_far && !jump ? excess * excess : 1);
+    added[0] = variance * (jump ? excess : exp{f}(filter[HASTE + o]));
+    added[1] = variance * gain_haste;
+    for (int k = 0; k < 2; k++) {{
+        int i = k ? gains[o] : levels[o];
+        if (i >= 0) {{
+            {real} more = added[k] / (loadings[o * N + i] * loadings[o * N + i]);
+            covariance[i * N + i] += more;
+            cross[i] += more * loads[i];
+            variance += more * loads[i] * loads[i];
+        }}
+    }}
+    if (is_far && !jump) variance *= excess * excess;
     for (int i = 0; i < N; i++) {{
         filter[MEAN + i] += cross[i] * error / variance;
         for (int j = 0; j < N; j++) covariance[i * N + j] -= cross[i] * cross[j] / variance;
@@ -211,6 +219,7 @@ class Tracking:
             "miss_memory": rules.miss_memory,
             "least_haste": habits[0, HASTE],
             "haste_rate": rules.haste_rate,
+            "gain_haste": rules.gain_haste,
         }
         lists = {
             "centre": scaling.mean,
@@ -223,7 +232,7 @@ class Tracking:
             "turns": latent.turns,
             "loadings": latent.loadings,
         }
-        indices = {"signals": latent.signals, "levels": latent.levels}
+        indices = {"signals": latent.signals, "levels": latent.levels, "gains": latent.gains}
         tables = [
             *(f"static const {real} {name} = {c_numbers([x], real)};" for name, x in numbers.items()),
             *(f"static const {real} {name}[] = {{{c_numbers(x.flat, real)}}};" for name, x in lists.items()),
