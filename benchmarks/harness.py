@@ -1,5 +1,6 @@
 """What all benchmarks share: timing, peak memory, and results that are stored as they come."""
 
+import hashlib
 import json
 import multiprocessing
 import resource
@@ -12,6 +13,9 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
+import ftrnn
+
+HERE = Path(ftrnn.__file__).parents[1]
 RESULTS = Path("results")
 Row = dict[str, Any]
 T = TypeVar("T")
@@ -36,12 +40,18 @@ def _with_peak_memory(work: Callable[..., Row], *arguments: Any) -> Row:
     return {**work(*arguments), "peak GB": peak_gigabytes()}
 
 
+def version(tree: Path = HERE) -> str:
+    """A digest of ftrnn's source in a checkout, whose version number stays the same while it changes."""
+    sources = b"".join(path.read_bytes() for path in sorted(tree.glob("ftrnn/**/*.py")))
+    return hashlib.sha256(sources).hexdigest()[:8]
+
+
 class Journal:
-    """Rows by key, one line of JSON each, so that a killed run resumes. Delete the file to measure afresh."""
+    """Rows by key, one line of JSON each, so that a killed run resumes. Each version has its own file."""
 
     def __init__(self, name: str, folder: Path = RESULTS) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        self._path = folder / f"{name}.jsonl"
+        self._path = folder / f"{name}-{version()}.jsonl"
         lines = self._path.read_text().splitlines() if self._path.exists() else []
         self.rows: dict[str, Row] = dict(json.loads(line) for line in lines if line.endswith("}]"))
 

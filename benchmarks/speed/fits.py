@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import Journal, show
+from benchmarks.harness import HERE, Journal, show, version
 from benchmarks.real import datasets
-from benchmarks.speed.trees import HERE, measured_in, version
+from benchmarks.speed.trees import measured_in
 
 CASES = ("coupled-drives", "turbine-spread-2015", "battery-0C", "beijing-Dingling", "silverbox")
 

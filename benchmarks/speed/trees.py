@@ -1,6 +1,5 @@
 """Run a measurement in a fresh process that imports ftrnn from a given source tree, on one thread."""
 
-import hashlib
 import os
 import pickle
 import subprocess
@@ -8,17 +7,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import ftrnn
 from benchmarks.harness import Row
 
-HERE = Path(ftrnn.__file__).parents[1]
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
-
-def version(tree: Path) -> str:
-    """A digest of the source, so that a journal never answers for other code."""
-    sources = b"".join(path.read_bytes() for path in sorted(tree.glob("ftrnn/**/*.py")))
-    return hashlib.sha256(sources).hexdigest()[:8]
 
 
 def measured_in(tree: Path, name: str, *arguments: Any, environment: dict[str, str] | None = None) -> Row:

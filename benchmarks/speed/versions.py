@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.harness import show
-from benchmarks.speed.trees import HERE, measured_in
+from benchmarks.harness import HERE, show
+from benchmarks.speed.trees import measured_in
 
 _FAILED_CELLS = ("B0041", "B0050", "B0052")
 _RUNS, _STREAM_ROWS = (2, 12), 30_000
