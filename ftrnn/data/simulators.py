@@ -70,7 +70,7 @@ class CartPole:
 
 @dataclass(frozen=True)
 class MountainCar:
-    """An underpowered car that starts at rest in a valley and stops dead at either wall.
+    """An underpowered car that starts at rest in a valley between two walls.
 
     Parameters
     ----------
@@ -78,10 +78,14 @@ class MountainCar:
         The change of velocity in one step on the steepest slope.
     power
         The change of velocity in one step at full throttle.
+    stops_at_walls
+        Whether a wall sets the velocity to zero. If not, it only holds the position: the thesis's
+        equation 2.31 has no reset.
     """
 
     gravity: float = 0.0025
     power: float = 0.001
+    stops_at_walls: bool = True
 
     states: ClassVar[tuple[str, ...]] = ("position", "velocity")
     inputs: ClassVar[tuple[str, ...]] = ("throttle",)
@@ -90,7 +94,7 @@ class MountainCar:
     _TOP_SPEED: ClassVar[float] = 0.07
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
+        for name, value in (("gravity", self.gravity), ("power", self.power)):
             if not 0 < value < math.inf:
                 raise InputError(f"a mountain car's {name} must be positive, not {value}.")
 
@@ -107,7 +111,9 @@ class MountainCar:
         velocity = np.clip(velocity, -self._TOP_SPEED, self._TOP_SPEED)
         unhindered = position + velocity
         position = np.clip(unhindered, *self._WALLS)
-        return np.stack([position, np.where(position == unhindered, velocity, 0.0)], axis=-1)
+        if self.stops_at_walls:
+            velocity = np.where(position == unhindered, velocity, 0.0)
+        return np.stack([position, velocity], axis=-1)
 
 
 def simulate(

@@ -41,6 +41,12 @@ def test_mountain_car_stops_dead_at_the_right_wall():
     assert MountainCar().step(np.array([0.59, 0.05]), np.array([1.0])).tolist() == [0.6, 0.0]
 
 
+@pytest.mark.parametrize(("position", "velocity", "wall"), [(0.59, 0.05, 0.6), (-1.19, -0.05, -1.2)])
+def test_a_wall_without_a_stop_holds_the_position_and_leaves_the_velocity(position, velocity, wall):
+    stepped = MountainCar(stops_at_walls=False).step(np.array([position, velocity]), np.array([1.0]))
+    np.testing.assert_allclose(stepped, [wall, velocity + 0.001 - 0.0025 * np.cos(3 * position)])
+
+
 @pytest.mark.parametrize("system", [CartPole(), MountainCar()])
 def test_a_row_holds_the_state_and_the_input_that_leads_to_the_next(system):
     logs = simulate(system, 250, np.random.default_rng(0), episode_length=100)
