@@ -3,12 +3,15 @@
 import runpy
 import sys
 
+from ftrnn import InputError
+
 NAMES = {
     "fleets": "real.fleets",
     "command": "real.command",
     "transfer": "real.simulated",
     "descriptors": "real.descriptors",
     "service": "real.service",
+    "chronos": "real.service_chronos",
     "fits": "speed.fits",
     "versions": "speed.versions",
     "functions": "speed.functions",
@@ -39,8 +42,22 @@ NAMES = {
     "oom-pomdps": "oom.pomdps",
     "oom-genomes": "oom.genomes",
 }
+_EXTRA = '-e ".[bench]"'
+# These are too large for the extra, or pin versions of their own.
+_PACKAGES = {"torch": "chronos-forecasting", "chronos": "chronos-forecasting", "jax_sysid": "jax-sysid"}
 
-if __name__ == "__main__":
+
+def main() -> None:
     if len(sys.argv) < 2 or sys.argv[1] not in NAMES:
         sys.exit(f"usage: python -m benchmarks {{{','.join(NAMES)}}} [--help]")
-    runpy.run_module(f"benchmarks.{NAMES[sys.argv.pop(1)]}", run_name="__main__", alter_sys=True)
+    name = sys.argv.pop(1)
+    try:
+        runpy.run_module(f"benchmarks.{NAMES[name]}", run_name="__main__", alter_sys=True)
+    except ModuleNotFoundError as error:
+        sys.exit(f"{name} needs {error.name}: pip install {_PACKAGES.get(error.name, _EXTRA)}")
+    except (InputError, FileNotFoundError) as error:
+        sys.exit(f"{name}: {error}")
+
+
+if __name__ == "__main__":
+    main()

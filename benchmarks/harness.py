@@ -32,8 +32,10 @@ def isolated(work: Callable[..., Row], *arguments: Any) -> Row:
         return pool.submit(_with_peak_memory, work, *arguments).result()
 
 
-def peak_gigabytes(who: int = resource.RUSAGE_SELF) -> float:
-    return resource.getrusage(who).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+def peak_gigabytes() -> float:
+    """Of this process, or of its largest child."""
+    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return peak * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
 def _with_peak_memory(work: Callable[..., Row], *arguments: Any) -> Row:

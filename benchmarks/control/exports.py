@@ -1,5 +1,6 @@
 """Every format against `predict`, for every built-in architecture of both estimators."""
 
+import argparse
 import ctypes
 import re
 import runpy
@@ -18,8 +19,8 @@ import pandas as pd
 from benchmarks.harness import Row, show
 from ftrnn import DataWarning, Simulator, SoftSensor, nn
 from ftrnn.data import MountainCar, simulate
-from ftrnn.fleet.methods import FleetModel
 
+FleetModel = SoftSensor | Simulator
 NAMED = ("default", "pooled", "rnn", "naive", "rnn+id", "tensor", "ftrnn", "linear")
 _BRIEF = {"hidden": 8, "window": 10, "l2": 1e-5, "members": 2, "updates": 10}
 
@@ -109,6 +110,7 @@ def measure(model: FleetModel, logs: dict[str, list[pd.DataFrame]]) -> Row:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     warnings.simplefilter("ignore", DataWarning)  # a car that rests at the wall looks like a frozen sensor
     rng = np.random.default_rng(0)
     logs = {name: simulate(MountainCar(x), 2000, rng) for name, x in {"a": 0.002, "b": 0.003}.items()}

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.control.exports import in_c
-from benchmarks.harness import Row, show
+from benchmarks.harness import RESULTS, Row, show
 from benchmarks.real import datasets
 from ftrnn import DataWarning, SoftSensor
 
@@ -39,7 +39,8 @@ def main() -> None:
     parser.add_argument("data_folder", type=Path)
     case = datasets.load("turbine-first-2015", parser.parse_args().data_folder)
     warnings.simplefilter("ignore", DataWarning)  # the year goes beyond the range of its first two weeks
-    model = SoftSensor(case.inputs, case.outputs).fit(case.sources, jobs=1).adapt(case.targets, jobs=1)
+    model = SoftSensor(case.inputs, case.outputs)
+    model.fit(case.sources, jobs=1, checkpoints=RESULTS / "sources").adapt(case.targets, jobs=1)
     show(
         pd.DataFrame(
             [measure(model, case, x) for x in _SPACINGS], pd.Index(_SPACINGS, name="a reading every")

@@ -1,5 +1,6 @@
 """Jaeger's probability clock, a process of dimension 3 that no HMM can give: what each fit makes of it."""
 
+import argparse
 from collections.abc import Iterator
 
 import numpy as np
@@ -44,5 +45,6 @@ def experiment() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     fits = tabulate("clock", experiment()).groupby(["length", "fit"], sort=False)
     print(fits.agg({"excess millibits": "mean", "dimension": list, "seconds": "mean"}).round(3))

@@ -8,8 +8,7 @@ from pathlib import Path
 from benchmarks.harness import Row
 from benchmarks.oom.harness import run, timed
 from ftrnn.oom import SequenceLearner, read_fasta
-from ftrnn.oom.learn.ngram import best_ngram
-from ftrnn.oom.stages import Corpus
+from ftrnn.oom.stages import Corpus, best_ngram
 
 
 def genbank_bases(path: Path) -> str:

@@ -40,7 +40,7 @@ def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[A
 
 def run(name: str, experiment: Callable[[Path], Iterable[Row]]) -> pd.DataFrame:
     """Run an experiment on the data folder that the command line names."""
-    parser = argparse.ArgumentParser(f"python -m benchmarks.oom.{name}")
+    parser = argparse.ArgumentParser(f"python -m benchmarks oom-{name}")
     parser.add_argument("data_folder", type=Path)
     return tabulate(name, experiment(parser.parse_args().data_folder))
 

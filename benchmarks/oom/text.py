@@ -1,18 +1,18 @@
 """The whole Bible: single fits, the command with its defaults, and the n-gram that beats them."""
 
+import resource
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.harness import RESULTS, Row, isolated
 from benchmarks.oom.harness import Bible, run, timed
 from benchmarks.oom.slides import LEARNERS
-from ftrnn.cli import main
 from ftrnn.oom import FrequentWords, SequenceLearner, SequenceModel, Stabiliser
-from ftrnn.oom.learn.ngram import best_ngram
-from ftrnn.oom.stages import Corpus
+from ftrnn.oom.stages import Corpus, best_ngram
 
 
 def one_fit(folder: Path, name: str, dimension: int) -> Row:
@@ -32,25 +32,10 @@ def default_command(folder: Path) -> Row:
     with tempfile.TemporaryDirectory() as scratch:
         text, model = Path(scratch, "bible.txt"), Path(scratch, "bible.model")
         text.write_text(bible.training)
-
-        def fit() -> None:
-            with suppress(SystemExit):
-                main(
-                    [
-                        "oom",
-                        "fit",
-                        str(text),
-                        "--format",
-                        "text",
-                        "-o",
-                        str(model),
-                        "--plot",
-                        str(RESULTS / "oom-fit.png"),
-                    ]
-                )
-
-        _, seconds = timed(fit)
-        return _row("ftrnn oom fit", SequenceModel.load(model), seconds, bible)
+        flags = ["--format", "text", "-o", model, "--plot", RESULTS / "oom-fit.png"]
+        subprocess.run([sys.executable, "-m", "ftrnn", "oom", "fit", text, *flags], check=True)
+        used = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return _row("ftrnn oom fit", SequenceModel.load(model), used.ru_utime + used.ru_stime, bible)
 
 
 def largest(folder: Path) -> Row:

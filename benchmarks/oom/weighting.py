@@ -1,5 +1,6 @@
 """What weighting gains on random HMMs with 10,000 symbols, in millibits over the true model's loss."""
 
+import argparse
 from collections.abc import Iterator
 from itertools import product
 
@@ -29,6 +30,7 @@ def experiment() -> Iterator[Row]:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     table = tabulate("weighting", experiment())
     for groups in (["word length", "symbols", "concentration"], ["word length"]):
         medians = table.groupby(groups)[["spectral", "weighted"]].median()

@@ -1,7 +1,6 @@
 """Turbine spread from files, through `ftrnn fit` and `ftrnn predict` with default settings."""
 
 import argparse
-import resource
 import subprocess
 import sys
 import tempfile
@@ -33,7 +32,7 @@ def main() -> None:
         predicting = ftrnn("predict", "model", f"{case.target_name}.csv", "-o", "out.csv")
         rmse = datasets.rmse(case, [pd.read_csv(Path(folder, "out.csv"))])
     print(f"RMSE {rmse:.2f} {case.unit}; fit {fitting:.0f} s, predict {predicting:.1f} s")
-    print(f"largest process: {peak_gigabytes(resource.RUSAGE_CHILDREN):.2f} GB")
+    print(f"largest process: {peak_gigabytes():.2f} GB")
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy.io import loadmat
 
+from ftrnn import InputError
 from ftrnn.data import read_table
-from ftrnn.errors import InputError
 
 JUDGED = (
     *("turbine-first-2015", "turbine-spread-2015", "battery-0C", "battery-n20C", "beijing-Dingling"),
@@ -157,7 +157,7 @@ def _discharge(folder: Path, temperature: str, cycle: str) -> pd.DataFrame:
 def _beijing(name: str, folder: Path) -> Case:
     """Chen's Beijing air quality; each station is a system. The test follows every training row."""
     chosen = name.removeprefix("beijing-")
-    logs = {station: _station(folder, station) for station in _STATIONS}
+    logs = {station: station_log(folder, station) for station in _STATIONS}
     own = logs.pop(chosen)
     sources = {
         station: [log.loc["2015-03-01":"2016-02-29"].reset_index(drop=True)] for station, log in logs.items()
@@ -169,7 +169,7 @@ def _beijing(name: str, folder: Path) -> Case:
     return Case(name, "ug/m3", inputs, ("O3",), sources, {chosen: [target]}, {chosen: [test]})
 
 
-def _station(folder: Path, station: str) -> pd.DataFrame:
+def station_log(folder: Path, station: str) -> pd.DataFrame:
     clock = ["year", "month", "day", "hour"]
     log = read_table(
         folder / f"PRSA_Data_{station}_20130301-20170228.csv.gz", numbers=[*clock, *_AIR_READINGS, "O3"]

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import Journal, Row, show
+from benchmarks.harness import RESULTS, Journal, Row, show
 from benchmarks.real import datasets, service_peers
 from benchmarks.real import service_cases as cases
 from benchmarks.real.service_peers import rmse
@@ -30,9 +30,8 @@ _LOGS, _EPISODES, _DATED = 10, 10, 200
 def readings(fleet: str, folder: Path, group: str, seed: int) -> Iterator[Row]:
     spacings, names = READINGS[fleet]
     case = datasets.load(names[group], folder)
-    model = (
-        SoftSensor(case.inputs, case.outputs, seed=seed).fit(case.sources, jobs=1).adapt(case.targets, jobs=1)
-    )
+    model = SoftSensor(case.inputs, case.outputs, seed=seed)
+    model.fit(case.sources, jobs=1, checkpoints=RESULTS / "sources").adapt(case.targets, jobs=1)
     [output], [log], name = case.outputs, case.test, case.target_name
     truth, free = log[output], model.predict(log, name)[output]
     for spacing in spacings:

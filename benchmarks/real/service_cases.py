@@ -49,7 +49,7 @@ def young_cells(logs: dict[str, pd.DataFrame], targets: tuple[str, ...]) -> dict
 def stations_next_year(folder: Path, stations: list[str]) -> dict[str, pd.DataFrame]:
     """Beijing's sources in the year after the one that they were fitted on."""
     return {
-        x: datasets._station(folder / "beijing_air", x).loc["2016-03-01":].reset_index(drop=True)
+        x: datasets.station_log(folder / "beijing_air", x).loc["2016-03-01":].reset_index(drop=True)
         for x in stations
     }
 

@@ -1,24 +1,20 @@
 """Training problems that ftrnn and its peers share: data, architecture and start."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytensor
 import pytensor.tensor as pt
+from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.real import datasets
 from ftrnn import nn
 from ftrnn.data import CartPole, MountainCar, simulate
-from ftrnn.data.layout import Layout
-from ftrnn.data.windows import Frame
-from ftrnn.fleet.dataset import Dataset
-from ftrnn.fleet.fit.training import standardised
-from ftrnn.fleet.kinds import SENSOR, SIMULATOR, Kind
-from ftrnn.fleet.logs import Named, fleet_record
 from ftrnn.optimize import Problem
-from ftrnn.optimize.objective import Objective
 
 Values = dict[str, np.ndarray]
 
@@ -30,6 +26,7 @@ SIMULATED = {
 }
 NOISY, NOISE = "cart-pole, with noise", 0.05  # two systems; a share of each state's deviation
 NAMES = (*SIMULATED, NOISY, "battery")
+_BLOCK_WINDOWS = 5  # a block of rows holds at least so many windows end to end
 
 
 @dataclass
@@ -53,21 +50,23 @@ class Case:
 
     def errors(self, snapshots: list[Values]) -> list[float]:
         """The mean squared validation error, by one judge for all."""
-        objective = Objective(self.problem, self.net.parameters, np.float64)
-        tiles = list(objective.examples(self.validation).draw(None, np.random.default_rng(0)))
-        vectors = [objective.space.pack([x[p.name] for p in self.net.parameters]) for x in snapshots]
-        with np.errstate(all="ignore"):
-            losses = np.nan_to_num([objective.loss(vector, tiles) for vector in vectors], nan=np.inf)
-        return (2 * losses / self.validation[3].sum((1, 2)).mean()).tolist()
+        cost = pytensor.function(self.problem.inputs, self.problem.cost, on_unused_input="ignore")
+        losses = []
+        for snapshot in snapshots:
+            for parameter in self.net.parameters:
+                parameter.set_value(snapshot[parameter.name].astype(float))
+            losses.append(np.nan_to_num(cost(*self.validation), nan=np.inf))
+        return (2 * np.array(losses) / self.validation[3].sum((1, 2)).mean()).tolist()
 
 
 def load(name: str, seed: int, data_folder: Path | None = None) -> Case:
     rng = np.random.default_rng(seed)
     if name == "battery":
         real = datasets.load("battery-0C", data_folder)
-        data = _windows(real.sources, Layout(real.inputs, real.outputs), SENSOR, (144, 72), (4000, 250))
-        for part in data:
-            part[3] /= 144
+        data = _windows(real.sources, real.inputs, real.outputs, 72 + 144, (4000, 250))
+        for _, _, _, mask, _ in data:
+            mask[:, :72] = 0
+            mask /= 144
         return Case(
             nn.Sensor(2, 1, 16, 4, nn.Architecture.named("default", simulator=False), rng, memory=36), *data
         )
@@ -75,14 +74,14 @@ def load(name: str, seed: int, data_folder: Path | None = None) -> Case:
     logs = {str(at): simulate(system, 20_000, rng) for at, system in enumerate(systems)}
     if name == NOISY:
         logs = {key: _with_noise(each, list(systems[0].states), rng) for key, each in logs.items()}
-    layout = Layout(systems[0].inputs, systems[0].states)
+    inputs, states = systems[0].inputs, systems[0].states
     factors = {"transition": nn.Factored(hidden), "drive": nn.Factored(1)}
-    net = nn.Simulator(len(layout.outputs), 1, hidden, len(systems), rng=rng, **factors)
-    return Case(net, *_windows(logs, layout, SIMULATOR, (10, 0), (10_000, 2500)), cg_steps)
-
-
-def dataset_of(logs: Named, layout: Layout, kind: Kind) -> Dataset:
-    return Dataset.of(fleet_record(logs, layout, kind)[0], dict.fromkeys(logs, 1.0), kind)
+    net = nn.Simulator(len(states), 1, hidden, len(systems), rng=rng, **factors)
+    data = [
+        [outputs[:, 0], driven[:, :-1], outputs[:, 1:], mask[:, 1:], system]
+        for _, driven, outputs, mask, system in _windows(logs, inputs, states, 1 + 10, (10_000, 2500))
+    ]
+    return Case(net, *data, cg_steps)
 
 
 def _with_noise(logs: list[pd.DataFrame], states: list[str], rng: np.random.Generator) -> list[pd.DataFrame]:
@@ -91,15 +90,22 @@ def _with_noise(logs: list[pd.DataFrame], states: list[str], rng: np.random.Gene
 
 
 def _windows(
-    logs: Named, layout: Layout, kind: Kind, frame: tuple[int, int], counts: tuple[int, int]
+    logs: datasets.Logs, inputs: Sequence[str], outputs: Sequence[str], rows: int, counts: tuple[int, int]
 ) -> list[list[np.ndarray]]:
-    data, parts = dataset_of(logs, layout, kind), []
-    for held_out, count in zip((False, True), counts, strict=True):
-        windows = data.windows(data.rows(0, held_out), Frame(*frame))
-        each = [np.flatnonzero(windows.systems == system) for system in range(len(logs))]
-        chosen = np.concatenate([own[np.arange(count) * len(own) // count] for own in each])
-        first, inputs, outputs, _, systems = (
-            np.nan_to_num(column[chosen]) for column in standardised(windows, data)
-        )
-        parts.append([first, inputs, outputs, windows.mask(chosen), systems])
+    """So many of each system for training, and for validation. That has every fifth block of rows."""
+    columns, size = [*inputs, *outputs], max(500, _BLOCK_WINDOWS * rows)
+    every = pd.concat([log[columns] for own in logs.values() for log in own])
+    chosen: tuple[list, list] = ([], [])
+    for own in logs.values():
+        scaled = [((log[columns] - every.mean()) / every.std()).to_numpy() for log in own]
+        blocks = [x[at : at + size] for x in scaled for at in range(0, len(x) - rows + 1, size)]
+        for held_out, count in enumerate(counts):
+            part = [x for at, x in enumerate(blocks) if (at % 5 == 2) == held_out]
+            windows = np.concatenate([sliding_window_view(x, rows, 0) for x in part]).swapaxes(1, 2)
+            chosen[held_out].append(windows[np.arange(count) * len(windows) // count])
+    parts = []
+    for windows, count in zip(chosen, counts, strict=True):
+        driven, measured = np.split(np.concatenate(windows), [len(inputs)], 2)
+        systems, mask = np.arange(len(logs)).repeat(count), 1.0 * ~np.isnan(measured)
+        parts.append([driven[:, 0], driven, np.nan_to_num(measured), mask, systems])
     return parts

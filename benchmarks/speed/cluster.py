@@ -1,5 +1,7 @@
 """A sweep of fits on one Dask worker and on two, on this machine's loopback."""
 
+import argparse
+
 import numpy as np
 from distributed import Client, LocalCluster
 
@@ -9,6 +11,7 @@ from ftrnn.data import CartPole, simulate
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     logs = {str(length): simulate(CartPole(length), 5000, np.random.default_rng(0)) for length in (0.5, 1.0)}
     model = Simulator(CartPole.inputs, CartPole.states, hidden=8, window=10, l2=0, members=2, updates=1)
     seconds = []

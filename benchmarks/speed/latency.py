@@ -3,6 +3,7 @@
 Commands are timed by the wall clock, and the rest by the processor.
 """
 
+import argparse
 import os
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from ftrnn import SoftSensor
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     model = SoftSensor(INPUTS, ["y"], hidden=16, window=16, l2=1e-5, members=1, updates=1)
     log = log_of(500, 0)
     fleet, other = dict.fromkeys("abc", log), (replace(model, hidden=7, window=5), dict.fromkeys("abcd", log))

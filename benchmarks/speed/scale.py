@@ -1,22 +1,20 @@
 """Time per update as rows, window length and systems grow; memory at 1e7 rows; a large model."""
 
+import argparse
+import time
 import warnings
 
 import numpy as np
 import pandas as pd
+import pytensor.tensor as pt
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 
 from benchmarks.harness import Row, isolated, show
 from benchmarks.speed import cases
 from benchmarks.speed.measurements import least_seconds
-from benchmarks.speed.race import hessian_free
 from ftrnn import DataWarning, SoftSensor, nn
-from ftrnn.data.layout import Layout
-from ftrnn.fleet.fit.training import Task, train
-from ftrnn.fleet.hyperparameters import Hyperparameters
-from ftrnn.fleet.kinds import SENSOR
-from ftrnn.fleet.network import NetworkSpec
-from ftrnn.optimize import Settings
+from ftrnn.optimize import HessianFree, Problem, Settings
 
 INPUTS = tuple(f"x{at}" for at in range(9))
 _LARGE_SECONDS = 20
@@ -32,20 +30,18 @@ def log_of(rows: int, seed: int) -> pd.DataFrame:
 
 
 def seconds_per_update(rows: int, window: int, systems: int) -> float:
-    """With a fixed batch of windows. The difference of two fits leaves out what a fit does once."""
-    logs = {str(at): [log_of(rows // systems, at)] for at in range(systems)}
-    data = cases.dataset_of(logs, Layout(INPUTS, ("y",)), SENSOR)
-    spec = NetworkSpec(SENSOR.architecture("default"), SENSOR, len(INPUTS), 1)
-
-    def seconds(updates: int) -> float:
-        settings = Settings(
-            max_updates=updates, damping=0.03, gradient_batch=500, batch_growth=1, validation_batch=500
-        )
-        task = Task(Hyperparameters(16, window, window // 2, 1e-5, 10, 10), 0, (0,), updates, settings)
-        return least_seconds(lambda: train(spec, data, task), 1)
-
-    seconds(1)
-    return (seconds(9) - seconds(1)) / 8
+    """The median, for the default sensor with 16 units, on batches of 500 windows."""
+    windows = sliding_window_view(log_of(rows, 0).to_numpy(), window, 0).swapaxes(1, 2)
+    data = [windows[..., :-1], windows[..., -1:], np.arange(len(windows)) * systems // len(windows)]
+    inputs, targets, system = symbols = [*pt.tensor3s(2), pt.lvector()]
+    net = nn.Sensor(len(INPUTS), 1, 16, systems, nn.Architecture.named("default", simulator=False))
+    problem = Problem(symbols, net(inputs, system), nn.squared_error(targets))
+    settings = Settings(max_updates=12, gradient_batch=500, batch_growth=1, validation_batch=500)
+    clock: list[float] = []
+    HessianFree(problem, net.parameters, settings).fit(
+        data, callback=lambda _: clock.append(time.process_time())
+    )
+    return float(np.median(np.diff(clock)))
 
 
 def long_log() -> Row:
@@ -57,6 +53,8 @@ def long_log() -> Row:
 
 
 def large_model(preconditioner: str, cg_steps: int) -> Row:
+    from benchmarks.speed.race import hessian_free  # it needs JAX, and the rest does not
+
     case = cases.load("cart-pole, 2 systems", 0)
     case.net = nn.Simulator(5, 1, 168, 2, bias=nn.PerSystem())
     settings = Settings(preconditioner=preconditioner, cg_steps=cg_steps, max_updates=10**6, patience=10**6)
@@ -71,6 +69,7 @@ def large_model(preconditioner: str, cg_steps: int) -> Row:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     growth = {
         "rows": [(10**5, 16, 4), (10**6, 16, 4)],
         "window": [(10**5, 16, 4), (10**5, 160, 4)],

@@ -1,4 +1,4 @@
-"""One system: ftrnn beside jax-sysid, each with its own model of similar size, on the cascaded tanks.
+"""One system: default ftrnn beside jax-sysid, with settings made by hand, on the cascaded tanks.
 
 jax-sysid pins an old JAX and SciPy, so install it in an environment of its own.
 """
@@ -15,14 +15,9 @@ from ftrnn import SoftSensor
 
 
 def ours(case: datasets.Case, seed: int) -> Row:
-    model = SoftSensor(case.inputs, case.outputs, hidden=8, window=144, l2=3e-4, seed=seed)
+    model = SoftSensor(case.inputs, case.outputs, seed=seed)
     _, seconds = timed(model.fit, case.target, jobs=1)
-    size = sum(x[0].size for x in model._model.step.weights.arrays)
-    return {
-        "parameters": size,
-        "seconds": seconds,
-        "rmse": datasets.rmse(case, [model.predict(case.test[0])]),
-    }
+    return {"seconds": seconds, "rmse": datasets.rmse(case, [model.predict(case.test[0])])}
 
 
 def theirs(case: datasets.Case, seed: int) -> Row:
@@ -49,7 +44,7 @@ def theirs(case: datasets.Case, seed: int) -> Row:
     _, seconds = timed(model.fit, scaled[["y"]].to_numpy(), scaled[["u"]].to_numpy())
     predicted, _ = model.predict(model.x0, ((test - mean) / spread)[["u"]].to_numpy())
     rmse = datasets.rmse(case, [np.asarray(predicted) * spread["y"] + mean["y"]])
-    return {"parameters": sum(x.size for x in start), "seconds": seconds, "rmse": rmse}
+    return {"seconds": seconds, "rmse": rmse}
 
 
 def main() -> None:

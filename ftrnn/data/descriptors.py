@@ -20,12 +20,12 @@ MAX_DESCRIPTORS = 50
 
 
 class _EveryColumn(Wanted):
-    """The header is the first row of two or more words."""
+    """The header is the first row of two or more words that is no note such as "Site: North"."""
 
     def positions(self, labels: Cells) -> dict[str, int] | None:
         names = [str(label).strip() for label in labels]
         named = {name: at for at, name in enumerate(names) if name or not at}
-        if len(named) < 2 or any(map(is_value, names)):
+        if len(named) < 2 or any(is_value(name) or name.endswith(":") for name in names):
             return None
         if len(named) < 1 + sum(map(bool, names[1:])):
             raise InputError(f"{self.source} has two columns of one name.")

@@ -4,6 +4,7 @@ from ftrnn.oom.data.corpus import Corpus
 from ftrnn.oom.learn.counting import estimate_hankel
 from ftrnn.oom.learn.element_weighted import ElementWeighted
 from ftrnn.oom.learn.hankel import Hankel, Weights
+from ftrnn.oom.learn.ngram import best_ngram
 from ftrnn.oom.learn.sharpening import SuffixPasts, sharpen, sharpen_by_suffixes
 from ftrnn.oom.learn.solvers import error_controlling, learning_equations, least_squares, total_least_squares
 from ftrnn.oom.learn.spectral import Spectral, Subspace
@@ -16,6 +17,7 @@ __all__ = [
     "Subspace",
     "SuffixPasts",
     "Weights",
+    "best_ngram",
     "error_controlling",
     "estimate_hankel",
     "learning_equations",

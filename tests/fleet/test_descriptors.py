@@ -90,7 +90,9 @@ def test_the_regression_leaves_sources_out_as_refitting_does_and_seldom_takes_up
 
 
 def test_the_commands_take_a_file_as_a_spreadsheet_saves_it(ftrnn, saved, tmp_path):
-    (units := tmp_path / "units.csv").write_text("Our units\n\nName;RATING;Paint\nnew ;95,0;8\n\n")
+    (units := tmp_path / "units.csv").write_text(
+        "Our units\nSite: North\nRevision: 3\n\nName;RATING;Paint\nnew ;95,0;8\n\n"
+    )
     assert "system new: 0 labels" in ftrnn("adapt", saved, "--descriptors", units, "-o", tmp_path / "new").out
     assert error(load(tmp_path / "new")) == error(load(saved).adapt(descriptors=UNITS))
     assert "give a log, or --descriptors" in ftrnn("adapt", saved, "-o", tmp_path / "none").err

@@ -20,9 +20,10 @@ class Describing(FleetEstimator):
         return reports.description(self._fitted, self.architecture)
 
     def expected_errors(self) -> pd.DataFrame:
-        """For each system and output, its ``labels`` and the ``rmse`` to expect.
+        """For each system and output, its ``labels``, the ``rmse`` to expect, and a ``baseline``'s.
 
-        A simulator's is for 5 to 8 steps ahead.
+        The baseline is the system's mean. A simulator's errors are for about 8 steps ahead, and its
+        baseline holds the state.
         """
         return reports.expected_errors(self._fitted)
 

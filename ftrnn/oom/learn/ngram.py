@@ -9,7 +9,22 @@ _LONGEST_CONTEXT = 11
 
 
 def best_ngram(training: Corpus, test: Corpus, seed: int = 0) -> tuple[int, float]:
-    """The order that does best on a held-out part of `training`, and its bits per symbol on `test`."""
+    """The baseline to beat: an interpolated Kneser-Ney n-gram, of the order that does best on held-out data.
+
+    Parameters
+    ----------
+    training : Corpus
+        What it learns from. A part of it chooses the order.
+    test : Corpus
+        What it is scored on, over the same alphabet.
+    seed : int
+        Chooses that part.
+
+    Returns
+    -------
+    tuple
+        The order, and the bits per symbol on `test`.
+    """
     fitted, held_out = training.split(seed)
     length = int(np.argmin(ngram_losses(fitted, held_out, _LONGEST_CONTEXT))) if held_out.size else 0
     return length + 1, ngram_losses(training, test, length)[-1]
