@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 import ftrnn
@@ -60,7 +61,7 @@ class Journal:
     def put(self, key: str, row: Row) -> None:
         self.rows[key] = row
         with self._path.open("a") as file:
-            file.write("\n" + json.dumps([key, row]))
+            file.write("\n" + json.dumps([key, row], default=np.generic.item))
 
     def measured(self, labels: Row, work: Callable[..., Row], *arguments: Any) -> Row:
         key = json.dumps(labels)

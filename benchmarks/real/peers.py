@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from benchmarks.real import gru
 from benchmarks.real.datasets import Case, Logs, rmse
@@ -53,9 +55,20 @@ class _Standardised:
         return mean + spread * predicted
 
 
+class _Binning(TransformerMixin, BaseEstimator):
+    """Into quantiles. Boosting does that too, but with weights it takes far longer than the trees do."""
+
+    def fit(self, features: np.ndarray, _: object = None) -> "_Binning":
+        self.edges_ = np.quantile(features, np.linspace(0, 1, 254), 0).T
+        return self
+
+    def transform(self, features: np.ndarray) -> np.ndarray:
+        return np.column_stack([*map(np.searchsorted, self.edges_, features.T)])
+
+
 def ridge(case: Case) -> list[np.ndarray]:
     def fit(case: Case, settings: Settings) -> Predictor:
-        return _regression(case, settings, Ridge(settings["penalty"]))
+        return _regression(case, settings, make_pipeline(Ridge(settings["penalty"])))
 
     choices = {**_SHARING, "history": _HISTORIES, "penalty": (1.0, 0.01, 100.0)}
     return _tested(case, fit(case, _chosen(case, fit, choices)))
@@ -66,7 +79,7 @@ def boosting(case: Case) -> list[np.ndarray]:
         model = HistGradientBoostingRegressor(
             max_iter=settings["trees"], early_stopping=False, random_state=0
         )
-        return _regression(case, settings, model)
+        return _regression(case, settings, make_pipeline(_Binning(), model))
 
     choices = {**_SHARING, "history": _HISTORIES, "trees": (100, 300)}
     return _tested(case, fit(case, _chosen(case, fit, choices)))
@@ -172,7 +185,7 @@ def _tested(case: Case, predictor: Predictor) -> list[np.ndarray]:
     return [predictor(name, log) for name, logs in case.tests.items() for log in logs]
 
 
-def _regression(case: Case, settings: Settings, model: Any) -> Predictor:
+def _regression(case: Case, settings: Settings, model: Pipeline) -> Predictor:
     data, (lags, spans) = _Standardised(case, settings["own scale"]), settings["history"]
 
     def features(name: str, log: pd.DataFrame) -> np.ndarray:
@@ -188,7 +201,6 @@ def _regression(case: Case, settings: Settings, model: Any) -> Predictor:
         [np.full(len(x), settings["weight"] ** (name in case.targets)) for name, x in logs]
     )
     known = ~np.isnan(labels)
-    model.fit(
-        np.vstack([features(*pair) for pair in logs])[known], labels[known], sample_weight=weights[known]
-    )
+    weighting = {f"{model.steps[-1][0]}__sample_weight": weights[known]}
+    model.fit(np.vstack([features(*pair) for pair in logs])[known], labels[known], **weighting)
     return lambda name, log: data.in_units(name, model.predict(features(name, log)))

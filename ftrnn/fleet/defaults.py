@@ -182,7 +182,8 @@ SLIDING_STEPS = 10_000
 
 # The noise model
 
-# Rows of the sources that it is learned on, in all, and the sets of labels that are drawn from them.
+# Rows of the sources that it is learned on, in all, and the sets of labels that are drawn from them. A
+# source's own variances count as much as the fleet's once it has the least number of sets.
 NOISE_ROWS, NOISE_SETS, LEAST_SETS = 64_000, 96, 16
 # Labels in a sensor's set and in a simulator's. A set's cost grows with their cube.
 SET_LABELS, RUN_LABELS = 64, 80

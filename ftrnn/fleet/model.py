@@ -35,6 +35,7 @@ class SystemFacts:
     descriptors: np.ndarray | None = None
     baseline: np.ndarray | None = None  # (outputs,): `Kind.baseline_error` on its labels, standardised
     disagreement: float = 1.0  # the factor on the variance between members, in its bands
+    variances: np.ndarray | None = None  # a source's own, for `NoiseModel.with_variances`
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
         arrays |= {f"linear/{name}": array for name, array in vars(step.linear).items()}
     if model.levels is not None:
         arrays |= {f"levels/{name}": array for name, array in vars(model.levels).items()}
-    for name in ("descriptors", "baseline"):
+    for name in ("descriptors", "baseline", "variances"):
         if have := {at: getattr(x, name) for at, x in enumerate(facts) if getattr(x, name) is not None}:
             arrays[f"{name}/systems"], arrays[f"{name}/values"] = (
                 np.array([*have]),
@@ -209,7 +209,7 @@ def _linear_states(arrays: _Arrays, inputs: int) -> LinearStates:
 
 
 def _systems(arrays: _Arrays, step: FittedStep, count: int, descriptors: int) -> list[SystemFacts]:
-    members, _, size = step.weights.own.shape
+    (members, _, size), processes = step.weights.own.shape, len(arrays.stored.get("noise/processes", ()))
     columns = (
         arrays.of_shape("systems/labels", count).astype(int).tolist(),
         arrays.of_shape("systems/ranges", count, 2, step.spec.inputs),
@@ -225,6 +225,7 @@ def _systems(arrays: _Arrays, step: FittedStep, count: int, descriptors: int) ->
         arrays.of_shape("systems/disagreement", count)
         if "systems/disagreement" in arrays.stored
         else [1.0] * count,
+        arrays.of_some("variances", "values", count, processes + 1, step.spec.outputs),
     )
     return list(map(SystemFacts, *columns))
 
@@ -262,7 +263,10 @@ def _noise_model(arrays: _Arrays, step: FittedStep) -> NoiseModel:
         "usual": (blocks, None),
         **dict.fromkeys(["trust", "white", "shocks"], (outputs,)),
     }
-    return NoiseModel(**{name: arrays.of_shape(f"noise/{name}", *x) for name, x in shapes.items()}).checked()
+    noise = NoiseModel(**{name: arrays.of_shape(f"noise/{name}", *x) for name, x in shapes.items()}).checked()
+    for own in arrays.stored.get("variances/values", ()):
+        noise.with_variances(own)
+    return noise
 
 
 def _calibration(arrays: _Arrays, outputs: int) -> Calibration:

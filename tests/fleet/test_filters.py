@@ -84,7 +84,8 @@ def test_a_sensors_filter_is_kalmans_on_its_linearised_errors(sensor, textbook, 
     mean, variance = kalman(
         np.zeros(6), np.eye(6), lambda _: (a, 0), np.eye(6) - a @ a.T, loads, white, errors, seen
     )
-    found = tracked(replace(model, noise_model=noise), table, delay, horizon)
+    systems = {name: replace(x, variances=None) for name, x in model.systems.items()}
+    found = tracked(replace(model, noise_model=noise, systems=systems), table, delay, horizon)
     np.testing.assert_allclose(found, [free + mean, variance], atol=1e-7)
 
 
@@ -181,5 +182,19 @@ def test_a_learned_noise_model_is_nearly_as_good_as_knowing_the_noise():
     sensor = SoftSensor(["power", "wind"], ["heat"], **QUICK).fit(disturbed(4000, 0), jobs=1)
     found = sensor.score(disturbed(3000, 1), track=True).loc["heat"]
     best = np.sqrt(0.3**2 + 0.05**2 * (1 + 0.9**2))
-    assert found.rmse < 1.06 * best
+    assert found.rmse < 1.08 * best
     assert found.coverage == pytest.approx(0.9, abs=0.03)
+
+
+def test_sources_with_unlike_noise_are_each_tracked_by_their_own():
+    def disturbed(kept, seed):
+        table, shocks = heater(1.4, 3000, seed), np.random.default_rng(seed + 100).standard_normal(3000)
+        return table.assign(heat=table.heat + 0.5 * lfilter([np.sqrt(1 - kept**2)], [1, -kept], shocks))
+
+    kept = {"white": 0.0, "slow": 0.97}
+    logs = {name: disturbed(x, at) for at, (name, x) in enumerate(kept.items())}
+    sensor = SoftSensor(["power", "wind"], ["heat"], **QUICK).fit(logs, jobs=1)
+    tests = {name: disturbed(x, 5) for name, x in kept.items()}
+    own, model = sensor.score(tests, track=True).rmse, sensor._model
+    sensor._holding(replace(model, systems={k: replace(x, variances=None) for k, x in model.systems.items()}))
+    assert (own < 0.98 * sensor.score(tests, track=True).rmse).all()

@@ -22,6 +22,13 @@ def test_a_changed_machine_is_dated_sized_and_ranked_first(sensor):
     assert found.bias[:2].tolist() == pytest.approx([0.8, -0.2], abs=0.04)
 
 
+@pytest.mark.parametrize("row", [501, 506, 511])
+def test_a_failure_is_dated_to_its_row_and_not_to_its_block(sensor, row):
+    failed = heater(1.4, 1000, 7)
+    failed.loc[row:, "heat"] -= 3
+    assert sensor.monitor({"b": failed}).table.since.item() == row
+
+
 def test_a_simulators_change_is_dated_across_its_logs(simulator):
     logs = [spring(1.5, 400, 1), spring(1.5, 300, 2), spring(1.65, 400, 3)]
     assert simulator.monitor({"b": logs}).table.since.item() == pytest.approx(700, abs=40)

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from ftrnn import InputError
-from ftrnn.fleet.adapt.update import Drift
+from ftrnn.fleet.adapt.update import wander
 from ftrnn.fleet.track.noise import Signal
 from tests.fleets import heater, spring
 
@@ -51,7 +51,7 @@ def test_more_is_forgotten_over_a_longer_log(sensor):
     noise = replace(
         sensor._model.noise_model, processes=np.array([(Signal.LEVEL, 1000, 0)]), variances=np.ones((1, 1))
     )
-    assert [Drift.over(noise, rows, 5).wander for rows in (10, 10**6)] == pytest.approx([0.02, 2], rel=0.01)
+    assert [wander(noise, rows) for rows in (10, 10**6)] == pytest.approx([0.02, 2], rel=0.01)
 
 
 def test_an_update_needs_the_prior(sensor):

@@ -4,7 +4,7 @@ The old rows live on as the Gaussian posterior of its own parameters. That is wi
 parameters may have drifted since, and is then the prior for the new rows.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,23 +25,13 @@ from ftrnn.fleet.track.noise import NoiseModel
 from ftrnn.parallel import Workers
 
 
-@dataclass(frozen=True)
-class Drift:
-    """What the noise model says of a log. Both are means over the outputs."""
-
-    wander: float  # the variance of the change in an error's lasting part, over the log's length
-    redundancy: float  # how many labels say as much as an independent one would
-
-    @classmethod
-    def over(cls, noise: NoiseModel, rows: int, labels: int) -> "Drift":
-        (_, memories, periods), variances = noise.processes.T, noise.variances.mean(1)
-        lasting = (memories >= defaults.MEMORIES[-1]) & (periods == 0)
-        # The slowest processes are mostly how systems differ, which is no drift.
-        variances = variances * np.where(memories < defaults.SLOW_MEMORY, 1, defaults.DRIFTING_SHARE)
-        wander = 2 * variances[lasting] @ -np.expm1(-rows / memories[lasting])
-        passing, white = variances[~lasting], (noise.white + noise.shocks).mean()
-        alike = np.where(periods, 1, 2 * memories * labels / rows)[~lasting].clip(1, labels)
-        return cls(float(wander), float((passing @ alike + white) / (passing.sum() + white)))
+def wander(noise: NoiseModel, rows: int) -> float:
+    """The variance of the change in an error's lasting part over so many rows, as a mean over the outputs."""
+    (_, memories, periods), variances = noise.processes.T, noise.variances.mean(1)
+    lasting = (memories >= defaults.MEMORIES[-1]) & (periods == 0)
+    # The slowest processes are mostly how systems differ, which is no drift.
+    variances = variances * np.where(memories < defaults.SLOW_MEMORY, 1, defaults.DRIFTING_SHARE)
+    return float(2 * variances[lasting] @ -np.expm1(-rows / memories[lasting]))
 
 
 def updated(
@@ -84,7 +74,7 @@ def _update(
     (model, noise, seed, deadline), (name, record) = job, task
     facts, labels = model.systems[name], int(record.labelled.sum())
     record = _warmed_up(model, in_fleet_units(record, {} if facts.units is None else {0: facts.units}))
-    drift, fits, posteriors, errors = Drift.over(noise, len(record), labels), [], [], []
+    drift, fits, posteriors, errors = wander(noise, len(record)), [], [], []
     for member, own in enumerate(model.own_of(name)[:, 0]):
         system = SharedPart.of(model).sensitivity(record, member, True)
         linear = system.linear(own)
@@ -130,18 +120,11 @@ def _covariance(model: Model, facts: SystemFacts, member: int, linear: Linear, l
 
 
 def _widened(
-    linear: Linear, known: np.ndarray, sources: np.ndarray, drift: Drift, noise: float
+    linear: Linear, known: np.ndarray, sources: np.ndarray, drift: float, noise: float
 ) -> np.ndarray:
     """The prior's precision, in labels. The learned drift is raised if the new rows clearly ask for more."""
     root = Spread.of(sources).root(defaults.DRIFT_ISOTROPY)
-    # Posteriors count every label as independent, so the drift is shrunk to match.
-    step = (
-        root
-        @ root.T
-        * drift.wander
-        / drift.redundancy
-        / (np.square(linear.jacobian @ root).sum(1).mean() + 1e-30)
-    )
+    step = root @ root.T * drift / (np.square(linear.jacobian @ root).sum(1).mean() + 1e-30)
     candidates = [noise * np.linalg.pinv(known + x * step, hermitian=True) for x in defaults.DRIFT_FACTORS]
     errors = np.array([np.square(_held_out(linear, linear.at, x)).mean() for x in candidates])
     handicap = defaults.DRIFT_HANDICAP + defaults.DRIFT_LUCK / len(np.unique(linear.rows))

@@ -12,29 +12,36 @@ from ftrnn.fleet.fit.sensor_noise import sensor_noise
 from ftrnn.fleet.fit.simulator_noise import simulator_noise
 from ftrnn.fleet.model import Model
 from ftrnn.fleet.track.misfit import Stretch, along_modes, by_block, for_windows, windows_of
-from ftrnn.fleet.track.noise import NoiseModel
 
 
-def learn_noise(model: Model, data: Dataset, folds: Sequence[int]) -> NoiseModel | None:
+def with_noise(model: Model, data: Dataset, folds: Sequence[int]) -> Model:
     """Member m did not train on `folds[m]`.
 
-    None if there are too many outputs to track, or no usable errors.
+    It stays without one if there are too many outputs to track, or no usable errors.
     """
     if len(model.layout.outputs) > defaults.MAX_TRACKED_OUTPUTS:
-        return None
+        return model
     sources = data.sources[data.labels[data.sources] > 0]
     count = min(len(sources), defaults.TRIAL_SOURCES)
     chosen = sources[np.linspace(0, len(sources) - 1, count).astype(int)]
-    found = [_held_out(model, data, source, folds, defaults.NOISE_ROWS // count) for source in chosen]
-    if not (errors := [x for x in found if x is not None]):
-        return None
-    learn = simulator_noise if model.kind.copied_rows else sensor_noise
+    found = {data.names[x]: _held_out(model, data, x, folds, defaults.NOISE_ROWS // count) for x in chosen}
+    if not (errors := {name: x for name, x in found.items() if x is not None}):
+        return model
+    each, own = list(errors.values()), {}
     try:
         with np.errstate(all="ignore"):
-            noise = learn(for_windows(model), errors)
-            return replace(noise, usual=_usual(model, errors, noise.modes)).checked()
+            if model.kind.copied_rows:
+                noise = simulator_noise(for_windows(model), each)
+            else:
+                noise, variances = sensor_noise(for_windows(model), each)
+                own = dict(zip(errors, variances, strict=True))
+            noise = replace(noise, usual=_usual(model, each, noise.modes)).checked()
+            for x in own.values():
+                noise.with_variances(x)  # checks them
     except (ValueError, RuntimeError):  # degenerate errors must not cost a whole fit
-        return None
+        return model
+    changed = {name: replace(model.systems[name], variances=x) for name, x in own.items()}
+    return replace(model, noise_model=noise, systems=model.systems | changed)
 
 
 def _held_out(model: Model, data: Dataset, source: int, folds: Sequence[int], steps: int) -> Errors | None:

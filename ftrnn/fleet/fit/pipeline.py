@@ -16,7 +16,7 @@ from ftrnn.fleet.fit import sources
 from ftrnn.fleet.fit.calibration import calibrate
 from ftrnn.fleet.fit.describing import learn_descriptors
 from ftrnn.fleet.fit.members import train_members
-from ftrnn.fleet.fit.noise import learn_noise
+from ftrnn.fleet.fit.noise import with_noise
 from ftrnn.fleet.fit.search import search
 from ftrnn.fleet.fit.trainer import Trainer
 from ftrnn.fleet.fit.training import Trained, eased
@@ -53,7 +53,7 @@ def fit_chosen(
         if not members[0].diverged and budget.allows(defaults.WORK_ENDS) and options.pull is None:
             model = with_targets_adapted(model, data, workers, budget, options.seed)
         if not members[0].diverged and budget.allows(defaults.WORK_ENDS):
-            model = replace(model, noise_model=learn_noise(model, data, [x.task.fold for x in members]))
+            model = with_noise(model, data, [x.task.fold for x in members])
             budget.allows(defaults.WORK_ENDS)
     return replace(model, cut_short=budget.cut_short)
 

@@ -11,8 +11,11 @@ from ftrnn.fleet.track.modes import slopes
 from ftrnn.fleet.track.noise import FIRST_MODE, NoiseModel, Signal
 
 
-def sensor_noise(model: Model, sources: list[Errors]) -> NoiseModel:
-    """Sets are from dense to sparse, so that the filter serves any rate of readings."""
+def sensor_noise(model: Model, sources: list[Errors]) -> tuple[NoiseModel, np.ndarray]:
+    """The fleet's, and each source's own variances (sources, C + 1, outputs).
+
+    Sets are from dense to sparse, so that the filter serves any rate of readings.
+    """
     outputs, rng = len(model.layout.outputs), np.random.default_rng(0)
     modes = modes_of(model, sources, lambda x: (x.stretch.first, x.stretch.inputs))
     rows, errors, signals = [], [], []
@@ -36,7 +39,12 @@ def sensor_noise(model: Model, sources: list[Errors]) -> NoiseModel:
         for source, row, known in zip(sources, rows, labels[at], strict=True)
     ]
     processes = _sensor_processes(strongest_period(series))
-    variances, (white, trust, totals) = np.zeros((len(processes), outputs)), np.ones((3, outputs))
+    # The fleet's variances come first, and then each source's. The last of each is the white noise's.
+    variances, (trust, totals) = (
+        np.zeros((1 + len(sources), len(processes) + 1, outputs)),
+        np.ones((2, outputs)),
+    )
+    variances[:, -1] = 1
     size = defaults.SET_LABELS
     for at, known in enumerate(labels):
         if not (some := [source for source, x in enumerate(known) if len(x)]):
@@ -48,20 +56,28 @@ def sensor_noise(model: Model, sources: list[Errors]) -> NoiseModel:
             np.zeros((count, size)),
             np.zeros((count, len(processes) + 1, size, size), "f4"),
         )
-        for place in range(count):
-            source = some[place // len(spacings) % len(some)]
+        owners = np.array(some)[np.arange(count) // len(spacings) % len(some)]
+        for place, source in enumerate(owners):
             picked = known[source][_scattered(len(known[source]), spacings[place % len(spacings)], rng)]
             used, signal = slice(len(picked)), signals[source][picked, at]
             sets.errors[place, used], sets.regressor[place, used] = errors[source][picked, at], signal[:, 1]
             sets.kernels[place, :, used, used] = _kernels(processes, rows[source][picked], signal)
         found, slope = most_likely(sets)
-        variances[:, at], white[at], trust[at] = found[:-1], found[-1], np.clip(1 + slope, 0, 1)
+        variances[..., at], trust[at] = found, np.clip(1 + slope, 0, 1)
+        for source in np.unique(owners) if owners.min() < owners.max() else ():
+            variances[1 + source, :, at] = _own_variances(sets, owners == source, found)
         totals[at] = np.nanmean(np.square(sets.errors - slope * sets.regressor))
     for kind, share in ((Signal.LEVEL, defaults.UNSEEN_LEVEL), (Signal.GAIN, defaults.UNSEEN_GAIN)):
-        variances[np.flatnonzero(processes[:, 0] == kind)[-1]] += share * totals + TINY
-    white += 1e-4 * totals + TINY
-    correlation = _correlation(np.concatenate(errors))
-    return NoiseModel(modes, centres, trust, processes, variances, white, 0 * white, correlation)
+        variances[:, np.flatnonzero(processes[:, 0] == kind)[-1]] += share * totals + TINY
+    variances[:, -1] += 1e-4 * totals + TINY
+    correlation, fleet, white = _correlation(np.concatenate(errors)), variances[0, :-1], variances[0, -1]
+    return NoiseModel(modes, centres, trust, processes, fleet, white, 0 * white, correlation), variances[1:]
+
+
+def _own_variances(sets: Sets, are_own: np.ndarray, fleet: np.ndarray) -> np.ndarray:
+    """Drawn toward the fleet's, the more the fewer sets the source has."""
+    own, _ = most_likely(Sets(sets.errors[are_own], sets.regressor[are_own], sets.kernels[are_own]))
+    return np.average([own, fleet], 0, [are_own.sum(), defaults.LEAST_SETS])
 
 
 def _sensor_processes(period: float | None) -> np.ndarray:

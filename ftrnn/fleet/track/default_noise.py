@@ -12,12 +12,14 @@ _WINDOWS, _STEPS = 32, 32
 _AHEAD = 4  # steps, by which a simulator's errors show how they grow
 
 
-def noise_of(model: Model) -> NoiseModel:
+def noise_of(model: Model, system: str | None = None) -> NoiseModel:
     if (outputs := len(model.layout.outputs)) > defaults.MAX_TRACKED_OUTPUTS:
         raise InputError(
             f"the model has {outputs} outputs; tracking takes up to {defaults.MAX_TRACKED_OUTPUTS}."
         )
-    return model.noise_model or _default(model)
+    noise = model.noise_model or _default(model)
+    own = None if system is None else model.systems[system].variances
+    return noise if own is None else noise.with_variances(own)
 
 
 def _default(model: Model) -> NoiseModel:

@@ -83,7 +83,12 @@ def examine(
     alarm, span = within.strength > 1, slice(0, len(outside))
     if (shown := within if alarm else anywhere).strength > 1:
         first, last = detector.change(shown.misfits, shown.channel)
-        span = slice(shown.spans[first, 0], shown.spans[last, 1] + 1)
+        start, end = shown.spans[first]
+        if shown.channel < len(outputs):
+            # A block may straddle the change, so its first label that is nearer the new size than the old.
+            halfway = (detector.usual[:, shown.channel].mean() + shown.misfits[first : last + 1].mean()) / 2
+            start += np.argmax(residuals.scores[start : end + 1, shown.channel] ** 2 > np.exp(halfway))
+        span = slice(start, shown.spans[last, 1] + 1)
     sizes = residuals.sizes(span)
     output = (
         shown.channel

@@ -5,7 +5,7 @@ its past with a time constant, times a *signal*. A soft sensor's processes add t
 simulator's to each step of its states. All values are in standard deviations of the outputs.
 """
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -45,6 +45,10 @@ class NoiseModel:
     correlation: np.ndarray  # (outputs, outputs), of the offsets
     # (blocks, channels): the misfits of held-out rows in order, of each output and then along some modes
     usual: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
+
+    def with_variances(self, variances: np.ndarray) -> "NoiseModel":
+        """(C + 1, outputs): those of the processes, and then that of a measurement."""
+        return replace(self, variances=variances[:-1], white=variances[-1]).checked()
 
     def checked(self) -> "NoiseModel":
         """Compiled code checks nothing, so a noise model is refused unless it is sound."""

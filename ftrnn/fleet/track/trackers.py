@@ -38,7 +38,7 @@ class Tracker(ABC):
     def __init__(
         self, model: Model, system: str, delay: int, horizon: int, most_rows: int, bands: bool
     ) -> None:
-        self._model, self._noise, self._own = model, noise_of(model), model.own_of(system)
+        self._model, self._noise, self._own = model, noise_of(model, system), model.own_of(system)
         self._schedule, self._bands = (float(delay), float(horizon)), bands
         self._ring = min(delay + horizon, most_rows) + 1
         # Errors of one forecast are much alike, so bands take in several forecasts.

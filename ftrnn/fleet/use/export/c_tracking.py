@@ -189,7 +189,7 @@ class Tracking:
 
     @property
     def state_size(self) -> int:
-        noise = noise_of(self.model)
+        noise = noise_of(self.model, self.system)
         size = len(noise.latent.rates)
         return 1 + len(noise.white) * (6 + len(noise.modes)) + size + size**2
 
@@ -205,7 +205,7 @@ class Tracking:
 
     def _definitions(self, fields: dict[str, object]) -> str:
         noise, rules, scaling, real = (
-            noise_of(self.model),
+            noise_of(self.model, self.system),
             Rules(),
             self.model.step.scalings.outputs,
             str(fields["real"]),
