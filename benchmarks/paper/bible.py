@@ -1,40 +1,45 @@
-"""Thon and Jaeger's slides: three learners on the Bible in 27 symbols."""
+"""Thon and Jaeger's slides: the spectral learner with and without weights, on the Bible in 27 symbols."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
+import pandas as pd
+
 from benchmarks.harness import Row
-from benchmarks.oom.slides import LENGTHS, bible_experiment, plot_bible_experiment
+from benchmarks.oom.harness import Bible
+from benchmarks.oom.slides import LEARNERS
 from benchmarks.paper.effort import Effort
-from benchmarks.paper.report import Claim, Findings, Run
+from benchmarks.paper.report import Findings, spread_table
+from benchmarks.paper.runner import Labelled
+from benchmarks.paper.verdicts import Claim, Part, paired
+
+_STRETCH = 750_000  # symbols: the text has five such, one for each draw
 
 
 @dataclass(frozen=True)
-class Learners:
-    symbols: int | None
+class Learning:
+    learner: str
+    symbols: int
+    draw: int
 
     def run(self, folder: Path) -> Row:
-        table = bible_experiment(folder, [self.symbols])
-        return {
-            "errors": table["test bits"].tolist(),
-            "tested": table.learner.tolist(),
-            "length": int(table.length[0]),
-        }
+        bible = Bible.read(folder)
+        text = bible.learnable[self.draw * _STRETCH :][: self.symbols]
+        model = LEARNERS[self.learner].fit(text, validation=bible.validation)
+        return {"stopped": False, "tests": [{"error": model.score(bible.test).bits_per_symbol}]}
 
 
-def checked(effort: Effort) -> dict[str, list]:
-    return {}
+def fits(effort: Effort, draw: int) -> Iterator[Labelled]:
+    lengths = effort.pick([10**4], [10**4, 10**5, _STRETCH])
+    for learner, symbols in product(("spectral", "weighted"), lengths):
+        yield {"model": learner, "symbols": symbols}, Learning(learner, symbols, draw)
 
 
-def findings(run: Run, effort: Effort) -> Findings:
-    table = run([({}, Learners(length)) for length in (LENGTHS if effort.whole else LENGTHS[:2])])
-    bits = table.pivot(index="length", columns="tested", values="error")
-    gains = bits["spectral"] - bits["weighted"]
-    ours = "bits saved (no restarts): " + ", ".join(
-        f"{gain:.3f} at {length:,}" for length, gain in gains.items()
-    )
-    figure = plot_bible_experiment(table.rename(columns={"tested": "learner", "error": "test bits"}))
-    return Findings(
-        [Claim(11, "slides: weights improve the spectral learner", ours, (gains > 0).all())],
-        {"slides": figure},
-    )
+def findings(table: pd.DataFrame) -> Findings:
+    bits = paired(table, ["model", "symbols"])
+    part = Part("test bits: spectral / weighted", bits["spectral"] / bits["weighted"])
+    rows = {name: bits[name].rename(columns="{:,} symbols".format) for name in bits.columns.unique(0)}
+    claim = Claim(11, "Weights can improve the spectral learner.", [part])
+    return Findings([claim], tables=[spread_table("test bits", rows)])

@@ -1,107 +1,126 @@
 """Thesis 4.4: one well-observed system and a little-observed one, learned together."""
 
+from collections.abc import Iterator
 from itertools import product
 
 import pandas as pd
 
 from benchmarks.paper.effort import Effort
-from benchmarks.paper.report import Claim, Findings, Run, curves, over_restarts, spread
-from benchmarks.paper.simulations import Fit, Setup
+from benchmarks.paper.figures import curves
+from benchmarks.paper.networks import JOINT
+from benchmarks.paper.report import Findings, spread_table
+from benchmarks.paper.runner import Labelled
+from benchmarks.paper.simulations import SIZES, Fit, Setup
+from benchmarks.paper.verdicts import LEEWAY, Claim, Part, paired
+from benchmarks.paper.windows import CAR, CART, Simulation
 
 PAIRS = {
-    Setup("cart-pole", 10, (10, 1), 150): (0.5, 1.0),
-    Setup("mountain car", 5, (5, 1), 50): (0.001, 0.003),
+    Setup(Simulation(CART), 10, (10, 1), 150): (0.5, 1.0),
+    Setup(Simulation(CAR), 5, (5, 1), 50): (0.001, 0.003),
 }
-SIZES = (10_000, 5000, 2500, 1250, 625, 312, 156)
-JOINT = ("Naive", "RNN+ID", "FTRNN")
+UPSAMPLED, NOT_UPSAMPLED, IN_BLOCKS = "upsampled", "not upsampled", "in blocks"
+_BLOCK = 26
+_VARIANTS = {UPSAMPLED: {}, NOT_UPSAMPLED: {"upsampled": False}, IN_BLOCKS: {"block": _BLOCK}}
+# The comparisons of claims 2 and 3 that rest on how little a small target shows.
+_BLOCK_CELLS = {CART: (("RNN", "Naive"), [625]), CAR: (("RNN", "FTRNN"), [156])}
 
 
-def fits(effort: Effort) -> list[tuple[dict, Fit]]:
-    variants = [("RNN", True), *product(JOINT, (True, False))]
-    return [
-        (
-            {"simulation": setup.name, "model": model, "upsampled": upsampled, "windows": size},
-            Fit(
-                setup,
-                model,
-                pair[model == "RNN" :],
-                size,
-                pair[1:],
-                restart,
-                effort,
-                upsampled or size == SIZES[0],
-            ),
-        )
-        for (setup, pair), (model, upsampled), size, restart in product(
-            PAIRS.items(), variants, SIZES if effort.whole else (2500, 1250, 156), range(effort.restarts)
-        )
+def fits(effort: Effort, draw: int) -> Iterator[Labelled]:
+    for setup, pair in PAIRS.items():
+        name = setup.simulation.name
+        cells = [
+            *product([UPSAMPLED], ("RNN", *JOINT), effort.pick((1250, 625, 156), SIZES)),
+            *product([NOT_UPSAMPLED], JOINT, effort.pick([156], (1250, 156), SIZES[1:])),
+            *product([IN_BLOCKS], *_BLOCK_CELLS[name]),
+        ]
+        for (variant, model, size), start in product(cells, range(effort.starts)):
+            systems = pair if model in JOINT else pair[1:]
+            common = (draw, start, effort.training, effort.test_windows)
+            yield (
+                {"simulation": name, "variant": variant, "model": model, "windows": size},
+                Fit(setup, model, systems, size, pair[1:], *common, **_VARIANTS[variant]),
+            )
+
+
+def findings(table: pd.DataFrame) -> Findings:
+    errors = paired(table, ["variant", "simulation", "model", "windows"])
+    cart, car = (errors[UPSAMPLED][name] for name in (CART, CAR))
+    return Findings(
+        [_lowest(cart, car), _cart_pole(cart), _mountain_car(car), _upsampling(errors)],
+        {"4.4": curves({CART: cart, CAR: car}, "training windows of the target")},
+        [_blocks(errors), _walls(table[(table.simulation == CAR) & (table.variant == UPSAMPLED)])],
+    )
+
+
+def _lowest(cart: pd.DataFrame, car: pd.DataFrame) -> Claim:
+    with_id = cart["RNN+ID"] / cart["FTRNN"]
+    parts = [
+        Part("cart-pole: Naive / FTRNN", cart["Naive"] / cart["FTRNN"]),
+        Part("cart-pole: RNN+ID / FTRNN, above 156", with_id.drop(columns=156)),
+        Part("cart-pole: RNN+ID / FTRNN, at 156", with_id[[156]], 1 / LEEWAY),
+        *(Part(f"car: {model} / FTRNN", car[model] / car["FTRNN"]) for model in ("Naive", "RNN+ID")),
     ]
+    sentence = (
+        "The FTRNN beats the other joint models, though RNN+ID comes close on the cart-pole at 156 windows."
+    )
+    return Claim(1, sentence, parts)
 
 
-def checked(effort: Effort) -> dict[str, list[Fit]]:
-    cell = {"simulation": "cart-pole", "model": "FTRNN", "upsampled": True, "windows": 1250}
-    return {"4.4, cart-pole FTRNN, 1,250 windows": [fit for labels, fit in fits(effort) if labels == cell]}
+def _cart_pole(error: pd.DataFrame) -> Claim:
+    starved = error["RNN"].loc[:, :625]
+    parts = [
+        Part("RNN up to 625 / RNN at 1,250", starved.div(error["RNN", 1250], axis=0), LEEWAY),
+        Part("RNN / Naive, up to 625", starved / error["Naive"].loc[:, :625]),
+        Part("Naive / RNN+ID", error["Naive"] / error["RNN+ID"]),
+    ]
+    sentence = (
+        "On the cart-pole the RNN degrades rapidly below 1,250 windows, where Naive beats it, and RNN+ID "
+        "beats Naive."
+    )
+    return Claim(2, sentence, parts)
 
 
-def findings(run: Run, effort: Effort) -> Findings:
-    best = over_restarts(run(fits(effort)), ["simulation", "upsampled", "model", "windows"])
-    cart, car = (best.loc[setup.name, True] for setup in PAIRS)
-    figures = {
-        f"4.{number}": curves(
-            {f"{name}, upsampled": best.loc[name, True], f"{name}, not upsampled": best.loc[name, False]},
-            "training windows of the target",
+def _mountain_car(error: pd.DataFrame) -> Claim:
+    next_worst = error.drop(columns="Naive", level=0).T.groupby("windows").max().T
+    parts = [
+        Part("RNN / FTRNN, at 156", (error["RNN"] / error["FTRNN"])[[156]], 10),
+        Part("Naive / the worst of the others", error["Naive"] / next_worst, 100),
+        Part("RNN / RNN+ID, at 156", (error["RNN"] / error["RNN+ID"])[[156]]),
+        Part("RNN+ID / RNN, above 156", (error["RNN+ID"] / error["RNN"]).drop(columns=156)),
+    ]
+    sentence = (
+        "On the car the FTRNN is over 10 times better than the RNN at 156 windows, RNN+ID beats the RNN only "
+        "there, and Naive is orders of magnitude worse than all."
+    )
+    return Claim(3, sentence, parts)
+
+
+def _upsampling(errors: pd.DataFrame) -> Claim:
+    gains = errors[NOT_UPSAMPLED] / errors[UPSAMPLED][errors[NOT_UPSAMPLED].columns]
+    parts = [
+        Part(f"{name}, {model}: not upsampled / upsampled", gains[name][model])
+        for name, model in product((CART, CAR), JOINT)
+    ]
+    return Claim(4, "Upsampling the target helps every joint model.", parts)
+
+
+def _blocks(errors: pd.DataFrame) -> str:
+    rows = {}
+    for name, ((alone, joint), [size]) in _BLOCK_CELLS.items():
+        both = {"consecutive": errors[UPSAMPLED][name], f"blocks of {_BLOCK}": errors[IN_BLOCKS][name]}
+        first, second = (
+            pd.DataFrame({key: x[model, size] for key, x in both.items()}) for model in (alone, joint)
         )
-        for number, name in ((4, "cart-pole"), (5, "mountain car"))
+        title = f"{name} at {size}: "
+        rows |= {title + alone: first, title + joint: second, f"{title}{alone} / {joint}": first / second}
+    return spread_table("windows", rows)
+
+
+def _walls(table: pd.DataFrame) -> str:
+    largest = table[table.windows == table.windows.max()]
+    clear = 1 - largest["share at a wall"].mean()
+    rows = {
+        "all test windows": paired(largest, ["model"]),
+        f"the {clear:.2%} that meet no wall": paired(largest, ["model"], "error off the walls"),
     }
-    return Findings([_lowest(best), _cart_pole(cart), _mountain_car(car), _upsampling(best)], figures)
-
-
-def _lowest(best: pd.DataFrame) -> Claim:
-    winners = best.xs(True, level="upsampled").error.unstack("model")[list(JOINT)].idxmin(axis=1) == "FTRNN"
-    cells = [f"{name} {spread(best.loc[name, True, 'FTRNN', 156])}" for name in best.index.unique(0)]
-    ours = f"lowest in {winners.sum()} of {len(winners)} cells; at 156: {', '.join(cells)}"
-    return Claim(1, "4.4: the FTRNN is the best joint model at every size", ours, winners.all())
-
-
-def _cart_pole(cells: pd.DataFrame) -> Claim:
-    error = cells.error.unstack("model")
-    degrades = error.RNN[156] / error.RNN[1250]
-    naive, with_id = (error.Naive < error.RNN).loc[:625], error["RNN+ID"] < error.Naive
-    ours = (
-        f"the RNN is {degrades:.3g} times worse at 156 than at 1,250, with {spread(cells.loc['RNN', 156])}; "
-        f"Naive beats it at {naive.sum()} of {len(naive)} sizes; RNN+ID beats Naive at {with_id.sum()} of "
-        f"{len(with_id)}"
-    )
-    paper = (
-        "4.4 cart-pole: the RNN degrades fast (here: 10 times) below 1,250; Naive beats it up to 625; "
-        "RNN+ID beats Naive"
-    )
-    return Claim(2, paper, ours, degrades > 10 and naive.all() and with_id.all())
-
-
-def _mountain_car(cells: pd.DataFrame) -> Claim:
-    error = cells.error.unstack("model")
-    gain = error.RNN[156] / error.FTRNN[156]
-    naive = (error.Naive / error.drop(columns="Naive").max(axis=1)).median()
-    wins = error.index[error["RNN+ID"] < error.RNN].tolist()
-    ours = (
-        f"{gain:.3g} times, the RNN at {spread(cells.loc['RNN', 156])}; Naive is {naive:.3g} times the "
-        "next worst "
-        f"(median over sizes); RNN+ID beats the RNN at {wins or 'no size'}"
-    )
-    paper = (
-        "4.4 mountain car: at 156 the FTRNN is over 10 times better than the RNN; Naive is orders of "
-        "magnitude (here: 100 times) worse; RNN+ID beats the RNN only at 156"
-    )
-    return Claim(3, paper, ours, gain > 10 and naive > 100 and wins == [156])
-
-
-def _upsampling(best: pd.DataFrame) -> Claim:
-    error = best.error.unstack("upsampled").dropna().query(f"windows < {SIZES[0]}")
-    ratios = (error[False] / error[True]).groupby(["simulation", "model"])
-    medians, lows, highs = ratios.median(), ratios.min(), ratios.max()
-    cells = [
-        f"{' '.join(key)} {medians[key]:.2g} ({lows[key]:.2g} to {highs[key]:.2g})" for key in medians.index
-    ]
-    ours = f"error without over error with, median over sizes: {', '.join(cells)}"
-    return Claim(4, "4.4: upsampling the target helps every model", ours, (medians > 1).all())
+    return spread_table(f"{CAR} at {table.windows.max():,}", rows)

@@ -8,9 +8,13 @@ import numpy as np
 import pytensor
 import pytensor.tensor as pt
 
+from benchmarks.harness import Row
+from benchmarks.paper.effort import THESIS_UPDATES, Training
+from benchmarks.paper.windows import Windows
 from ftrnn import nn
-from ftrnn.optimize import HessianFree, Problem, Settings
+from ftrnn.optimize import HessianFree, Problem, Stop, Update
 
+JOINT = ("Naive", "RNN+ID", "FTRNN")  # the models that learn from several systems
 Columns = list[np.ndarray]  # first rows, inputs, targets, weights and systems
 
 
@@ -44,19 +48,30 @@ class Network:
     def train(
         self,
         parameters: list,
-        training: Columns,
-        validation: Columns,
-        settings: Settings,
-        seed: int,
-        seconds: float,
-    ) -> dict[str, float]:
-        began = time.perf_counter()
-        optimizer = HessianFree(self._problem, parameters, settings)
-        result = optimizer.fit(training, validation, rng=seed, max_seconds=seconds)
-        # The first update also derives the graphs, if this is the process's first such fit.
-        deriving = result.history[0].seconds if result.history else 0.0
-        seconds = time.perf_counter() - began - deriving
-        return {"validation": result.validation, "seconds": seconds, "updates": len(result.history)}
+        data: Sequence[Columns],
+        training: Training,
+        rng: np.random.Generator,
+        **limits: int | None,
+    ) -> Row:
+        """On the training and the validation `data`, within the `limits` that the thesis gives."""
+        losses, clock = [], []
+
+        def has_levelled(update: Update) -> bool:
+            losses.append(update.validation)
+            clock.append(time.process_time())
+            return training.has_levelled(losses)
+
+        optimizer = HessianFree(self._problem, parameters, training.settings(**limits))
+        result = optimizer.fit(*data, rng=rng, callback=has_levelled)
+        if result.stop is Stop.INTERRUPTED:  # half a fit must not be stored
+            raise KeyboardInterrupt
+        return {
+            "validation": result.validation,
+            # From the end of the first update, which may also derive and compile the graphs.
+            "seconds": clock[-1] - clock[0] if clock else 0.0,
+            "updates": len(losses),
+            "stopped": result.stop is Stop.MAX_UPDATES and training.updates < THESIS_UPDATES,
+        }
 
     @cached_property
     def predict(self) -> Callable[[np.ndarray, np.ndarray, int], np.ndarray]:
@@ -71,10 +86,10 @@ def network(model: str, simulator: bool) -> Network:
     return Network(architecture(model, simulator, (1, 1) if simulator else (1,)), simulator)
 
 
-def joined(sets: Sequence[Sequence[np.ndarray]], weights: Sequence[float], scored_from: int = 0) -> Columns:
+def joined(sets: Sequence[Windows], weights: Sequence[float], scored_from: int = 0) -> Columns:
     """Upsampling a system gives its windows more weight; the loss stays a mean over windows."""
     first, inputs, targets = map(np.concatenate, zip(*sets, strict=True))
-    systems = np.repeat(np.arange(len(sets)), [len(part[0]) for part in sets])
+    systems = np.repeat(np.arange(len(sets)), [len(part.first) for part in sets])
     shares = np.asarray(weights, float)[systems]
     mask = np.zeros_like(targets)
     mask[:, scored_from:] = (shares / shares.mean())[:, None, None]

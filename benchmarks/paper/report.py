@@ -1,59 +1,52 @@
-"""What an experiment hands back, and the figures' common form."""
+"""What an experiment hands back, and its form as Markdown."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-# From fits, each with its labels, to a table of those labels and the results.
-Run = Callable[[Sequence[tuple[dict[str, Any], Any]]], pd.DataFrame]
-
-
-@dataclass(frozen=True)
-class Claim:
-    number: int
-    paper: str
-    ours: str
-    reproduced: bool
+from benchmarks.paper.verdicts import Claim, Outcome, Part
 
 
 @dataclass(frozen=True)
 class Findings:
     claims: list[Claim]
     figures: dict[str, Figure] = field(default_factory=dict)
+    tables: list[str] = field(default_factory=list)  # results that no verdict rests on
 
 
-def over_restarts(table: pd.DataFrame, keys: list[str], median: bool = False) -> pd.DataFrame:
-    """The test error of the restart that validates best (or the median), with the lowest and the highest."""
-    errors = table.sort_values("validation").groupby(keys)["error"]
-    return pd.DataFrame(
-        {"error": errors.median() if median else errors.first(), "low": errors.min(), "high": errors.max()}
-    )
+def verdict_table(claims: Iterable[Claim]) -> str:
+    return markdown(["", "claim", "verdict"], [(x.number, x.sentence, x.verdict) for x in claims])
 
 
-def spread(cell: pd.Series) -> str:
-    return f"{cell.error:.2g} ({cell.low:.2g} to {cell.high:.2g})"
+def parts_table(claims: Iterable[Claim]) -> str:
+    rows = [(claim.number, *part_row(part)) for claim in claims for part in claim.parts]
+    return markdown(["claim", "ratio", "must exceed", "ours", "draws over it", "outcome"], rows)
 
 
-def curves(panels: dict[str, pd.DataFrame], xlabel: str, log_x: bool = True) -> Figure:
-    """Each panel is a table from `over_restarts`, indexed by curve and then by x."""
-    figure = Figure((5 * len(panels), 4), layout="constrained")
-    names = sorted({name for table in panels.values() for name in table.index.unique(0)})
-    for at, (title, table) in enumerate(panels.items()):
-        axes = figure.add_subplot(1, len(panels), at + 1, title=title, xlabel=xlabel, ylabel="test error")
-        for name, rows in table.groupby(level=0):
-            x = rows.index.get_level_values(1)
-            colour = f"C{names.index(name)}"
-            axes.plot(x, rows.error, "o-", color=colour, markersize=3, label=name)
-            axes.fill_between(x, rows.low, rows.high, color=colour, alpha=0.15, linewidth=0)
-        axes.set(xscale="log" if log_x else "linear", yscale="log")
-        if not log_x:
-            axes.locator_params(axis="x", nbins=5)
-    lines = figure.axes[0].lines
-    figure.legend(handles=lines, loc="outside lower center", ncols=len(lines), frameon=False)
-    return figure
+def part_row(part: Part) -> tuple[str, ...]:
+    ratios, outcome = part.by_draw, str(part.outcome)
+    if part.outcome is Outcome.HOLDS and part.exceptions:
+        outcome += f", but not at {' and '.join(f'{cell:,g}' for cell in part.exceptions)}"
+    over = f"{(ratios > part.bound).sum()} of {len(ratios)}"
+    return part.statement, number(part.bound, 3), spread(ratios), over, outcome
+
+
+def spread_table(title: str, rows: dict[str, pd.DataFrame]) -> str:
+    """Each row is made from a table of draws, and all have the same columns."""
+    columns = next(iter(rows.values())).columns
+    return markdown([title, *columns], [(name, *(spread(x[c]) for c in columns)) for name, x in rows.items()])
+
+
+def spread(draws: pd.Series) -> str:
+    return f"{number(draws.median())} ({number(draws.min())} to {number(draws.max())})"
+
+
+def number(value: float, digits: int = 2) -> str:
+    """With one more digit near 1, where a ratio's side matters."""
+    rounded = float(f"{value:.{digits + (0.95 < value < 1.15)}g}")
+    return f"{rounded:,g}"
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:

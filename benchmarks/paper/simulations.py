@@ -1,36 +1,30 @@
 """One fit of the thesis's chapter 4, on simulated systems."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.harness import Row
-from benchmarks.paper.effort import Effort
+from benchmarks.paper.effort import THESIS_UPDATES, Training
 from benchmarks.paper.networks import Network, architecture, joined, network
+from benchmarks.paper.windows import Role, Simulation, simulated
 from ftrnn import nn
-from ftrnn.data import CartPole, MountainCar, simulate
 
-STEPS = 10
 AMPLE = 10_000  # training windows of a source
-_BLOCK = 26  # consecutive windows
-_KINDS = {"cart-pole": CartPole, "mountain car": MountainCar}
+SIZES = (10_000, 5000, 2500, 1250, 625, 312, 156)  # and of a target
 
 
 @dataclass(frozen=True)
 class Setup:
-    """A row of the paper's settings."""
+    """The thesis's settings for one experiment. Those from `cg_steps` on are for its optimiser."""
 
-    name: str
+    simulation: Simulation
     hidden: int
     ranks: tuple[int, int]
     cg_steps: int
-    policy: str = "walk"
-    episode: int = 500
-    test: int = 100_000
-    updates: int = 10_000
+    updates: int = THESIS_UPDATES
     curvature_batch: int = 5000
     gradient_batch: int | None = None
 
@@ -44,75 +38,64 @@ class Fit:
     systems: tuple[float, ...]  # pole lengths or gravities
     windows: int
     tested: tuple[float, ...]
-    restart: int
-    effort: Effort
+    draw: int
+    start: int
+    training: Training
+    test_windows: int
     upsampled: bool = True
     penalty: float = 0.0
     transfer: int = 0  # windows to adapt on
+    block: int | None = None  # windows taken from one episode
 
     def run(self, _: Path | None) -> Row:
         setup, sizes = self.setup, [*[AMPLE] * (len(self.systems) - 1), self.windows]
-        training, validation = (
-            [
-                examples(setup, value, size // part, role)
-                for value, size in zip(self.systems, sizes, strict=True)
-            ]
-            for role, part in enumerate((1, 2))
-        )
-        weights = [AMPLE / size if self.upsampled else 1 for size in sizes]
         net, design = network(self.model, True), architecture(self.model, True, setup.ranks)
-        states = training[0][0].shape[1]
-        net.start_as(nn.Simulator(states, 1, setup.hidden, len(sizes), design, self.restart), self.penalty)
-        row: Row = self._train(net, net.parameters, joined(training, weights), joined(validation, weights))
-        sources, errors, seconds = [x.get_value() for x in net.own], [], []
+        states = len(setup.simulation.system(self.systems[0]).states)
+        rng = np.random.default_rng([self.draw, self.start])
+        net.start_as(nn.Simulator(states, 1, setup.hidden, len(sizes), design, rng), self.penalty)
+        row = self._train(net, net.parameters, self.systems, sizes, rng)
+        sources, tests = [x.get_value() for x in net.own], []
         for value in self.tested:
+            adapting = {}
             if self.transfer and net.own:
                 for parameter, values in zip(net.own, sources, strict=True):
                     parameter.set_value(np.repeat(values.mean(0)[None], len(values), 0))
-                few = [
-                    examples(setup, value, self.transfer // part, role) for role, part in enumerate((1, 2))
+                adapting["adapting seconds"] = self._train(net, net.own, [value], [self.transfer], rng)[
+                    "seconds"
                 ]
-                seconds.append(self._train(net, net.own, *(joined([part], [1]) for part in few))["seconds"])
-            first, actions, targets = examples(
-                setup, value, setup.test // (1 if self.effort.whole else 10), 2
+            tests.append(self._test(net, value) | adapting)
+        return row | {"tests": tests}
+
+    def _train(
+        self,
+        net: Network,
+        parameters: list,
+        systems: Sequence[float],
+        sizes: Sequence[int],
+        rng: np.random.Generator,
+    ) -> Row:
+        setup, weights = self.setup, [1 / size if self.upsampled else 1 for size in sizes]
+        data = [
+            joined(
+                [
+                    simulated(setup.simulation, value, size // part, role, self.draw, self.block)
+                    for value, size in zip(systems, sizes, strict=True)
+                ],
+                weights,
             )
-            predicted = net.predict(first, actions, 0 if self.transfer else len(sizes) - 1)
-            errors.append(float(0.5 * np.mean((predicted - targets) ** 2)))
-        return row | {"errors": errors, "adapting seconds": seconds}
+            for role, part in ((Role.TRAINING, 1), (Role.VALIDATION, 2))
+        ]
+        limits = ("updates", "cg_steps", "curvature_batch", "gradient_batch")
+        return net.train(parameters, data, self.training, rng, **{x: getattr(setup, x) for x in limits})
 
-    def _train(self, net: Network, parameters: list, *data: list[np.ndarray]) -> Row:
-        limits = {
-            name: getattr(self.setup, name) for name in ("cg_steps", "curvature_batch", "gradient_batch")
+    def _test(self, net: Network, value: float) -> Row:
+        simulation = self.setup.simulation
+        test = simulated(simulation, value, self.test_windows, Role.TEST, self.draw)
+        predicted = net.predict(test.first, test.inputs, 0 if self.transfer else len(self.systems) - 1)
+        errors, at_wall = 0.5 * np.mean((predicted - test.targets) ** 2, (1, 2)), simulation.meets_wall(test)
+        return {
+            "tested": value,
+            "error": errors.mean(),
+            "error off the walls": errors[~at_wall].mean(),
+            "share at a wall": at_wall.mean(),
         }
-        settings = self.effort.settings(self.setup.updates, **limits)
-        return net.train(parameters, *data, settings, self.restart, self.effort.seconds)
-
-
-@lru_cache(maxsize=64)
-def examples(setup: Setup, value: float, count: int, role: int) -> tuple[np.ndarray, ...]:
-    """First states, actions and later states. Training (role 0), validation and test share no episode."""
-    rng = np.random.default_rng([role, round(value * 1e9)])
-    block = _BLOCK if role < 2 else setup.episode - STEPS
-    episodes = _episodes(setup, value, -(-count // block), rng)
-    starts = rng.integers(0, setup.episode - STEPS - block + 1, len(episodes))
-    blocks = [episode[start : start + block + STEPS] for episode, start in zip(episodes, starts, strict=True)]
-    mean, spread = _scaling(setup)
-    windows = np.concatenate(sliding_window_view((blocks - mean) / spread, STEPS + 1, 1))[:count].swapaxes(
-        1, 2
-    )
-    return tuple(map(np.ascontiguousarray, (windows[:, 0, :-1], windows[:, :-1, -1:], windows[:, 1:, :-1])))
-
-
-def _episodes(setup: Setup, value: float, count: int, rng: np.random.Generator) -> np.ndarray:
-    system = _KINDS[setup.name](value)
-    return np.array(
-        simulate(system, count * setup.episode, rng, policy=setup.policy, episode_length=setup.episode)
-    )
-
-
-@lru_cache
-def _scaling(setup: Setup) -> tuple[np.ndarray, np.ndarray]:
-    """Of a separate run of the standard system, so that all of an experiment's errors have one unit."""
-    standard = {"cart-pole": 0.5, "mountain car": 0.001}[setup.name]
-    rows = np.concatenate(_episodes(setup, standard, 40, np.random.default_rng(3)))
-    return rows.mean(0), rows.std(0)

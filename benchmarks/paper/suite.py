@@ -3,94 +3,92 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
-import pandas as pd
-
-from benchmarks.harness import RESULTS, Journal, Row
-from benchmarks.paper import bible, doubts, multitask, penalty, transfer, turbine
-from benchmarks.paper.effort import CHECK, PROFILES
-from benchmarks.paper.report import markdown
+from benchmarks.harness import RESULTS, Journal
+from benchmarks.paper import bible, multitask, penalty, transfer, turbine
+from benchmarks.paper.effort import PROFILES, Effort
+from benchmarks.paper.report import parts_table, spread_table, verdict_table
+from benchmarks.paper.runner import Labelled, Runner
+from benchmarks.paper.verdicts import paired
 from ftrnn import InputError
-from ftrnn.parallel import run_many
 
 SIMULATED, REAL = (multitask, penalty, transfer), (turbine, bible)
 
 
-@dataclass(frozen=True)
-class Runner:
-    journal: Journal
-    data_folder: Path | None
-    jobs: int
-    scheduler: str | None
-
-    def __call__(self, fits: Sequence[tuple[Row, Any]]) -> pd.DataFrame:
-        """A row for each fit and system that it was tested on, indexed by the fit."""
-        missing = [*dict.fromkeys(fit for _, fit in fits if repr(fit) not in self.journal.rows)]
-        finished = run_many(_run, self.data_folder, missing, jobs=self.jobs, scheduler=self.scheduler)
-        for done, (at, row) in enumerate(finished, 1):
-            self.journal.put(repr(missing[at]), row)
-            print(
-                f"{done} of {len(missing)} fits", end="\r" if done < len(missing) else "\n", file=sys.stderr
-            )
-        rows = [
-            {"tested": getattr(fit, "tested", [0]), **labels, **self.journal.rows[repr(fit)]}
-            for labels, fit in fits
-        ]
-        return (
-            pd.DataFrame(rows)
-            .explode(["tested", "errors"])
-            .rename(columns={"errors": "error"})
-            .infer_objects()
-        )
+def planned(experiments: Sequence[ModuleType], effort: Effort) -> list[Labelled]:
+    """One draw after another, so that a killed run leaves whole draws."""
+    return [
+        (labels | {"draw": draw}, task)
+        for draw in range(effort.draws)
+        for experiment in experiments
+        for labels, task in experiment.fits(effort, draw)
+    ]
 
 
-def _run(data_folder: Path | None, fit: Any) -> Row:
-    return fit.run(data_folder)
+def report(experiments: Sequence[ModuleType], effort: Effort, runner: Runner, folder: Path) -> str:
+    """The verdicts, then the numbers of each experiment. They go into `folder`, with the figures."""
+    runner.complete(planned(experiments, effort))
+    folder.mkdir(parents=True, exist_ok=True)
+    claims, sections = [], []
+    for experiment in experiments:
+        table = runner.table(planned([experiment], effort))
+        findings = experiment.findings(table)
+        judged = [claim.unlike_the_paper() if table.stopped.any() else claim for claim in findings.claims]
+        claims += judged
+        sections += [parts_table(judged), *findings.tables]
+        for name, figure in findings.figures.items():
+            figure.savefig(folder / f"paper-{name}.png", dpi=90)
+    text = "\n".join([verdict_table(claims), *sections])
+    (folder / "claims.md").write_text(text)
+    return text
 
 
-def main() -> None:
+def one_cell(model: str, simulation: str, windows: int, effort: Effort, runner: Runner) -> str:
+    """The results of one model at one size of section 4.4."""
+    wanted = {"model": model, "simulation": simulation, "windows": windows, "variant": multitask.UPSAMPLED}
+    fits = [
+        (labels, task) for labels, task in planned([multitask], effort) if wanted.items() <= labels.items()
+    ]
+    if not fits:
+        raise InputError(f"{effort.name} has no such cell. Try: --cell RNN cart-pole 156")
+    runner.complete(fits)
+    table = runner.table(fits)
+    kept = paired(table, ["model"]).set_axis(["test error"], axis=1)
+    kept = kept.assign(**{name: paired(table, ["model"], name)[model] for name in ("updates", "seconds")})
+    return spread_table(f"{simulation} {model} at {windows:,}", {effort.name: kept})
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_folder", type=Path, nargs="?", help="without it, only the simulations are run")
     parser.add_argument("--profile", choices=PROFILES, default="quick")
-    parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument(
+        "--cell",
+        nargs=3,
+        metavar=("MODEL", "SIMULATION", "WINDOWS"),
+        help="run only this cell of section 4.4",
+    )
+    parser.add_argument("--jobs", type=int, default=-1, help="processes; by default one for each core")
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="workers need this checkout and the data folder"
     )
-    options = parser.parse_args()
-    effort, folder = PROFILES[options.profile], RESULTS / f"paper-{options.profile}"
-    run = Runner(Journal("paper"), options.data_folder, options.jobs, options.scheduler)
-    folder.mkdir(exist_ok=True)
-    claims, checks = [], []
-    for experiment in (*SIMULATED, *(REAL if options.data_folder else ())):
-        findings = experiment.findings(run, effort)
-        claims += [(x.number, x.paper, x.ours, "yes" if x.reproduced else "no") for x in findings.claims]
-        for name, figure in findings.figures.items():
-            figure.savefig(folder / f"paper-{name}.png", dpi=80)
-        for name, fits in experiment.checked(effort).items() if options.profile == "standard" else ():
-            both = (
-                run([({}, cell[0]) for cell in (fits, experiment.checked(CHECK)[name])])
-                .groupby(level=0)
-                .first()
-            )
-            checks.append(
-                (
-                    name,
-                    *(
-                        f"{x.error:.2g} after {x.updates} updates, {x.seconds:.0f} s"
-                        for x in both.itertuples()
-                    ),
-                )
-            )
-    text = markdown(["claim", "the paper", "ours (lowest to highest restart)", "reproduced"], claims)
-    if checks:
-        text += "\n" + markdown(["cell, first restart", "default optimiser", "thesis preset"], checks)
-    if options.profile == "standard":
-        text += "".join(f"\n{table}" for table in doubts.tables(run, effort, bool(options.data_folder)))
-    (folder / "claims.md").write_text(text)
-    print(text)
+    options = parser.parse_args(arguments)
+    if options.jobs < 1 and options.jobs != -1:
+        parser.error("--jobs must be at least 1, or -1 for every core")
+    if options.cell and not options.cell[2].isdecimal():
+        parser.error("the WINDOWS of --cell must be a whole number")
+    if options.data_folder and not options.data_folder.is_dir():
+        parser.error(f"{options.data_folder} is not a folder")
+    effort = PROFILES[options.profile]
+    runner = Runner(Journal("paper"), options.data_folder, options.jobs, options.scheduler)
+    if options.cell:
+        model, simulation, windows = options.cell
+        print(one_cell(model, simulation, int(windows), effort, runner))
+    else:
+        experiments = SIMULATED + REAL if options.data_folder else SIMULATED
+        print(report(experiments, effort, runner, RESULTS / f"paper-{effort.name}"))
 
 
 if __name__ == "__main__":
