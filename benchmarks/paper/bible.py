@@ -32,7 +32,7 @@ class Learning:
 
 
 def fits(effort: Effort, draw: int) -> Iterator[Labelled]:
-    lengths = effort.pick([10**4], [10**4, 10**5, _STRETCH])
+    lengths = effort.pick([10**4], [10**4, 10**5], [10**4, 10**5, _STRETCH])
     for learner, symbols in product(("spectral", "weighted"), lengths):
         yield {"model": learner, "symbols": symbols}, Learning(learner, symbols, draw)
 

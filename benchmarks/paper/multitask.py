@@ -29,7 +29,11 @@ def fits(effort: Effort, draw: int) -> Iterator[Labelled]:
     for setup, pair in PAIRS.items():
         name = setup.simulation.name
         cells = [
-            *product([UPSAMPLED], ("RNN", *JOINT), effort.pick((1250, 625, 156), SIZES)),
+            *product(
+                [UPSAMPLED],
+                ("RNN", *JOINT),
+                effort.pick((1250, 625, 156), (10_000, 1250, 625, 156), SIZES),
+            ),
             *product([NOT_UPSAMPLED], JOINT, effort.pick([156], (1250, 156), SIZES[1:])),
             *product([IN_BLOCKS], *_BLOCK_CELLS[name]),
         ]

@@ -25,7 +25,9 @@ def _cells(name: str, effort: Effort) -> list[tuple[int, float]]:
     """Below `full`, the whole grid of penalties runs only at the sizes where it is said to help."""
     if name == CAR:
         return [*product(effort.pick(SIZES[-2:], SIZES[-2:], SIZES), _PENALTIES[CAR])]
-    larger = product(effort.pick([2500], SIZES[:4]), effort.pick((0, 1e-2), (0, 1e-2), _PENALTIES[CART]))
+    larger = product(
+        effort.pick([1250], (10_000, 1250), SIZES[:4]), effort.pick((0, 1e-2), (0, 1e-2), _PENALTIES[CART])
+    )
     return [*larger, *product([625], _PENALTIES[CART])]
 
 

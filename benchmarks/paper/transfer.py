@@ -31,7 +31,7 @@ def fits(effort: Effort, draw: int) -> Iterator[Labelled]:
     for setup, start in product(SETUPS, range(effort.starts)):
         name, common = setup.simulation.name, (draw, start, effort.training, effort.test_windows)
         sources, targets = SOURCES[name], TARGETS[name]
-        for source in effort.pick(sources[::2], sources):
+        for source in effort.pick(sources[:1], sources[::2], sources):
             labels = {"simulation": name, "model": SOURCE_RNN, "source": source}
             yield labels, Fit(setup, "RNN", (source,), AMPLE, sources, *common)
         for target in targets:

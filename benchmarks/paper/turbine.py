@@ -19,7 +19,7 @@ _SCARCE = 199  # training windows: a sixteenth of the thesis's
 
 
 def fits(effort: Effort, draw: int) -> Iterator[Labelled]:
-    sizes = effort.pick((5, 8), (5, 8, 10, 20))
+    sizes = effort.pick([8], (5, 8), (5, 8, 10, 20))
     cells = [
         *product(("linear RNN", *_NETWORKS), sizes, [TARGET_WINDOWS]),
         *product(_NETWORKS, [8], [_SCARCE]),
