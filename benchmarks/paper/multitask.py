@@ -121,10 +121,9 @@ def _blocks(errors: pd.DataFrame) -> str:
 
 
 def _walls(table: pd.DataFrame) -> str:
-    largest = table[table.windows == table.windows.max()]
-    clear = 1 - largest["share at a wall"].mean()
-    rows = {
-        "all test windows": paired(largest, ["model"]),
-        f"the {clear:.2%} that meet no wall": paired(largest, ["model"], "error off the walls"),
-    }
-    return spread_table(f"{CAR} at {table.windows.max():,}", rows)
+    errors, clear = (
+        paired(table, ["windows", "model"], "error off the walls"),
+        1 - table["share at a wall"].mean(),
+    )
+    rows = {f"{size:,} windows": errors[size] for size in errors.columns.unique(0)}
+    return spread_table(f"{CAR}, on the {clear:.1%} of test windows that meet no wall", rows)

@@ -76,9 +76,9 @@ class Network:
     @cached_property
     def predict(self) -> Callable[[np.ndarray, np.ndarray, int], np.ndarray]:
         system = pt.lscalar()
-        return pytensor.function(
-            [*self._symbols[:2], system], self._run(system).outputs, on_unused_input="ignore"
-        )
+        inputs, outputs = [*self._symbols[:2], system], self._run(system).outputs
+        # A few calls on large arrays: compiling would cost more than it saves.
+        return pytensor.function(inputs, outputs, mode="FAST_COMPILE", on_unused_input="ignore")
 
 
 @cache

@@ -55,6 +55,6 @@ def findings(table: pd.DataFrame) -> Findings:
     }
     return Findings(
         [Claim(10, sentence, parts).unlike_the_paper()],
-        {"5": curves(panels, "hidden units", log_x=False)},
+        {"5": curves(panels, "hidden units", log_x=False, log_y=False)},
         [spread_table("8 hidden units", by_size)],
     )

@@ -78,7 +78,12 @@ def test_each_claim_is_reproduced_by_the_published_order_and_not_by_its_reverse(
     assert verdicts == {"reproduced" if power == 1 else reversed_verdict}
 
 
-def test_a_tiny_suite_stores_its_fits_and_a_stopped_run_contradicts_nothing(tmp_path):
+def shortened(setup):
+    return replace(setup, simulation=replace(setup.simulation, episode=110), hidden=3, ranks=(2, 2))
+
+
+def test_a_tiny_suite_stores_its_fits_and_a_stopped_run_contradicts_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(penalty, "PAIRS", {shortened(x): pair for x, pair in penalty.PAIRS.items()})
     text = suite.report([penalty], TINY, Runner(Journal("paper", tmp_path)), tmp_path)
     rows = Journal("paper", tmp_path).rows.values()
     assert len(rows) == len(suite.planned([penalty], TINY))
@@ -86,6 +91,13 @@ def test_a_tiny_suite_stores_its_fits_and_a_stopped_run_contradicts_nothing(tmp_
     assert "| 6 | On the car" in text
     assert "fails" not in text
     assert (tmp_path / "paper-4.5.png").exists()
+
+
+def test_adapting_to_each_target_is_timed_and_tested():
+    _, fit = suite.planned([transfer], TINY)[-1]
+    tests = pd.DataFrame(replace(fit, setup=shortened(fit.setup)).run(None)["tests"])
+    assert tuple(tests.tested) == transfer.TARGETS[CAR]
+    assert (tests[["error", "adapting seconds"]] > 0).all(axis=None)
 
 
 def test_smaller_sets_are_nested_and_consecutive_and_draws_and_roles_differ():
