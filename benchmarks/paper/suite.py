@@ -1,7 +1,6 @@
 """Run both papers' experiments, redraw their figures and judge their claims."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
@@ -61,7 +60,7 @@ def one_cell(model: str, simulation: str, windows: int, effort: Effort, runner: 
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser("python -m benchmarks paper", description=__doc__)
     parser.add_argument("data_folder", type=Path, nargs="?", help="without it, only the simulations are run")
     parser.add_argument("--profile", choices=PROFILES, default="quick")
     parser.add_argument(
@@ -92,7 +91,4 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except InputError as error:
-        sys.exit(f"error: {error}")
+    main()
