@@ -121,9 +121,9 @@ def _blocks(errors: pd.DataFrame) -> str:
 
 
 def _walls(table: pd.DataFrame) -> str:
-    errors, clear = (
-        paired(table, ["windows", "model"], "error off the walls"),
-        1 - table["share at a wall"].mean(),
-    )
-    rows = {f"{size:,} windows": errors[size] for size in errors.columns.unique(0)}
-    return spread_table(f"{CAR}, on the {clear:.1%} of test windows that meet no wall", rows)
+    errors = paired(table, ["model", "windows"], "error off the walls")
+    rows = {f"{x:,} windows": errors.xs(x, axis=1, level="windows") for x in errors.columns.unique("windows")}
+    title = f"{CAR}, on the {1 - table['share at a wall'].mean():.1%} of test windows that meet no wall"
+    claim = _mountain_car(errors)
+    verdict = (claim.unlike_the_paper() if table.stopped.any() else claim).verdict
+    return f"{spread_table(title, rows)}\nOn these windows alone, the verdict on claim 3 is *{verdict}*.\n"

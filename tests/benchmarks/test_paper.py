@@ -73,6 +73,7 @@ def test_each_claim_is_reproduced_by_the_published_order_and_not_by_its_reverse(
     table = pd.DataFrame([x | {"tested": at} for x, task in fits for at in getattr(task, "tested", [0])])
     table["error"] = [float(AS_PUBLISHED[experiment](x)) ** power for x in table.itertuples()]
     table[["seconds", "adapting seconds", "error off the walls", "share at a wall"]] = [1e5**power, 1, 1, 0]
+    table["stopped"] = False
     reversed_verdict = "not tested" if experiment is turbine else "contradicted"
     verdicts = {claim.verdict for claim in experiment.findings(table).claims}
     assert verdicts == {"reproduced" if power == 1 else reversed_verdict}
