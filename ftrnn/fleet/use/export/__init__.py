@@ -29,7 +29,7 @@ def export(model: Model, system: str, format: str, precision: str, track: bool, 
     if precision not in precisions:
         raise InputError(f"the precision of {format} must be {' or '.join(precisions)}, not {precision!r}.")
     if format in _EXTRAS and find_spec(format) is None:
-        raise InputError(f"this format needs the package {format}: pip install 'ftrnn[{format}]'.")
+        raise InputError(f"this format needs the package {format}: pip install {format}.")
     if not track:
         files = import_module(f"{__name__}.{module}").files(Lowered.of(model, system, precision), Path(path))
     elif format == "c":
