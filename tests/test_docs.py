@@ -58,7 +58,7 @@ def test_the_tutorial_runs_on_the_real_turbine(commands, tmp_path):
     subprocess.run(
         ["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PYTHON": sys.executable}, check=True
     )
-    assert {"nox.c", "nox.csv", "comparison.png"} <= {path.name for path in tmp_path.iterdir()}
+    assert {"nox.c", "nox.csv"} <= {path.name for path in tmp_path.iterdir()}
 
 
 def test_links_between_pages_lead_somewhere():

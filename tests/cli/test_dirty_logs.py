@@ -219,10 +219,7 @@ def test_a_set_point_that_is_logged_on_change_offers_to_hold_it(fit):
 
 def test_unseen_blanks_and_totals_make_no_system(fit):
     log = stacked().replace({"unit": {"north": "pump a"}})
-    assert (
-        fit(spoiled(log, "unit", [21], "pump\u00a0a\u200b"), "--system-column", "unit", "--updates", 1).err
-        == ""
-    )
+    assert fit(spoiled(log, "unit", [21], "pump\u00a0a\u200b"), "--system-column", "unit").err == ""
     assert load("model").systems_ == ["pump a", "south", "east"]
     total = pd.concat([log, log.sum(numeric_only=True).to_frame().T.assign(unit="Total")])[["unit", *TRAIN]]
     assert "line 452 sums up the rows above it" in fit(total, "--system-column", "unit").err

@@ -213,7 +213,7 @@ def test_ipopt_plans_inputs_that_take_the_model_to_a_goal(simulator, tmp_path):
 
 def test_a_missing_extra_is_named(sensor, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "casadi", None)
-    with pytest.raises(InputError, match=r"pip install 'ftrnn\[casadi\]'"):
+    with pytest.raises(InputError, match="pip install casadi"):
         sensor.export(tmp_path / "unit.casadi", "a", format="casadi")
 
 

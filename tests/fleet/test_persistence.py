@@ -69,6 +69,15 @@ def test_a_saved_model_of_each_format_opens_whole_and_predicts_as_before(folder,
     assert model.adapt({"newer": log}, jobs=1).score(log, "newer")["r2"].min() > 0.9
 
 
+def test_a_saved_model_with_every_extension_predicts_and_tracks_as_before():
+    model, log = sample("format-2", "extended", "ftrnn")
+    extensions = storage.read(HERE / "format-2" / "extended.ftrnn").description["extensions"]
+    assert extensions == ["units", "linear states", "descriptors", "noise model"]
+    for system, track in (("new", False), ("c", True)):
+        found = model.predict(log, system, interval=0.9, track=track)
+        np.testing.assert_allclose(found, log.filter(like=f"{system}: "), rtol=1e-7)
+
+
 def test_other_objects_pickled_by_the_first_release_load():
     unfitted, jacobians = pickle.loads((HERE / "format-1" / "others.pickle").read_bytes())
     assert unfitted.get_params() == SoftSensor(["a"], ["b"], hidden=3).get_params()
