@@ -15,7 +15,6 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import Pipeline, make_pipeline
 
-from benchmarks.real import gru
 from benchmarks.real.datasets import Case, Logs, rmse
 
 Settings = dict[str, Any]
@@ -87,6 +86,8 @@ def boosting(case: Case) -> list[np.ndarray]:
 
 def recurrent(case: Case, seed: int, seconds: float) -> list[np.ndarray]:
     """Five GRUs with ftrnn's windows, sizes and penalties. Half of the `seconds` go to choosing those."""
+    from benchmarks.real import gru  # it needs JAX, and the other peers do not
+
     choices = {
         "own scale": (False, True),
         "frame": ((16, 8), (48, 24), (144, 72), (432, 216)),

@@ -41,8 +41,10 @@ def day_ahead(log: pd.DataFrame, first: int, last: int) -> dict[str, float]:
         best = min(_PENALTIES, key=lambda x: rmse(errors(split, x, np.arange(split + DAY, training))))
         return rmse(errors(training, best, days))
 
+    # The loads' levels drift over the seasons, so they enter as changes since the forecast was made.
+    changes = (loads - loads[..., DAY - 1 : DAY]).reshape(len(past), -1)
     return {
         "persistence": rmse(past[days, -1:] - future[days]),
         "AR(72)": ridge(past),
-        "ridge with lags": ridge(np.hstack([past, loads.reshape(len(past), -1), hours])),
+        "ridge with lags": ridge(np.hstack([past, changes, hours])),
     }
