@@ -132,11 +132,9 @@ def pastas(case: Case) -> list[np.ndarray]:
             model = ps.Model(-labelled["depth"].set_axis(days[: len(labelled)]).dropna())
             recharge = getattr(ps.rch, settings["recharge"])()
             response = getattr(ps, settings["response"])()
-            model.add_stressmodel(
-                ps.RechargeModel(weather["precipitation"], evaporation, response, recharge=recharge)
-            )
+            ps.RechargeModel(model, weather["precipitation"], evaporation, response, recharge=recharge)
             if settings["noise"]:
-                model.add_noisemodel(ps.ArNoiseModel())
+                ps.ArNoiseModel(model)
             model.solve(report=False)
             return -model.simulate(tmin=days[0], tmax=days[-1]).reindex(days).to_numpy()
 

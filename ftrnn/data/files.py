@@ -98,9 +98,9 @@ def _splits(top: list[str], at: int) -> Iterator[tuple[list[str], str, int]]:
     for separator in (mark for mark in _SEPARATORS if mark in top[at] or mark == "\t" or '"' in top[at]):
         reader = csv.reader(top[at : at + 20], delimiter=separator)
         yield next(reader), separator, reader.line_num
-    # Any title has blanks, so they separate cells only above a row of as many values.
+    # Any title has blanks, so they separate cells only above a row of as many values, which is no note.
     cells = next(csv.reader([top[at].strip().lstrip("# ")], delimiter=" ", skipinitialspace=True))
-    below = (line.split() for line in top[at + 1 : at + 5] if not re.search(r"[;\t|]", line))
+    below = (line.split() for line in top[at + 1 : at + 5] if not re.search(r"[;\t|]|\w: ", line))
     if any(len(row) == len(cells) > 1 and any(map(is_value, row)) for row in below):
         yield cells, " ", 1
 

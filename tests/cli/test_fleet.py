@@ -166,6 +166,7 @@ def test_every_command_that_prints_results_prints_json(ftrnn):
     assert (fitted["inputs"], fitted["hidden"], len(fitted["systems"])) == (["power", "wind"], 4, 3)
     [adapted] = printed("adapt", "model", "new.csv", "-o", "model")["systems"]
     assert adapted.pop("rmse") == pytest.approx(load("model").expected_errors().rmse["new", "heat"])
+    assert adapted.pop("baseline") == pytest.approx(load("model").expected_errors().baseline["new", "heat"])
     assert adapted == {"system": "new", "output": "heat", "labels": 60}
     matrix = load("model").similarity({"b": heaters()["b"]})
     alike = printed("similarity", "model", "b.csv")

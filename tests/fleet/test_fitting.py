@@ -109,7 +109,8 @@ def test_a_system_of_no_weight_does_no_harm_and_only_ratios_count(weight):
         (training, "free_run_errors", 0),
         (pipeline, "calibrate", 0),
         (sources, "trial_errors", 0),
-        (sources, "covariances", 0),
+        (sources, "posteriors", 0),
+        (pipeline, "with_noise", 0),
     ],
 )
 def test_ctrl_c_at_any_stage_keeps_a_working_model(owner, name, after, monkeypatch):

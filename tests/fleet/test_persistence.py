@@ -109,9 +109,9 @@ def test_a_pickle_names_no_private_class_and_keeps_changed_options(sensor):
 def test_a_model_with_an_extension_of_a_later_release_is_refused(tmp_path):
     stored = storage.read(HERE / "format-2" / "simulator.ftrnn")
     storage.write(
-        tmp_path / "model", replace(stored, description={**stored.description, "extensions": ["descriptors"]})
+        tmp_path / "model", replace(stored, description={**stored.description, "extensions": ["gears"]})
     )
-    with pytest.raises(ModelFileError, match="descriptors, which needs a later ftrnn"):
+    with pytest.raises(ModelFileError, match="gears, which needs a later ftrnn"):
         load(tmp_path / "model")
 
 

@@ -47,9 +47,10 @@ def demo(running: Running, as_json: Json = False) -> None:
             resources["progress"] = lambda share, _, at=done, note=name: advance(
                 (at + share) / len(models), note
             )
-            if model.fit(logs, **resources).interrupted_:
-                raise KeyboardInterrupt
-            with warnings.catch_warnings(action="ignore", category=DataWarning):  # 150 rows saw few inputs
+            # 150 rows are too few, on purpose.
+            with warnings.catch_warnings(action="ignore", category=DataWarning):
+                if model.fit(logs, **resources).interrupted_:
+                    raise KeyboardInterrupt
                 errors[name] = model.score(test, "new", horizon=_HORIZON)["rmse"]
     if as_json:
         show_json([{"model": name, **rmse} for name, rmse in errors.items()])

@@ -17,7 +17,7 @@ from ftrnn.fleet.logs import (
 from ftrnn.fleet.model import Model
 from ftrnn.fleet.track import log as tracking
 from ftrnn.fleet.track.backtest import backtest
-from ftrnn.fleet.track.monitor import Monitoring, examine
+from ftrnn.fleet.track.monitor import Monitoring, examine, ranked
 from ftrnn.fleet.use import reports, scores
 from ftrnn.fleet.use.predict import predict
 
@@ -154,7 +154,7 @@ class Predicting(FleetEstimator):
             raise InputError(f"the share of false alarms must be between 0 and 1, not {false_alarms}.")
         systems = self._reader.systems(logs, lambda: model.system_name(None))
         fleet_range = model.seen[:, : len(model.layout.inputs)]
-        return Monitoring.of(
+        return ranked(
             for_each_system(
                 systems,
                 lambda name, x: examine(*model.alone(name), x, false_alarms, fleet_range),

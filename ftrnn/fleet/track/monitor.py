@@ -32,12 +32,13 @@ class Monitoring:
     table: pd.DataFrame
     blocks: pd.DataFrame
 
-    @classmethod
-    def of(cls, found: dict[str, tuple[dict[str, Any], pd.DataFrame]]) -> "Monitoring":
-        table = pd.DataFrame([x for x, _ in found.values()], pd.Index(found, name="system"))
-        table = table.astype({"since": "Int64", "until": "Int64"})
-        blocks = pd.concat({name: x for name, (_, x) in found.items()}, names=["system", "block"])
-        return cls(table.sort_values(["alarm", "ratio"], ascending=False, kind="stable"), blocks)
+
+def ranked(found: dict[str, tuple[dict[str, Any], pd.DataFrame]]) -> Monitoring:
+    """From what `examine` gives for each system."""
+    table = pd.DataFrame([x for x, _ in found.values()], pd.Index(found, name="system"))
+    table = table.astype({"since": "Int64", "until": "Int64"})
+    blocks = pd.concat({name: x for name, (_, x) in found.items()}, names=["system", "block"])
+    return Monitoring(table.sort_values(["alarm", "ratio"], ascending=False, kind="stable"), blocks)
 
 
 @dataclass(frozen=True)
