@@ -27,7 +27,8 @@ def scripts(page, language, released):
 
 PAGES = ["sequences", "sequences-theory", "fleets", "graphs", "deployment"]
 NEWER = [
-    pytest.param(examples(f"{page}.md", "python"), id=page) for page in ("explaining", "planning", "service")
+    pytest.param(examples(f"{page}.md", "python"), id=page)
+    for page in ("explaining", "planning", "service", "../README")
 ]
 
 

@@ -1,7 +1,6 @@
 """Every benchmark starts, and those that need no download run on small stand-ins."""
 
 import ast
-import importlib
 import sys
 from pathlib import Path
 
@@ -64,10 +63,10 @@ def test_they_import_only_public_names():
     for path in (x for x in ROOT.glob("benchmarks/**/*.py") if x.name not in INSIDERS):
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and node.module.partition(".")[0] == "ftrnn":
-                module = importlib.import_module(node.module)
+                module = __import__(node.module, fromlist=[x.name for x in node.names])
                 for name in (x.name for x in node.names):
-                    home = sys.modules.get(f"{node.module}.{name}") or getattr(module, name)
-                    assert name in getattr(module, "__all__", ()) or hasattr(home, "__all__"), (path, name)
+                    is_public_module = hasattr(getattr(module, name), "__all__")
+                    assert is_public_module or name in getattr(module, "__all__", ()), (path, name)
 
 
 def test_stored_rows_answer_only_for_their_version(monkeypatch, tmp_path):
