@@ -23,7 +23,7 @@ nav:
   - Control: [explaining.md, planning.md]
   - Graphs: [graphs.md, mathematics.md]
   - Symbol sequences: [sequences.md, sequences-theory.md]
-  - Evidence: [benchmarks.md, benchmarks-speed.md, benchmarks-control.md, benchmarks-sequences.md, papers.md, limits.md]
+  - Evidence: [benchmarks.md, benchmarks-service.md, benchmarks-speed.md, benchmarks-control.md, benchmarks-sequences.md, papers.md, limits.md]
   - Reference:
       - glossary.md
       - format.md

@@ -39,8 +39,8 @@ def main() -> None:
     logs = pd.DataFrame(rows).set_index(["case", "side"])[["seconds", "rmse"]].map(np.log)
     table = logs.groupby(["case", "side"], sort=False).mean().map(np.exp).unstack(sort=False)
     if not options.only:
-        table["sooner"] = table["seconds", "other"] / table["seconds", "this"]
-        table["error ratio"] = table["rmse", "this"] / table["rmse", "other"]
+        table["seconds", "ratio"] = table["seconds", "other"] / table["seconds", "this"]
+        table["rmse", "ratio"] = table["rmse", "this"] / table["rmse", "other"]
     show(table)
 
 

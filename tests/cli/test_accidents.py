@@ -155,5 +155,5 @@ def test_a_network_that_cannot_be_trained_in_the_budget_is_refused(ftrnn):
 
 
 def test_logs_that_cannot_be_read_in_the_budget_are_refused(ftrnn):
-    os.truncate("c.csv", 10**9)
-    assert "takes over 25 s. Raise --max-seconds" in ftrnn(*FIT, "--max-seconds", 5, "-o", "model").err
+    os.truncate("c.csv", 7 * 10**7)  # a million rows of ten columns
+    assert "takes about 7 s. Raise --max-seconds" in ftrnn(*FIT, "--max-seconds", 5, "-o", "model").err

@@ -27,7 +27,8 @@ Delay = Annotated[int, Option(metavar="D", help="With --track: measurements arri
 Skip = Annotated[
     bool, Option("--skip-unusable", help="Go on without a system that is unknown, empty or too short.")
 ]
-_BYTES_A_SECOND = 40e6  # more than the reader manages, so that only hopeless budgets are refused
+# What one core reads. A million rows of ten columns are about 70 MB of text.
+_TEXT_BYTES_A_SECOND, _PARQUET_BYTES_A_SECOND = 1e7, 4e7
 _CHOSEN = "Default: chosen on held-out rows."
 
 
@@ -94,10 +95,14 @@ class Running:
 
     def check_logs(self, logs: Sequence[tuple[str | None, Path]]) -> None:
         """Refuse logs that would use up the budget before they are read."""
-        size = sum(path.stat().st_size for _, path in logs if path.is_file())
-        if (seconds := size / _BYTES_A_SECOND) > max(self.budget.seconds, 1):
+        from ftrnn.data.files import PARQUET
+
+        sizes = [(path.stat().st_size, path.suffix.lower() in PARQUET) for _, path in logs if path.is_file()]
+        size = sum(x for x, _ in sizes)
+        seconds = sum(x / (_PARQUET_BYTES_A_SECOND if fast else _TEXT_BYTES_A_SECOND) for x, fast in sizes)
+        if seconds > max(self.budget.seconds, 1):
             raise InputError(
-                f"reading {size:,} bytes of logs takes over {seconds:.0f} s. Raise --max-seconds."
+                f"reading {size:,} bytes of logs takes about {seconds:.0f} s. Raise --max-seconds."
             )
 
     @property
