@@ -27,8 +27,11 @@ _MOVES = (
     *(DimShuffle, Reshape, JoinDims, SplitDims),
     *(basic.Alloc, basic.Split, basic.ExtractDiag, extra_ops.Repeat),
 )
-_READS = (subtensor.Subtensor, subtensor.AdvancedSubtensor, subtensor.AdvancedSubtensor1)
-_WRITES = (subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor, subtensor.AdvancedIncSubtensor1)
+# Later versions of PyTensor have no separate operations for indexing the first axis by a vector.
+_FIRST_AXIS_READ = getattr(subtensor, "AdvancedSubtensor1", subtensor.AdvancedSubtensor)
+_FIRST_AXIS_WRITE = getattr(subtensor, "AdvancedIncSubtensor1", subtensor.AdvancedIncSubtensor)
+_READS = (subtensor.Subtensor, subtensor.AdvancedSubtensor, _FIRST_AXIS_READ)
+_WRITES = (subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor, _FIRST_AXIS_WRITE)
 
 
 @dataclass(frozen=True)
