@@ -59,7 +59,8 @@ def test_the_tutorial_runs_on_the_real_turbine(commands, tmp_path):
     subprocess.run(
         ["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PYTHON": sys.executable}, check=True
     )
-    assert {"nox.c", "nox.csv"} <= {path.name for path in tmp_path.iterdir()}
+    asked = set(re.findall(r"(?:-o|--plot) (\S+)", commands))
+    assert {"nox.c", "nox.csv"} <= asked <= {path.name for path in tmp_path.iterdir()}
 
 
 def test_links_between_pages_lead_somewhere():

@@ -3,6 +3,7 @@
 import inspect
 import re
 from enum import Enum
+from functools import cached_property
 from importlib import import_module
 
 import pytest
@@ -28,7 +29,9 @@ def public_names():
             yield from (
                 x
                 for name, x in members
-                if name[0] != "_" and str(getattr(x, "__module__", "")).startswith("ftrnn")
+                if name[0] != "_"
+                and not isinstance(x, cached_property)
+                and str(getattr(x, "__module__", "")).startswith("ftrnn")
             )
 
 

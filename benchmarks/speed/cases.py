@@ -95,9 +95,10 @@ def _windows(
     """So many of each system for training, and for validation. That has every fifth block of rows."""
     columns, size = [*inputs, *outputs], max(500, _BLOCK_WINDOWS * rows)
     every = pd.concat([log[columns] for own in logs.values() for log in own])
+    mean, spread = every.mean(), every.std()
     chosen: tuple[list, list] = ([], [])
     for own in logs.values():
-        scaled = [((log[columns] - every.mean()) / every.std()).to_numpy() for log in own]
+        scaled = [((log[columns] - mean) / spread).to_numpy() for log in own]
         blocks = [x[at : at + size] for x in scaled for at in range(0, len(x) - rows + 1, size)]
         for held_out, count in enumerate(counts):
             part = [x for at, x in enumerate(blocks) if (at % 5 == 2) == held_out]

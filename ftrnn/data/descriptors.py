@@ -9,7 +9,7 @@ import pandas as pd
 
 from ftrnn.data.columns import refuse_cells
 from ftrnn.data.files import file_body
-from ftrnn.data.header import Cells, Wanted, is_value
+from ftrnn.data.header import Cells, Wanted, is_value, starts_note
 from ftrnn.data.numerals import numbers_of
 from ftrnn.data.options import ReadOptions
 from ftrnn.data.systems import rows_by_name
@@ -20,12 +20,12 @@ MAX_DESCRIPTORS = 50
 
 
 class _EveryColumn(Wanted):
-    """The header is the first row of two or more words that is no note such as "Site: North"."""
+    """The header is the first row of two or more words that is no note."""
 
     def positions(self, labels: Cells) -> dict[str, int] | None:
         names = [str(label).strip() for label in labels]
         named = {name: at for at, name in enumerate(names) if name or not at}
-        if len(named) < 2 or any(is_value(name) or name.endswith(":") for name in names):
+        if len(named) < 2 or any(is_value(name) or starts_note(name) for name in names):
             return None
         if len(named) < 1 + sum(map(bool, names[1:])):
             raise InputError(f"{self.source} has two columns of one name.")

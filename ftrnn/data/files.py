@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ftrnn.data.body import Body, body_of
-from ftrnn.data.header import HEADER_LINES, Cells, Wanted, is_value
+from ftrnn.data.header import HEADER_LINES, Cells, Wanted, is_value, starts_note
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.text import check_file, read_text
 
@@ -100,8 +100,9 @@ def _splits(top: list[str], at: int) -> Iterator[tuple[list[str], str, int]]:
         yield next(reader), separator, reader.line_num
     # Any title has blanks, so they separate cells only above a row of as many values, which is no note.
     cells = next(csv.reader([top[at].strip().lstrip("# ")], delimiter=" ", skipinitialspace=True))
-    below = (line.split() for line in top[at + 1 : at + 5] if not re.search(r"[;\t|]|\w: ", line))
-    if any(len(row) == len(cells) > 1 and any(map(is_value, row)) for row in below):
+    below = (line.split() for line in top[at + 1 : at + 5] if not re.search(r"[;\t|]", line))
+    rows = (row for row in below if not any(map(starts_note, row)))
+    if any(len(row) == len(cells) > 1 and any(map(is_value, row)) for row in rows):
         yield cells, " ", 1
 
 

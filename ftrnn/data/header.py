@@ -82,5 +82,10 @@ class Wanted:
         return names, needed, {name for name in (*needed, *self.optional) if loosely(name) in loose}
 
 
+def starts_note(word: str) -> bool:
+    """As in "Site: North", which splits at blanks as a header or a row would."""
+    return word.endswith(":")
+
+
 def is_value(cell: object) -> bool:
     return VALUE.match(str(cell)) is not None

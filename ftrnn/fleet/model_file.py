@@ -265,7 +265,7 @@ def _noise_model(arrays: _Arrays, step: FittedStep) -> NoiseModel:
     }
     noise = NoiseModel(**{name: arrays.of_shape(f"noise/{name}", *x) for name, x in shapes.items()}).checked()
     for own in arrays.stored.get("variances/values", ()):
-        noise.with_variances(own)
+        noise.with_variances(own).checked()
     return noise
 
 

@@ -12,6 +12,7 @@ _SOURCES = (0.5, 0.6, 0.8, 0.9)  # pole lengths, in metres
 _TARGET = 0.7
 _SOURCE_ROWS, _TARGET_ROWS, _TEST_ROWS = 4000, 150, 5000
 _HORIZON = 10
+_TOO_FEW_ROWS = ".*(no better than|but new was fitted on|diverges)"  # that is what the demo shows
 
 
 @grouped
@@ -47,8 +48,8 @@ def demo(running: Running, as_json: Json = False) -> None:
             resources["progress"] = lambda share, _, at=done, note=name: advance(
                 (at + share) / len(models), note
             )
-            # 150 rows are too few, on purpose.
-            with warnings.catch_warnings(action="ignore", category=DataWarning):
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", _TOO_FEW_ROWS, DataWarning)
                 if model.fit(logs, **resources).interrupted_:
                     raise KeyboardInterrupt
                 errors[name] = model.score(test, "new", horizon=_HORIZON)["rmse"]

@@ -37,7 +37,7 @@ def with_noise(model: Model, data: Dataset, folds: Sequence[int]) -> Model:
                 own = dict(zip(errors, variances, strict=True))
             noise = replace(noise, usual=_usual(model, each, noise.modes)).checked()
             for x in own.values():
-                noise.with_variances(x)  # checks them
+                noise.with_variances(x).checked()
     except (ValueError, RuntimeError):  # degenerate errors must not cost a whole fit
         return model
     changed = {name: replace(model.systems[name], variances=x) for name, x in own.items()}

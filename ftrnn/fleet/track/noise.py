@@ -48,7 +48,7 @@ class NoiseModel:
 
     def with_variances(self, variances: np.ndarray) -> "NoiseModel":
         """(C + 1, outputs): those of the processes, and then that of a measurement."""
-        return replace(self, variances=variances[:-1], white=variances[-1]).checked()
+        return replace(self, variances=variances[:-1], white=variances[-1])
 
     def checked(self) -> "NoiseModel":
         """Compiled code checks nothing, so a noise model is refused unless it is sound."""

@@ -4,6 +4,7 @@ The change of the outputs along each mode is a finite difference, from one more 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ftrnn.codegen.c_printer import c_numbers
 from ftrnn.errors import InputError
 from ftrnn.fleet.model import Model
 from ftrnn.fleet.track.default_noise import noise_of
+from ftrnn.fleet.track.noise import NoiseModel
 from ftrnn.fleet.track.readings import HASTE, MISS, NORMAL_MISS, Rules, first_habits
 
 _NUDGES = {"float64": 1e-5, "float32": 1e-2}  # along a mode; rounding must not drown the difference
@@ -179,9 +181,13 @@ class Tracking:
                 "only a soft sensor's filter is exported. Start a simulator from each measured state."
             )
 
+    @cached_property
+    def _noise(self) -> NoiseModel:
+        return noise_of(self.model, self.system)
+
     def with_nudged_members(self) -> Model:
         """The system alone, with one more member for each mode."""
-        model, own, modes = self.model, self.model.own_of(self.system), noise_of(self.model).modes
+        model, own, modes = self.model, self.model.own_of(self.system), self._noise.modes
         weights = model.step.weights.members([*range(len(own)), *[0] * len(modes)])
         own = np.concatenate([own, own[:1] + _NUDGES[self.precision] * modes[:, None]])
         widened = replace(model, step=replace(model.step, weights=weights))
@@ -189,7 +195,7 @@ class Tracking:
 
     @property
     def state_size(self) -> int:
-        noise = noise_of(self.model, self.system)
+        noise = self._noise
         size = len(noise.latent.rates)
         return 1 + len(noise.white) * (6 + len(noise.modes)) + size + size**2
 
@@ -205,7 +211,7 @@ class Tracking:
 
     def _definitions(self, fields: dict[str, object]) -> str:
         noise, rules, scaling, real = (
-            noise_of(self.model, self.system),
+            self._noise,
             Rules(),
             self.model.step.scalings.outputs,
             str(fields["real"]),
