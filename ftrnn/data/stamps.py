@@ -123,8 +123,10 @@ def holds_numbers(column: pd.Series) -> bool:
 
 
 def _by_pattern(text: pd.Series, pattern: str, source: str) -> pd.Series:
+    # Python 3.13 deprecates a day with no year, for which it assumes 1900.
+    year, code = ("1900 ", "%Y ") if "%d" in pattern and not re.search("%[YyGcx]", pattern) else ("", "")
     try:
-        dates = pd.to_datetime(text, format=pattern, utc=True, errors="coerce")
+        dates = pd.to_datetime(year + text, format=code + pattern, utc=True, errors="coerce")
     except (ValueError, re.error) as error:
         raise InputError(f'--time-format "{pattern}" is not a strftime pattern ({error}).') from None
     refuse_cells(text, (text != "") & dates.isna(), source, f'does not fit --time-format "{pattern}".')

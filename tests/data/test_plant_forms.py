@@ -171,6 +171,13 @@ def test_a_stamp_that_a_pattern_reads_offers_the_flag(read, pattern, times):
         read(lines, time="time", time_format="%d/%m")
 
 
+def test_a_pattern_needs_no_year(read):
+    lines = stamped(LOG.time.dt.strftime("%d/%m %H:%M:%S"))
+    assert_array_equal(
+        np.diff(read(lines, time="time", time_format="%d/%m %H:%M:%S").time), np.diff(LOG.time)
+    )
+
+
 @pytest.mark.parametrize("clock", ["%H:%M", "%H:%M:%S", "%I:%M %p"])
 def test_a_date_and_a_time_in_two_columns_are_one_stamp(read, clock):
     lines = ["Date,Time,flow,heat,temp", *stamped(LOG.time.dt.strftime(f"%d.%m.%Y,{clock}"))[1:]]

@@ -89,6 +89,23 @@ def test_the_regression_leaves_sources_out_as_refitting_does_and_seldom_takes_up
     assert np.mean([Regression.fit(x, y, y).scale.any() for x, y in draws]) < 0.2
 
 
+def test_a_source_that_is_tried_leaves_no_trace_in_the_misses_of_the_others():
+    lengths = np.linspace(0.5, 0.9, 6)[:, None]
+    values = 1 / lengths
+    fitted, moved = Regression.fit(lengths, values, values), values + np.eye(6)[2][:, None]
+    assert fitted.misses_without(2, moved) == pytest.approx(fitted.misses_without(2, values))
+    points, kept = np.delete(fitted.points, 2), np.delete(values, 2)
+    kernel = np.outer(points, points) + 10 * np.exp(-((points[:, None] - points) ** 2) / 18) + 1e6
+    weights = np.linalg.solve(kernel[1:, 1:] + 1e-4 * np.eye(4), kept[1:])
+    assert fitted.misses_without(2, values)[0] == pytest.approx(2 - kernel[0, 1:] @ weights, rel=1e-3)
+
+
+def test_a_trend_is_taken_up_from_four_unevenly_spaced_sources():
+    rng, celsius = np.random.default_rng(0), np.array([[25.0], [10], [0], [-10]])
+    draws = np.exp(-celsius / 12) * np.ones(20) + 0.25 * rng.standard_normal((20, 4, 20))
+    assert np.mean([Regression.fit(celsius, y, y).scale.any() for y in draws]) > 0.8
+
+
 def test_the_commands_take_a_file_as_a_spreadsheet_saves_it(ftrnn, saved, tmp_path):
     (units := tmp_path / "units.csv").write_text(
         "Our units\nSite: North\nRevision: 3\n\nName;RATING;Paint\nnew ;95,0;8\n\n"

@@ -1,6 +1,9 @@
 """Predict a system's own parameters from numbers that describe it, such as a rating or a temperature."""
 
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 
 import numpy as np
 
@@ -33,11 +36,13 @@ class Regression:
         while (taken := _next_helpful(standard, used, gram)) is not None:
             used[taken] = True
         points = standard * used
-        inverse = _inverse(points, defaults.SCATTERS[_errors(points, gram).argmin()])
-        weights = inverse[:, 1:] @ values
         scale = used / np.where(spread > 0, spread, 1)
-        misses = weights[1:] / inverse.diagonal()[1:, None]
-        return cls(centre, scale, np.array(defaults.CURVE), points, weights, misses)
+        return cls(centre, scale, np.array(defaults.CURVE), points, *_solved(points, values, gram))
+
+    def misses_without(self, source: int, values: np.ndarray) -> np.ndarray:
+        """Those of the other sources, had this one never been seen. With it, theirs mirror its own."""
+        points, values = np.delete(self.points, source, 0), np.delete(values - values.mean(0), source, 0)
+        return _solved(points, values, values @ values.T)[1]
 
     def __call__(self, descriptors: np.ndarray) -> np.ndarray:
         point = ((descriptors - self.centre) * self.scale)[None]
@@ -64,24 +69,46 @@ class Descriptors:
         return moved.reshape(len(moved), members, -1).swapaxes(0, 1)
 
 
+def _solved(points: np.ndarray, values: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weights and the misses."""
+    inverse = _inverse(points, defaults.SCATTERS[_errors(points, gram).argmin()])
+    weights = inverse[:, 1:] @ values
+    return weights, weights[1:] / inverse.diagonal()[1:, None]
+
+
 def _next_helpful(standard: np.ndarray, used: np.ndarray, gram: np.ndarray) -> int | None:
     """Among few sources a useless descriptor often fits by chance, so it must beat its own shuffles."""
 
-    def errors_with_each(order: np.ndarray) -> np.ndarray:
+    def with_each(loss: Callable[[np.ndarray, np.ndarray], np.ndarray], order: Sequence[int]) -> np.ndarray:
         tried = (np.column_stack([standard[:, used], standard[order, at]]) for at in np.flatnonzero(~used))
-        return np.array([_errors(points, gram).min() for points in tried])
+        return np.array([loss(points, gram).min() for points in tried])
 
     if used.all() or len(gram) < used.sum() + 3:
         return None
-    before, errors = _errors(standard[:, used], gram).min(), errors_with_each(np.arange(len(gram)))
+    before, errors = _errors(standard[:, used], gram).min(), with_each(_errors, range(len(gram)))
     if not errors.min() < defaults.DESCRIPTOR_GAIN * before:
         return None
-    if errors.min() > defaults.SURE_DESCRIPTOR * before and len(gram) < defaults.MANY_SOURCES:
-        rng = np.random.default_rng(0)
-        lucky = [errors_with_each(rng.permutation(len(gram))).min() < errors.min() for _ in range(_SHUFFLES)]
+    best = errors.argmin()
+    if errors[best] > defaults.SURE_DESCRIPTOR * before and len(gram) < defaults.MANY_SOURCES:
+        # Left-out errors are mostly those of the outermost source, so they tell orders apart poorly.
+        to_beat = with_each(_unlikeliness, range(len(gram)))[best] - 1e-6
+        lucky = [with_each(_unlikeliness, order).min() < to_beat for order in _shuffles(len(gram))]
         if np.mean(lucky) > defaults.DESCRIPTOR_LUCK:
             return None
-    return int(np.flatnonzero(~used)[errors.argmin()])
+    return int(np.flatnonzero(~used)[best])
+
+
+def _shuffles(count: int) -> list[Sequence[int]]:
+    if math.factorial(count) <= _SHUFFLES:
+        return list(map(list, permutations(range(count))))
+    rng = np.random.default_rng(0)
+    return [rng.permutation(count).tolist() for _ in range(_SHUFFLES)]
+
+
+def _unlikeliness(points: np.ndarray, gram: np.ndarray) -> np.ndarray:
+    """For each scatter, the negative log-likelihood at the best overall variance, but for constants."""
+    inverses = np.array([_inverse(points, scatter) for scatter in defaults.SCATTERS])
+    return np.log((inverses[:, 1:, 1:] * gram).sum((1, 2))) - np.linalg.slogdet(inverses)[1] / (len(gram) - 1)
 
 
 def _errors(points: np.ndarray, gram: np.ndarray) -> np.ndarray:

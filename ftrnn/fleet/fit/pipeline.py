@@ -133,7 +133,7 @@ def with_trials(model: Model, data: Dataset, workers: Workers, budget: Budget) -
     table = sources.trial_errors(shared, model.prior.grid, data, workers, deadline)
     described = model.prior.descriptors
     if described is not None and described.own.scale.any():
-        found = sources.trial_errors(shared, model.prior.grid, data, workers, deadline, described.own.misses)
+        found = sources.trial_errors(shared, model.prior.grid, data, workers, deadline, described.own)
         described = replace(described, trial_errors=found)
     return replace(model, prior=replace(model.prior, trial_errors=table, descriptors=described))
 

@@ -7,6 +7,7 @@ import numpy as np
 from ftrnn.budget import Deadline
 from ftrnn.data.record import Record
 from ftrnn.fleet import defaults
+from ftrnn.fleet.adapt.descriptors import Regression
 from ftrnn.fleet.adapt.linear import Linear
 from ftrnn.fleet.adapt.prior import PriorGrid, Spread
 from ftrnn.fleet.adapt.solve import Posterior
@@ -23,22 +24,22 @@ def trial_errors(
     data: Dataset,
     workers: Workers,
     deadline: Deadline,
-    misses: np.ndarray | None = None,
+    described: Regression | None = None,
 ) -> np.ndarray | None:
     """The table of `PriorGrid.summarise`. It takes two sources at least.
 
-    With the `misses` of a regression on descriptors, the prior is centred on what that predicts.
+    With a regression on descriptors, the prior is centred on what that predicts.
     """
-    sources, weights = data.sources if misses is None else described_sources(data), shared.step.weights
+    sources, weights = data.sources if described is None else described_sources(data), shared.step.weights
     if len(sources) < 2 or not 0 < weights.own.shape[2] <= defaults.MAX_TRIAL_PARAMETERS:
         return None
 
     def spread(member: int, at: int) -> Spread:
         own = weights.own[member, sources]
-        if misses is None:
+        if described is None:
             return Spread.of(np.delete(own, at, 0))
-        missed = misses.reshape(len(sources), len(weights), -1)[:, member]
-        return replace(Spread.of(np.delete(missed, at, 0)), centre=own[at] - missed[at])
+        missed = described.misses.reshape(len(sources), len(weights), -1)[at, member]
+        return replace(Spread.of(described.misses_without(at, own)), centre=own[at] - missed)
 
     chosen = np.linspace(0, len(sources) - 1, min(len(sources), defaults.TRIAL_SOURCES)).astype(int)
     members = range(min(len(weights), defaults.TRIAL_PAIRS // len(chosen)))
