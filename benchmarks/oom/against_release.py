@@ -40,8 +40,8 @@ def experiment(folder: Path, other: Path) -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser("python -m benchmarks.oom.against_release")
+    parser = argparse.ArgumentParser("python -m benchmarks oom-versions")
     parser.add_argument("data_folder", type=Path)
     parser.add_argument("other_source", type=Path, help="a folder that holds the other copy's ftrnn/")
     arguments = parser.parse_args()
-    tabulate("against_release", experiment(arguments.data_folder, arguments.other_source))
+    tabulate("versions", experiment(arguments.data_folder, arguments.other_source))

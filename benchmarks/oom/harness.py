@@ -11,7 +11,7 @@ from typing import Any
 
 import pandas as pd
 
-from benchmarks.harness import RESULTS, Row
+from benchmarks.harness import RESULTS, Row, version
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[A
 
 def run(name: str, experiment: Callable[[Path], Iterable[Row]]) -> pd.DataFrame:
     """Run an experiment on the data folder that the command line names."""
-    parser = argparse.ArgumentParser(f"python -m benchmarks oom-{name}")
+    parser = argparse.ArgumentParser(f"python -m benchmarks oom-{name.replace('_', '-')}")
     parser.add_argument("data_folder", type=Path)
     return tabulate(name, experiment(parser.parse_args().data_folder))
 
@@ -51,7 +51,7 @@ def tabulate(name: str, results: Iterable[Row]) -> pd.DataFrame:
     RESULTS.mkdir(exist_ok=True)
     for row in results:
         rows.append(row)
-        pd.DataFrame(rows).to_csv(RESULTS / f"oom-{name}.csv", index=False)
+        pd.DataFrame(rows).to_csv(RESULTS / f"oom-{name}-{version()}.csv", index=False)
     table = pd.DataFrame(rows)
     print(table.to_string(index=False, na_rep="", float_format="{:.4f}".format))
     return table

@@ -1,6 +1,6 @@
 """Thon and Jaeger's experiment: three learners on the 27-symbol Bible, against the training length."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from benchmarks.harness import RESULTS, Row
 from benchmarks.oom.harness import Bible, run, timed
 from ftrnn.oom import SequenceLearner, Stabiliser, WordsOfLength
 
-LENGTHS = (10**4, 10**5, 10**6, None)
+LENGTHS = (10**4, 10**5, 10**6, None)  # the last is the whole text
 _PLAIN = SequenceLearner(
     method="spectral", words=WordsOfLength(2), stabiliser=Stabiliser(), symbols=" abcdefghijklmnopqrstuvwxyz"
 )
@@ -20,11 +20,6 @@ LEARNERS = {
     "weighted": replace(_PLAIN, method="weighted", solver="tls"),
     "efficiency sharpening": replace(_PLAIN, method="es"),
 }
-
-
-def bible_experiment(data_folder: Path, lengths: Sequence[int | None] = LENGTHS) -> pd.DataFrame:
-    """One row for each learner and training length; the length `None` is the whole text."""
-    return pd.DataFrame(_rows(Path(data_folder), lengths))
 
 
 def plot_bible_experiment(table: pd.DataFrame) -> Figure:
@@ -39,9 +34,9 @@ def plot_bible_experiment(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def _rows(folder: Path, lengths: Sequence[int | None] = LENGTHS) -> Iterator[Row]:
+def experiment(folder: Path) -> Iterator[Row]:
     bible = Bible.read(folder)
-    for text in (bible.learnable[:length] for length in lengths):
+    for text in (bible.learnable[:length] for length in LENGTHS):
         for name, learner in LEARNERS.items():
             model, seconds = timed(learner.fit, text, validation=bible.validation)
             score = model.score(bible.test)
@@ -57,4 +52,4 @@ def _rows(folder: Path, lengths: Sequence[int | None] = LENGTHS) -> Iterator[Row
 
 
 if __name__ == "__main__":
-    plot_bible_experiment(run("slides", _rows)).savefig(RESULTS / "oom-bible.png", dpi=110)
+    plot_bible_experiment(run("slides", experiment)).savefig(RESULTS / "oom-bible.png", dpi=110)

@@ -1,13 +1,11 @@
-"""Every benchmark starts, and those that need no download run on small stand-ins."""
+"""Every benchmark starts, keeps to public names, and is fair to its peers."""
 
 import ast
 import sys
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
-from scipy.signal import lfilter
 
 from benchmarks import __main__ as command
 from benchmarks import harness
@@ -34,17 +32,6 @@ def benchmark(monkeypatch, capsys, tmp_path):
         return 0, capsys.readouterr().out
 
     return run
-
-
-@pytest.fixture
-def tanks(tmp_path):
-    """A linear stand-in, in the published file's layout."""
-    pump = np.random.default_rng(0).standard_normal((2, 300))
-    level = lfilter([0, 1], [1, -0.3], pump)
-    (tmp_path / "cascaded_tanks").mkdir()
-    table = pd.DataFrame(np.vstack([pump, level]).T, columns=["uEst", "uVal", "yEst", "yVal"])
-    table.to_csv(tmp_path / "cascaded_tanks" / "dataBenchmark.csv", index=False)
-    return tmp_path
 
 
 @pytest.mark.parametrize("name", command.NAMES)
@@ -78,15 +65,15 @@ def test_stored_rows_answer_only_for_their_version(monkeypatch, tmp_path):
     assert measured("third") == "third"
 
 
-def test_a_peer_runs_from_files_to_the_table(benchmark, tanks, monkeypatch):
+def test_a_peer_runs_from_files_to_the_table(benchmark, data, monkeypatch):
     monkeypatch.setattr(harness, "isolated", lambda work, *arguments: work(*arguments))
-    status, printed = benchmark("fleets", tanks, "--cases", "cascaded-tanks", "--methods", "ridge")
+    status, printed = benchmark("fleets", data, "--cases", "cascaded-tanks", "--methods", "ridge")
     assert status == 0
     assert float(printed.partition("cascaded-tanks ridge")[2].split()[0]) < 0.05
 
 
-def test_no_peer_sees_a_test_label(tanks):
-    case = datasets.load("cascaded-tanks", tanks)
+def test_no_peer_sees_a_test_label(data):
+    case = datasets.load("cascaded-tanks", data)
     before = peers.ridge(case)
     case.test[0]["y"] *= -1
     np.testing.assert_array_equal(peers.ridge(case), before)

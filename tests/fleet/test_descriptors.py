@@ -103,7 +103,7 @@ def test_a_source_that_is_tried_leaves_no_trace_in_the_misses_of_the_others():
 def test_a_trend_is_taken_up_from_four_unevenly_spaced_sources():
     rng, celsius = np.random.default_rng(0), np.array([[25.0], [10], [0], [-10]])
     draws = np.exp(-celsius / 12) * np.ones(20) + 0.25 * rng.standard_normal((20, 4, 20))
-    assert np.mean([Regression.fit(celsius, y, y).scale.any() for y in draws]) > 0.8
+    assert all(Regression.fit(celsius, y, y).scale.any() for y in draws)
 
 
 def test_the_commands_take_a_file_as_a_spreadsheet_saves_it(ftrnn, saved, tmp_path):
