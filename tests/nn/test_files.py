@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytensor.tensor as pt
 import pytest
+from pytensor import scalar
 
 from ftrnn import InputError, ModelFileError, nn, optimize
 from tests.cells import Gated
@@ -55,6 +56,12 @@ def test_another_file_is_refused(tmp_path):
         nn.load(tmp_path / "net")
 
 
+def test_the_first_releases_network_loads_under_any_pytensor():
+    net, expected = pickle.loads(Path(__file__).with_name("release-0.1-network.pickle").read_bytes())
+    np.testing.assert_allclose(outputs(net), expected, atol=1e-12)
+
+
+@pytest.mark.skipif(not hasattr(scalar, "upcast_out"), reason="this PyTensor cannot read 3.0's expressions")
 def test_the_first_releases_pickles_still_load_and_train():
     """It holds a sensor, its outputs on DATA by the release, a recurrence, settings and a result."""
     net, expected, (x, y, run), settings, result = pickle.loads(

@@ -7,12 +7,14 @@ import pytensor.tensor as pt
 from pytensor.compile.builders import OpFromGraph
 from pytensor.compile.mode import Mode
 from pytensor.gradient import disconnected_type
+from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.tensor import TensorVariable
 
 RANK_TOLERANCE = 1e-10
 
 # Each node is one large BLAS or LAPACK call, so generating code would cost seconds and gain nothing.
-INTERPRETED = Mode(linker="py", optimizer=None)
+# Inner graphs are inlined, or they would be compiled all the same.
+INTERPRETED = Mode(linker="py", optimizer=RewriteDatabaseQuery(["inline_ofg_expansion"]))
 
 
 def pseudo_inverse(matrix: TensorVariable) -> TensorVariable:
@@ -34,7 +36,7 @@ def leading_vectors(matrix: TensorVariable, count: Any) -> TensorVariable:
 def _leading_vectors() -> OpFromGraph:
     matrix, count = pt.dmatrix(), pt.lscalar()
     leading = pt.linalg.svd(matrix, full_matrices=False)[0][:, :count]
-    return OpFromGraph([matrix, count], [leading], pullback=_pullback, inline=True, mode=INTERPRETED)
+    return OpFromGraph([matrix, count], [leading], pullback=_pullback, inline=True)
 
 
 def _pullback(inputs: list, outputs: list, cotangents: list) -> list:
