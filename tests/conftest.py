@@ -1,5 +1,6 @@
 import copy
 import os
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from ftrnn.cli import main
 from tests.fleets import QUICK, heaters, springs
 
 os.environ.setdefault("FTRNN_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / "loops"))
+# A background job ignores Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

@@ -278,12 +278,8 @@ def test_a_reader_that_has_gone_does_not_lose_the_model(files, monkeypatch):
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_saves_the_best_model_so_far_and_ends_a_comparison(oom, monkeypatch, stop):
     monkeypatch.setattr(Search, "note", lambda _, text: "dimension 3" in text and signal.raise_signal(stop))
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
-    try:
-        assert "cut short" in oom("fit log.csv -o model", code=130).err
-        ranking = json.loads(oom("compare log.csv --json").out)
-    finally:
-        signal.signal(signal.SIGINT, usual)
+    assert "cut short" in oom("fit log.csv -o model", code=130).err
+    ranking = json.loads(oom("compare log.csv --json").out)
     assert SequenceModel.load("model").dimension == 3
     assert {row["name"] for row in ranking} == {"default", "Kneser-Ney n-gram"}
 
