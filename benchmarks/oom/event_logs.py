@@ -35,5 +35,5 @@ def _rows(name: str, log: object, seed: int, methods: list[None] | None) -> Iter
 
 
 if __name__ == "__main__":
-    table = run("event_logs", experiment)
+    table = run("event-logs", experiment)
     print(table[table.log == "receipt"].pivot_table("test bits", "model", "seed", margins=True).round(3))

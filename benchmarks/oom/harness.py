@@ -40,18 +40,18 @@ def timed(work: Callable[..., Any], *arguments: Any, **keywords: Any) -> tuple[A
 
 def run(name: str, experiment: Callable[[Path], Iterable[Row]]) -> pd.DataFrame:
     """Run an experiment on the data folder that the command line names."""
-    parser = argparse.ArgumentParser(f"python -m benchmarks oom-{name.replace('_', '-')}")
+    parser = argparse.ArgumentParser(f"python -m benchmarks oom-{name}")
     parser.add_argument("data_folder", type=Path)
     return tabulate(name, experiment(parser.parse_args().data_folder))
 
 
 def tabulate(name: str, results: Iterable[Row]) -> pd.DataFrame:
     """Save each row as it comes, and print the table at the end."""
-    rows = []
+    rows, path = [], RESULTS / f"oom-{name}-{version()}.csv"
     RESULTS.mkdir(exist_ok=True)
     for row in results:
         rows.append(row)
-        pd.DataFrame(rows).to_csv(RESULTS / f"oom-{name}-{version()}.csv", index=False)
+        pd.DataFrame(rows).to_csv(path, index=False)
     table = pd.DataFrame(rows)
     print(table.to_string(index=False, na_rep="", float_format="{:.4f}".format))
     return table

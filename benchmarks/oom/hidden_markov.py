@@ -37,4 +37,4 @@ def experiment(folder: Path) -> Iterator[Row]:
 
 
 if __name__ == "__main__":
-    run("hidden_markov", experiment)
+    run("hidden-markov", experiment)

@@ -41,6 +41,11 @@ def command_here(command, cwd=".", **_):
     assert not ended.value.code
 
 
+def all_but_the_demo(command, **options):
+    if "demo" not in command:  # from an empty cache, it would take a minute
+        command_here(command, **options)
+
+
 def measured_here(tree, name, *arguments):
     return {name: 1.0} if name.startswith("long") else getattr(measurements, name)(*arguments)
 
@@ -48,7 +53,7 @@ def measured_here(tree, name, *arguments):
 # Each has its arguments, what is set in its module to make it brief, and a word of the line with its result.
 COMMANDS = {
     "fleets": ([DATA, "--cases", "battery-0C", "--methods", "fit", "adapt", *ONE], {}, "adapt"),
-    "command": ([DATA], {}, "RMSE"),
+    "command": ([DATA], {"subprocess": SimpleNamespace(run=command_here)}, "RMSE"),
     "transfer": (ONE, {"FLEETS": lambda x: {"mountain car": (*x["mountain car"][:2], [0.002])}}, "car"),
     "descriptors": ([DATA, "--cases", "battery-0C", *ONE], {}, "battery-0C"),
     "service": ([DATA, "--parts", "turbine", *ONE], {"_costs": lambda _: lambda *_: []}, "every 24"),
@@ -65,7 +70,7 @@ COMMANDS = {
     "product": ([], {}, "mountain car"),
     "single": ([DATA], {}, "jax-sysid"),
     "chronos": ([DATA, "--context", 48], {}, "ETTh2"),
-    "latency": ([], {}, "ftrnn predict"),
+    "latency": ([], {"subprocess": SimpleNamespace(run=all_but_the_demo)}, "ftrnn predict"),
     "cluster": ([], {"LocalCluster": lambda x: partial(x, processes=False, protocol="tcp")}, "24 members"),
 }
 # The test extra lacks these. CI leaves out what needs them.
@@ -134,12 +139,6 @@ def test_a_command_prints_its_result(name, prepared, monkeypatch, capsys):
         pytest.importorskip(PEERS[name])
     *setup, word = COMMANDS[name]
     module, arguments = prepared(name, *setup)
-    if name == "command":
-        monkeypatch.setattr(module, "subprocess", SimpleNamespace(run=command_here))
-    if name == "latency":  # from an empty cache, the demo would take a minute
-        monkeypatch.setattr(
-            module, "subprocess", SimpleNamespace(run=lambda x, **y: "demo" in x or command_here(x, **y))
-        )
     monkeypatch.setattr("benchmarks.speed.cases.NAMES", ["mountain car"])
     monkeypatch.setitem(service_cases.DAYS, "judged", (96, 120))
     monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])

@@ -76,15 +76,18 @@ def test_level_and_size_follow_the_rating():
     assert model.score(sized(4, 9), "new")["r2"].item() > 0.9
 
 
+def first_miss(points, values):
+    """What a refit on the others fails to predict of the first value, which is 2."""
+    kernel = np.outer(points, points) + 10 * np.exp(-((points[:, None] - points) ** 2) / 18) + 1e6
+    return 2 - kernel[0, 1:] @ np.linalg.solve(kernel[1:, 1:] + 1e-4 * np.eye(len(points) - 1), values[1:])
+
+
 def test_the_regression_leaves_sources_out_as_refitting_does_and_seldom_takes_up_noise():
     rng = np.random.default_rng(0)
     lengths = np.linspace(0.5, 0.9, 6)[:, None]
     fitted = Regression.fit(lengths, 1 / lengths, 1 / lengths)
     assert fitted(np.array([0.65])) == pytest.approx(1 / 0.65, rel=0.01)
-    points = fitted.points[:, 0]
-    kernel = np.outer(points, points) + 10 * np.exp(-((points[:, None] - points) ** 2) / 18) + 1e6
-    weights = np.linalg.solve(kernel[1:, 1:] + 1e-4 * np.eye(5), 1 / lengths[1:])
-    assert fitted.misses[0] == pytest.approx(2 - kernel[0, 1:] @ weights, rel=1e-3)
+    assert fitted.misses[0] == pytest.approx(first_miss(fitted.points[:, 0], 1 / lengths), rel=1e-3)
     draws = rng.standard_normal((60, 2, 6, 1))
     assert np.mean([Regression.fit(x, y, y).scale.any() for x, y in draws]) < 0.2
 
@@ -95,9 +98,7 @@ def test_a_source_that_is_tried_leaves_no_trace_in_the_misses_of_the_others():
     fitted, moved = Regression.fit(lengths, values, values), values + np.eye(6)[2][:, None]
     assert fitted.misses_without(2, moved) == pytest.approx(fitted.misses_without(2, values))
     points, kept = np.delete(fitted.points, 2), np.delete(values, 2)
-    kernel = np.outer(points, points) + 10 * np.exp(-((points[:, None] - points) ** 2) / 18) + 1e6
-    weights = np.linalg.solve(kernel[1:, 1:] + 1e-4 * np.eye(4), kept[1:])
-    assert fitted.misses_without(2, values)[0] == pytest.approx(2 - kernel[0, 1:] @ weights, rel=1e-3)
+    assert fitted.misses_without(2, values)[0] == pytest.approx(first_miss(points, kept), rel=1e-3)
 
 
 def test_a_trend_is_taken_up_from_four_unevenly_spaced_sources():
