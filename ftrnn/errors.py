@@ -11,3 +11,7 @@ class ModelFileError(InputError):
 
 class DataWarning(UserWarning):
     """The work went on, but the user should know something about the data or the result."""
+
+
+class SpeedWarning(DataWarning):
+    """A loop runs in NumPy, since it could not be compiled."""

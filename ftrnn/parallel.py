@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 
 from ftrnn.budget import Deadline
 from ftrnn.checks import check_jobs
-from ftrnn.errors import DataWarning, InputError
+from ftrnn.errors import DataWarning, InputError, SpeedWarning
 
 CONNECT_SECONDS = 5
 
@@ -95,7 +95,7 @@ def _in_workers(
     work: Callable[[Task], Result], tasks: list[Task], workers: int
 ) -> Iterator[tuple[int, Result]]:
     # No memory maps: their read-only arrays are another type to Numba, and would compile again.
-    following = {"initializer": _follow_parent, "initargs": (os.getpid(),)}
+    following = {"initializer": _start_worker, "initargs": (os.getpid(),)}
     with joblib.parallel_config("loky", inner_max_num_threads=1, max_nbytes=None, **following):
         pool = joblib.Parallel(workers, batch_size=1, return_as="generator_unordered")
     with _children_ignoring_interrupts():
@@ -118,6 +118,12 @@ def _children_ignoring_interrupts() -> Iterator[None]:
             if threading.current_thread() is threading.main_thread() and signal.getsignal(number) is not None:
                 stack.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
         yield
+
+
+def _start_worker(parent: int) -> None:
+    # The parent runs the same loops, and warns once for all.
+    warnings.simplefilter("ignore", SpeedWarning)
+    _follow_parent(parent)
 
 
 def _follow_parent(parent: int) -> None:

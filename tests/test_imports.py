@@ -5,13 +5,17 @@ from pathlib import Path
 
 import ftrnn
 
-BASE = {"errors", "storage", "checks", "budget", "text"}
+BASE = {"errors", "storage", "checks", "budget", "text", "cache", "machine_code", "jit", "jit_key"}
 ALLOWED = {
     "errors": set(),
     "storage": BASE,
     "checks": BASE,
     "budget": BASE,
     "text": BASE,
+    "cache": BASE,
+    "machine_code": BASE,
+    "jit": BASE,
+    "jit_key": BASE,
     "parallel": BASE,
     "plots": BASE,
     "codegen": BASE,

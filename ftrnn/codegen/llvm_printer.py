@@ -134,8 +134,8 @@ def _write_pairs(code: Writer, result: Place, source: Place, pairs: np.ndarray) 
 
     def entry(pair: Integer, side: int) -> str:
         index = code.integer("add", code.integer("mul", pair, 2), side)
-        address = code.value(f"getelementptr {kind}, {kind}* {table}, i64 0, i64 {index}")
-        return code.value(f"load i64, i64* {address}")
+        address = code.value(f"getelementptr {kind}, ptr {table}, i64 0, i64 {index}")
+        return code.value(f"load i64, ptr {address}")
 
     code.each(
         len(pairs),

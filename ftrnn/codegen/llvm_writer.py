@@ -26,7 +26,7 @@ class Place:
 
 
 class Writer:
-    """One function's body. Pointers are typed, which every LLVM that Numba comes with can read."""
+    """Collects one function's body, and the declarations that it needs."""
 
     def __init__(self, precision: Any) -> None:
         self.precision = np.dtype(precision)
@@ -50,7 +50,7 @@ class Writer:
 
     def moved(self, pointer: str, by: Integer, times: Integer = 1) -> str:
         by = by if times == 1 else self.integer("mul", by, times)
-        return pointer if by == 0 else self.value(f"getelementptr i8, i8* {pointer}, i64 {by}")
+        return pointer if by == 0 else self.value(f"getelementptr i8, ptr {pointer}, i64 {by}")
 
     def at(self, place: Place, index: Integer, step: int = 1) -> Place:
         """The same vector, from its element `index * step` on."""
@@ -61,7 +61,7 @@ class Writer:
 
     def load(self, place: Place) -> str:
         kind = self.scalar if place.uniform else self.register
-        loaded = self.value(f"load {kind}, {self._pointer(place, kind)}")
+        loaded = self.value(f"load {kind}, {self._pointer(place)}")
         if not place.uniform:
             return loaded
         first = self.value(f"insertelement {self.register} undef, {kind} {loaded}, i32 0")
@@ -69,15 +69,15 @@ class Writer:
         return self.value(f"shufflevector {self.register} {first}, {self.register} undef, {everywhere}")
 
     def store(self, place: Place, value: str) -> None:
-        self.lines.append(f"store {self.register} {value}, {self._pointer(place, self.register)}")
+        self.lines.append(f"store {self.register} {value}, {self._pointer(place)}")
 
     def copy(self, to: Place, source: Place, length: int, stride: int = 1) -> None:
         self.each(length, lambda i: self.store(self.at(to, i), self.load(self.at(source, i, stride))))
 
     def prefetch(self, place: Place) -> None:
-        self.declarations["declare void @llvm.prefetch.p0i8(i8*, i32, i32, i32)"] = None
+        self.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
         self.lines.append(
-            f"call void @llvm.prefetch.p0i8(i8* {self.moved(place.base, place.offset)}, i32 0, i32 3, i32 1)"
+            f"call void @llvm.prefetch.p0(ptr {self.moved(place.base, place.offset)}, i32 0, i32 3, i32 1)"
         )
 
     def number(self, value: float) -> str:
@@ -127,6 +127,5 @@ class Writer:
         self.lines += [jump, f"{block}:"]
         self._block = block
 
-    def _pointer(self, place: Place, kind: str) -> str:
-        typed = self.value(f"bitcast i8* {self.moved(place.base, place.offset)} to {kind}*")
-        return f"{kind}* {typed}, align {self.precision.itemsize}"
+    def _pointer(self, place: Place) -> str:
+        return f"ptr {self.moved(place.base, place.offset)}, align {self.precision.itemsize}"

@@ -140,21 +140,20 @@ class _Source:
             self._flushing_to_zero()
         else:
             code.each("%blocks", self._block)
-        arguments = ", ".join([*(f"i64 %{x}" for x in _COUNTS), *(f"i8* %{x}" for x in self.pointers)])
+        arguments = ", ".join([*(f"i64 %{x}" for x in _COUNTS), *(f"ptr %{x}" for x in self.pointers)])
         head = f"define void @run({arguments}) nounwind {{"
         self.text = "\n".join([*code.declarations, head, *code.lines, "ret void", "}"])
 
     def _flushing_to_zero(self) -> None:
         code, cell = self._code, self._scratch(1)
-        code.declarations |= {f"declare void @llvm.x86.sse.{x}mxcsr(i8*)": None for x in ("st", "ld")}
-        code.lines.append(f"call void @llvm.x86.sse.stmxcsr(i8* {cell.base})")
-        flags = code.value(f"bitcast i8* {cell.base} to i32*")
-        before = code.value(f"load i32, i32* {flags}")
+        code.declarations |= {f"declare void @llvm.x86.sse.{x}mxcsr(ptr)": None for x in ("st", "ld")}
+        code.lines.append(f"call void @llvm.x86.sse.stmxcsr(ptr {cell.base})")
+        before = code.value(f"load i32, ptr {cell.base}")
 
         def assign(value: str) -> None:
             code.lines += [
-                f"store i32 {value}, i32* {flags}",
-                f"call void @llvm.x86.sse.ldmxcsr(i8* {cell.base})",
+                f"store i32 {value}, ptr {cell.base}",
+                f"call void @llvm.x86.sse.ldmxcsr(ptr {cell.base})",
             ]
 
         assign(code.value(f"or i32 {before}, {_FLUSH_TO_ZERO}"))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from pytensor.graph import Variable
 
+from ftrnn.codegen import native
 from ftrnn.codegen.form import UnsupportedError
 from ftrnn.codegen.time_loop import Kernel, TimeLoop
 from ftrnn.graphs.dependence import is_length
@@ -38,7 +39,7 @@ class Programs:
 
     def fitting(self, given: Values, state: Values, data: np.ndarray) -> "Program | None":
         """None if the step is better left to NumPy, or has to be."""
-        if sum(x[0].size for x in given) > MAX_WEIGHTS:
+        if not native.is_enabled() or sum(x[0].size for x in given) > MAX_WEIGHTS:
             return None
         shapes, rest = [x.shape[1:] for x in given], zip(given[self._trained :], self._lengths, strict=True)
         sizes = Sizes(

@@ -1,15 +1,17 @@
 """The start or the step of a recurrence, cut from its weights, and run along a sequence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from pytensor.graph import Variable
 
+from ftrnn.codegen.native import MachineCodeError
 from ftrnn.graphs.compiled import CompiledSweep, Programs
 from ftrnn.graphs.dependence import depending, unchanging
-from ftrnn.graphs.differentiable import Differentiable, Values
+from ftrnn.graphs.differentiable import Differentiable, Pulled, Values
 from ftrnn.graphs.interpreted import InterpretedSweep, interpreted_run
 
 
@@ -44,16 +46,20 @@ class Piece:
     def run(self, given: Values, state: Values, data: np.ndarray, emitted: int) -> tuple[Values, Values]:
         """The last state, and so many of the emitted sequences."""
         if program := self._programs.fitting(given, state, data):
-            return program.run(given, state, data, emitted)
+            with suppress(MachineCodeError):
+                return program.run(given, state, data, emitted)
         return interpreted_run(self.function, given, state, data, emitted)
 
-    def linearise(
-        self, given: Values, state: Values, data: np.ndarray, emitted: int
-    ) -> CompiledSweep | InterpretedSweep:
-        if (program := self._programs.fitting(given, state, data)) and program.differentiable:
-            return CompiledSweep(program, given, state, data, emitted)
+    def linearise(self, given: Values, state: Values, data: np.ndarray, emitted: int) -> "Sweep":
         weights, rest = given[: len(self.trained)], given[len(self.trained) :]
-        return InterpretedSweep(self._by_all, self._by_weights, weights, rest, state, data, emitted)
+
+        def interpreted() -> InterpretedSweep:
+            return InterpretedSweep(self._by_all, self._by_weights, weights, rest, state, data, emitted)
+
+        if (program := self._programs.fitting(given, state, data)) and program.differentiable:
+            with suppress(MachineCodeError):
+                return Sweep(CompiledSweep(program, given, state, data, emitted), interpreted)
+        return Sweep(interpreted(), interpreted)
 
     @cached_property
     def function(self) -> Differentiable:
@@ -77,3 +83,31 @@ class Piece:
     @cached_property
     def _expand(self) -> Differentiable:
         return Differentiable([], self._parameters, self.weights, self.precision)
+
+
+class Sweep:
+    """One forward pass, kept for any number of products with its Jacobian.
+
+    A product's loop is compiled when it is first used. If that fails, the pass is repeated in NumPy.
+    """
+
+    def __init__(
+        self, forward: CompiledSweep | InterpretedSweep, interpreted: Callable[[], InterpretedSweep]
+    ) -> None:
+        self._forward, self._interpreted = forward, interpreted
+        self.sequences = forward.sequences
+
+    def push(self, weights: Values, state: Values, data: np.ndarray | None, emitted: int) -> Values:
+        """The tangents of the sequences, from those of the trained weights, the first state and the data."""
+        return self._product(lambda x: x.push(weights, state, data, emitted))
+
+    def pull(self, sequences: Values, each: bool = False, by_data: bool = False) -> Pulled:
+        """The weights' cotangents are summed over the windows of a case, unless `each` window is a case."""
+        return self._product(lambda x: x.pull(sequences, each, by_data))
+
+    def _product(self, multiply: Callable[[CompiledSweep | InterpretedSweep], Any]) -> Any:
+        try:
+            return multiply(self._forward)
+        except MachineCodeError:
+            self._forward = self._interpreted()
+            return multiply(self._forward)

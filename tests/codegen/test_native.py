@@ -6,16 +6,16 @@ import pytest
 
 from ftrnn.codegen import native
 
-SOURCE = """define void @run(i64 %number, i64* %result) {
+SOURCE = """define void @run(i64 %number, ptr %result) {
 %twice = add i64 %number, %number
-store i64 %twice, i64* %result
+store i64 %twice, ptr %result
 ret void
 }"""
 
 
 def doubled(number):
     """As a new process would."""
-    native._loaded.pop(native._key(SOURCE), None)
+    native._loaded.pop(SOURCE, None)
     result = np.zeros(1, np.int64)
     native.native_function(SOURCE, 1, 1)(number, result.ctypes.data)
     return result[0]

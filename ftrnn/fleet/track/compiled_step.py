@@ -2,23 +2,22 @@
 
 import ctypes
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
+from ftrnn.codegen.native import MachineCodeError
 from ftrnn.codegen.time_loop import Kernel, aligned
 from ftrnn.fleet.track.jit import inner
+from ftrnn.graphs.compiled import Program
 from ftrnn.graphs.differentiable import Differentiable, Values
 from ftrnn.graphs.lanes import Lanes
 from ftrnn.graphs.piece import Piece
 from ftrnn.graphs.stacked import stepping
+from ftrnn.jit import CALL_ARGUMENTS, call
 
-# Every call passes so many arguments. By C's conventions a function ignores those that it does not take.
-_ARGUMENTS = 32
 _OTHER_ARGUMENTS = 11  # beside the parts of the state and the results
 
 
@@ -54,13 +53,18 @@ class CompiledStep:
         lanes = [Lanes(cases, 1, np.float64, uniform=False) for cases in (members, max(changes, 1))]
         like = [np.zeros((1, size, 1)) for size in sizes.state]
         program = piece._programs.fitting(given, like, np.zeros((1, sizes.columns, 1, 1)))
-        fits = len(sizes.state) + len(sizes.results) + _OTHER_ARGUMENTS <= _ARGUMENTS
-        if program is None or not fits or (changes and not program.differentiable):
-            self.forward, self.pushed = (self._buffers(x, 0) for x in lanes)
-            self._call_back(self.forward, self._interpret)
-            if changes:
-                self._call_back(self.pushed, self._interpret_push)
-            return
+        fits = len(sizes.state) + len(sizes.results) + _OTHER_ARGUMENTS <= CALL_ARGUMENTS
+        if program is not None and fits and (not changes or program.differentiable):
+            with suppress(MachineCodeError):
+                self._compile(program, lanes)
+                return
+        self.forward, self.pushed = (self._buffers(x, 0) for x in lanes)
+        self._call_back(self.forward, self._interpret)
+        if changes:
+            self._call_back(self.pushed, self._interpret_push)
+
+    def _compile(self, program: Program, lanes: list[Lanes]) -> None:
+        given, sizes, tangents, changes = self._given, self._sizes, self._tangents, self._changes
         loop, weights = program.loop("forward", len(sizes.results), changes > 0), program.weights(given)
         self.forward, self.pushed = (self._buffers(x, sum(y.size for y in loop.recorded)) for x in lanes)
         self._link(self.forward, program.kernel(loop, lanes[0]), lanes[0].table(weights), [self.forward.row])
@@ -79,7 +83,7 @@ class CompiledStep:
         found = [aligned(shape, np.float64) for shape in [*shapes, (lanes.total // width, taped, width)]]
         for buffer in found:
             buffer[...] = 0
-        return Buffers(np.zeros(1 + _ARGUMENTS, np.int64), *found)
+        return Buffers(np.zeros(1 + CALL_ARGUMENTS, np.int64), *found)
 
     def _link(self, buffers: Buffers, kernel: Kernel, weights: np.ndarray, read: Values) -> None:
         """The arguments are those of `Kernel.__call__`, for one step and no sums."""
@@ -132,18 +136,6 @@ def _by_state_and_weights(piece: Piece) -> Differentiable:
 
 def _parts(buffer: np.ndarray, sizes: list[int]) -> list[np.ndarray]:
     return np.split(buffer, np.cumsum(sizes, dtype=int))[:-1]
-
-
-@intrinsic
-def call(_: Any, target: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        word = ir.IntType(64)
-        address, *values = (builder.load(builder.gep(data, [word(at)])) for at in range(1 + _ARGUMENTS))
-        function = ir.FunctionType(ir.VoidType(), [word] * _ARGUMENTS)
-        builder.call(builder.inttoptr(address, function.as_pointer()), values)
-
-    return types.void(target), write
 
 
 @inner
