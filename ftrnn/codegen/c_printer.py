@@ -1,6 +1,7 @@
 """The intermediate form as C99 for one member, `m`. Constants are indexed by the member first."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,10 +29,6 @@ _FORMULAS = {
 }
 
 
-def element(vector: Vector, index: str) -> str:
-    return f"{vector.name}{'' if vector.values is None else '[m]'}[{index if vector.size > 1 else 0}]"
-
-
 def c_numbers(values: Iterable[float], real: str) -> str:
     """The nearest of that type, with commas between them."""
     kind, suffix = (np.float32, "f") if real == "float" else (np.float64, "")
@@ -39,25 +36,41 @@ def c_numbers(values: Iterable[float], real: str) -> str:
         return wrapped(_NOT_FINITE.get(text, text + suffix) for text in map(str, map(kind, values)))
 
 
-def c_lines(operations: Iterable[Operation], real: str = "double") -> Iterator[str]:
-    for operation in operations:
-        name, size = operation.result.name, operation.result.size
-        yield f"{real} {name}[{size}] = {{0}};"
-        match operation:
-            case Map(arguments=arguments, function=function):
-                formula = _FORMULAS.get(function, function + "{f}({})")
-                formula = formula.format(*(element(x, "i") for x in arguments), f="f" * (real == "float"))
-                yield f"{_each('i', size)} {name}[i] = {formula};"
-            case Product(arguments=[left, right], inner=inner, rows=rows, columns=columns):
-                within = f"i * {inner} + k" if operation.transposed else f"k * {columns} + i"
-                row, to = (f"j * {inner} + k", f"j * {columns} + i") if rows > 1 else ("k", "i")
-                yield f"{_each('j', rows)} " * (rows > 1) + _each("k", inner)
-                term = f"{element(left, row)} * {element(right, within)}"
-                yield f"    {_each('i', columns)} {name}[{to}] += {term};"
-            case Gather():
-                for run in operation.runs():
-                    index = f"{run.start} + {f'{run.stride} * ' * (run.stride != 1)}i"
-                    yield f"{_each('i', run.length)} {name}[{run.to} + i] = {element(run.source, index)};"
+@dataclass(frozen=True)
+class CPrinter:
+    """`real` is the C type. Constants lie at file scope, so their names start with the `prefix`."""
+
+    real: str = "double"
+    prefix: str = ""
+
+    def name(self, vector: Vector) -> str:
+        return vector.name if vector.values is None else self.prefix + vector.name
+
+    def element(self, vector: Vector, index: str) -> str:
+        member = "" if vector.values is None else "[m]"
+        return f"{self.name(vector)}{member}[{index if vector.size > 1 else 0}]"
+
+    def lines(self, operations: Iterable[Operation]) -> Iterator[str]:
+        for operation in operations:
+            name, size = operation.result.name, operation.result.size
+            yield f"{self.real} {name}[{size}] = {{0}};"
+            match operation:
+                case Map(arguments=arguments, function=function):
+                    formula = _FORMULAS.get(function, function + "{f}({})")
+                    elements = [self.element(x, "i") for x in arguments]
+                    formula = formula.format(*elements, f="f" * (self.real == "float"))
+                    yield f"{_each('i', size)} {name}[i] = {formula};"
+                case Product(arguments=[left, right], inner=inner, rows=rows, columns=columns):
+                    within = f"i * {inner} + k" if operation.transposed else f"k * {columns} + i"
+                    row, to = (f"j * {inner} + k", f"j * {columns} + i") if rows > 1 else ("k", "i")
+                    yield f"{_each('j', rows)} " * (rows > 1) + _each("k", inner)
+                    term = f"{self.element(left, row)} * {self.element(right, within)}"
+                    yield f"    {_each('i', columns)} {name}[{to}] += {term};"
+                case Gather():
+                    for run in operation.runs():
+                        index = f"{run.start} + {f'{run.stride} * ' * (run.stride != 1)}i"
+                        source = self.element(run.source, index)
+                        yield f"{_each('i', run.length)} {name}[{run.to} + i] = {source};"
 
 
 def _each(index: str, count: int) -> str:

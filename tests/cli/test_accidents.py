@@ -114,7 +114,9 @@ def test_a_private_model_stays_private(ftrnn):
     assert (Path("fleet.ftrnn").stat().st_mode & 0o777, len(load("fleet.ftrnn").systems_)) == (0o600, 4)
 
 
-@pytest.mark.parametrize("command", [("predict", "a.csv"), ("adapt", "new.csv"), ("export", "--system", "a")])
+@pytest.mark.parametrize(
+    "command", [("predict", "a.csv"), ("adapt", "new.csv"), ("export", "--system", "a", "--format", "numpy")]
+)
 def test_a_failed_write_names_its_file(ftrnn, monkeypatch, command):
     def full(_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

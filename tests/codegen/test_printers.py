@@ -11,7 +11,7 @@ import pytensor.tensor as pt
 import pytest
 
 from ftrnn import InputError
-from ftrnn.codegen.c_printer import c_lines, c_numbers, element
+from ftrnn.codegen.c_printer import CPrinter, c_numbers
 from ftrnn.codegen.form import Vector
 from ftrnn.codegen.literals import numbers
 from ftrnn.codegen.lowering import lower
@@ -116,8 +116,8 @@ def test_c_source(tmp_path, real, dtype, tolerance):
                 f"const {real} {x.name}[][{x.size}] = {{{{{c_numbers(x.values[0], real)}}}}};"
                 for x in routine.weights
             ),
-            *c_lines(routine.operations, real),
-            f"for (int i = 0; i < {result.size}; i++) y[i] = {element(result, 'i')};\n}}\n",
+            *CPrinter(real).lines(routine.operations),
+            f"for (int i = 0; i < {result.size}; i++) y[i] = {CPrinter().element(result, 'i')};\n}}\n",
         ]
     (tmp_path / "all.c").write_text("\n".join(lines).replace("\nconst", "\nstatic const"))
     flags = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wdouble-promotion", "-Werror", "-shared", "-fPIC"]

@@ -13,7 +13,7 @@ import pytest
 
 from ftrnn import DataWarning, InputError, Simulator, SoftSensor, nn
 from tests.cells import Gated
-from tests.fleets import heater, heaters, spring, springs
+from tests.fleets import QUICK, heater, heaters, spring, springs
 
 HOSTILE = 'x"""\n*/ \\ ??/ {0} é'
 BRIEF = {"hidden": 3, "window": 5, "l2": 0, "members": 2, "updates": 2}
@@ -227,3 +227,86 @@ def test_the_command_goes_by_the_suffix_and_refuses_what_cannot_be(ftrnn, sensor
         "must be float64" in ftrnn("export", "m", "--system", "a", "-o", "a.py", "--precision", "float32").err
     )
     assert {path.name for path in Path().iterdir()} == {"m", "a.onnx", "a_start.onnx"}
+
+
+@pytest.mark.parametrize("by_command", [True, False], ids=["command", "python"])
+@pytest.mark.parametrize(
+    ("name", "format", "beside"),
+    [
+        ("x.cpp", "c", ["x.h"]),
+        ("x.C", "c", ["x.h"]),
+        ("x.hpp", "c", []),
+        ("x.ino", "c", []),
+        ("x.onnx", "onnx", ["x_start.onnx"]),
+        ("x.ONNX", "onnx", ["x_start.ONNX"]),
+        ("x.PY", "numpy", []),
+        ("x", "numpy", []),
+    ],
+)
+def test_a_suffix_gives_its_format(ftrnn, sensor, tmp_path, by_command, name, format, beside):
+    (folder := tmp_path / "by suffix").mkdir()
+    sensor.save(tmp_path / "m")
+    if by_command:
+        assert ftrnn("export", tmp_path / "m", "--system", "a", "-o", folder / name).code == 0
+    else:
+        sensor.export(folder / name, "a")
+    expected, *_ = sensor.export(tmp_path / "x.any", "a", format=format)
+    assert (folder / name).read_bytes() == expected.read_bytes()
+    assert {path.name for path in folder.iterdir()} == {name, *beside}
+
+
+@pytest.mark.parametrize("name", ["x.fmu", "x.m", "x.c.gz"])
+def test_a_suffix_of_no_format_is_refused(ftrnn, sensor, tmp_path, name):
+    sensor.save(tmp_path / "m")
+    outcome = ftrnn("export", tmp_path / "m", "--system", "a", "-o", tmp_path / name)
+    assert (outcome.code, f"ends in {Path(name).suffix}" in outcome.err) == (2, True)
+    with pytest.raises(InputError, match="--format"):
+        sensor.export(tmp_path / name, "a")
+    assert not (tmp_path / name).exists()
+
+
+@pytest.mark.parametrize("column", ["heat", "power"])
+@pytest.mark.parametrize(("offset", "is_resolved"), [(1e4, True), (-1e7, False)])
+def test_single_precision_warns_of_a_column_that_it_cannot_resolve(column, offset, is_resolved, tmp_path):
+    log = heater(1, 600, 0)
+    log[column] += offset
+    model = SoftSensor(["power", "wind"], ["heat"], **QUICK | {"members": 1}).fit({"a": log}, jobs=1)
+    inputs = log[["power", "wind"]].to_numpy()
+    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
+        double, _ = run_onnx(model, "a", tmp_path, inputs[0], inputs)
+        single, _ = run_onnx(model, "a", tmp_path, inputs[0], inputs, "float32")
+        model.export(tmp_path / "unit.c", precision="float32")
+    named = [re.match(r'single precision cannot resolve "(\w+)"', str(x.message))[1] for x in caught]
+    assert named == ([] if is_resolved else [column] * 2)
+    errors = [np.std(x[:, 0] - log["heat"]) for x in (single, double)]
+    assert (errors[0] < 1.02 * errors[1]) == is_resolved
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs C and C++ compilers")
+@pytest.mark.parametrize("compiler", [["cc", "-std=c99"], ["c++", "-x", "c++"]], ids=["c", "c++"])
+def test_single_files_go_into_one_program_beside_other_headers(sensor, tmp_path, compiler):
+    for system in "ab":
+        sensor.export(tmp_path / f"unit_{system}.h", system, track=True)
+    (tmp_path / "main.c").write_text(
+        """#include <stdio.h>
+        #define FAR /* as zlib.h does */
+        #define N 3
+        #define OUTPUTS 4
+        int a2, b2, take, spread;
+        #include "unit_a.h"
+        #include "unit_b.h"
+        #include "unit_b.h"
+        int main(void) {
+            double a[UNIT_A_STATE], b[UNIT_B_STATE], inputs[] = {0.5, -0.5}, outputs[2];
+            unit_a_start(a, inputs);
+            unit_b_start(b, inputs);
+            unit_a_step(a, inputs, outputs);
+            unit_b_step(b, inputs, outputs + 1);
+            printf("%.17g %.17g", outputs[0], outputs[1]);
+            return 0;
+        }\n"""
+    )
+    subprocess.run([*compiler, *STRICT, "main.c", "-o", "main", "-lm"], cwd=tmp_path, check=True)
+    printed = subprocess.check_output([tmp_path / "main"]).split()
+    expected = [sensor.stream(system).step([0.5, -0.5])["heat"] for system in "ab"]
+    np.testing.assert_allclose(list(map(float, printed)), expected, atol=1e-12)

@@ -16,8 +16,6 @@ from ftrnn.errors import InputError
 if TYPE_CHECKING:
     from ftrnn.fleet.methods import FleetModel
 
-_FORMATS = {".c": "c", ".h": "c", ".onnx": "onnx", ".casadi": "casadi"}
-
 
 def info(model_path: ModelPath, as_json: Json = False) -> None:
     """Describe a model of any kind."""
@@ -59,7 +57,7 @@ def export(
     system: Annotated[str | None, Option(metavar="NAME", help="Needed if the model has several.")] = None,
     file_format: Annotated[
         str | None,
-        Option("--format", help="numpy, c, onnx or casadi. Default: by the suffix, or else numpy."),
+        Option("--format", help="numpy, c, onnx or casadi. Default: by the suffix."),
     ] = None,
     precision: Annotated[str, Option(help="float64, or for c and onnx also float32.")] = "float64",
     track: Annotated[
@@ -67,8 +65,10 @@ def export(
     ] = False,
 ) -> None:
     """Write one system as a NumPy-only Python module, as C99, or for ONNX or CasADi."""
-    chosen = file_format or _FORMATS.get(output.suffix, "numpy")
-    if chosen in ("onnx", "casadi") and output == STDOUT:
+    from ftrnn.fleet.use.export.formats import FORMATS, chosen_format
+
+    chosen = chosen_format(file_format, output)
+    if FORMATS[chosen].has_start_file and output == STDOUT:
         raise InputError(f"{chosen} is two files, the step and the start. Give -o a file name.")
     check_outputs([output], [model_path])
     with destination(output, "model") as path:

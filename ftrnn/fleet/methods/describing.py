@@ -68,7 +68,7 @@ class Describing(FleetEstimator):
         path: StrPath,
         system: str | None = None,
         *,
-        format: str = "numpy",
+        format: str | None = None,
         precision: str = "float64",
         track: bool = False,
     ) -> list[Path]:
@@ -83,7 +83,8 @@ class Describing(FleetEstimator):
             It may be left out if the model has one.
         format
             ``"numpy"`` for a module that needs only NumPy, ``"c"`` for C99 that needs only libm, ``"onnx"``
-            or ``"casadi"``. The last two need the extras of those names.
+            or ``"casadi"``. The last two need the extras of those names. By default, the format that the
+            path's suffix stands for.
         precision
             ``"float64"``, or for C and ONNX also ``"float32"``.
         track

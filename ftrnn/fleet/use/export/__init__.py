@@ -8,30 +8,26 @@ from ftrnn.errors import InputError
 from ftrnn.fleet.model import Model
 from ftrnn.fleet.use.export import c_source
 from ftrnn.fleet.use.export.c_tracking import Tracking
+from ftrnn.fleet.use.export.formats import FORMATS, chosen_format
 from ftrnn.fleet.use.export.lowered import Lowered
+from ftrnn.fleet.use.export.resolution import warn_if_too_coarse
 from ftrnn.storage import StrPath, check_writable, replacing
 
-# Each format's module, whose `files` gives what to write, and its precisions.
-_FORMATS = {
-    "numpy": ("numpy_module", ("float64",)),
-    "c": ("c_source", ("float64", "float32")),
-    "onnx": ("onnx_model", ("float64", "float32")),
-    "casadi": ("casadi_function", ("float64",)),
-}
-_EXTRAS = ("onnx", "casadi")
 
-
-def export(model: Model, system: str, format: str, precision: str, track: bool, path: StrPath) -> list[Path]:
+def export(
+    model: Model, system: str, format: str | None, precision: str, track: bool, path: StrPath
+) -> list[Path]:
     """The paths that were written."""
-    if format not in _FORMATS:
-        raise InputError(f"the format must be one of {', '.join(_FORMATS)}, not {format!r}.")
-    module, precisions = _FORMATS[format]
-    if precision not in precisions:
-        raise InputError(f"the precision of {format} must be {' or '.join(precisions)}, not {precision!r}.")
-    if format in _EXTRAS and find_spec(format) is None:
-        raise InputError(f"this format needs the package {format}: pip install {format}.")
+    format = chosen_format(format, Path(path))
+    chosen = FORMATS[format]
+    if precision not in chosen.precisions:
+        allowed = " or ".join(chosen.precisions)
+        raise InputError(f"the precision of {format} must be {allowed}, not {precision!r}.")
+    if chosen.package is not None and find_spec(chosen.package) is None:
+        raise InputError(f"this format needs the package {chosen.package}: pip install {chosen.package}.")
     if not track:
-        files = import_module(f"{__name__}.{module}").files(Lowered.of(model, system, precision), Path(path))
+        printer = import_module(f"{__name__}.{chosen.module}")
+        files = printer.files(Lowered.of(model, system, precision), Path(path))
     elif format == "c":
         tracking = Tracking(model, system, precision)
         files = c_source.files(
@@ -39,6 +35,8 @@ def export(model: Model, system: str, format: str, precision: str, track: bool, 
         )
     else:
         raise InputError(f"only the format c can track, not {format}.")
+    if precision == "float32":
+        warn_if_too_coarse(model, system)
     for target in files:
         check_writable(target)
     for target, content in files.items():

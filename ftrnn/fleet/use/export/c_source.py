@@ -4,10 +4,11 @@ import re
 import warnings
 from pathlib import Path
 
-from ftrnn.codegen.c_printer import REALS, c_lines, c_numbers, element
+from ftrnn.codegen.c_printer import REALS, CPrinter, c_numbers
 from ftrnn.codegen.form import Vector
 from ftrnn.errors import DataWarning
 from ftrnn.fleet.use.export.c_tracking import Tracking
+from ftrnn.fleet.use.export.formats import C_SOURCES
 from ftrnn.fleet.use.export.lowered import Lowered, indented
 
 _HEADER_MARK = "/* A header written by ftrnn export, which will replace it. */\n"
@@ -51,7 +52,11 @@ int {name}_status(const {real} *state);
 #endif
 """
 
+# Every name outside a function starts with the model's, so that it meets no other model's and no macro.
 _DEFINITIONS = """
+#ifndef {upper}_FTRNN_C
+#define {upper}_FTRNN_C
+
 #include <math.h>
 
 /* Each list ends with a 0. */
@@ -119,18 +124,19 @@ void {name}_step({real} *state, const {real} *inputs, {real} *outputs)
         if (!isfinite(outputs[i])) status |= {upper}_NO_OUTPUT;
     state[{upper}_STATE - 1] = ({real})status;
 }}
+#endif
 """
 _FILTER_PIECES = ("filter_interface", "filter_definitions", "filter_start", "filter_step")
 _RESTART = "    if (ready && ({name}_status(state) & {upper}_NO_OUTPUT)) {name}_start_members(state, held);\n"
 
 
 def files(lowered: Lowered, path: Path, tracking: Tracking | None = None) -> dict[Path, bytes]:
-    """A path that is a header itself gets the whole source, to be included once."""
+    """A path that is a header itself gets the whole source, for one translation unit to include."""
     fields = _fields(lowered, path.stem, tracking)
     fields |= tracking.code(fields) if tracking else dict.fromkeys(_FILTER_PIECES, "")
     interface, header = _INTERFACE.format(**fields), path.with_suffix(".h")
     texts = {path: interface + _DEFINITIONS.format(**fields)}
-    if path.suffix in (".c", ".cc", ".cpp") and _may_replace(header):
+    if path.suffix.lower() in C_SOURCES and _may_replace(header):
         texts[header] = _HEADER_MARK + interface
     return {target: text.encode("ascii") for target, text in texts.items()}
 
@@ -146,21 +152,24 @@ def _may_replace(header: Path) -> bool:
 def _fields(lowered: Lowered, stem: str, tracking: Tracking | None) -> dict[str, object]:
     layout, name, real = lowered.model.layout, _prefix(stem), REALS[lowered.precision]
     (*stepped, output), offsets = lowered.step.results, lowered.offsets
+    c = CPrinter(real, f"{name}_")
 
     def stored(vectors: list[Vector]) -> list[str]:
         pairs = zip(offsets, vectors, strict=False)
-        return [f"for (int i = 0; i < {x.size}; i++) state[{at} + i] = {element(x, 'i')};" for at, x in pairs]
+        return [
+            f"for (int i = 0; i < {x.size}; i++) state[{at} + i] = {c.element(x, 'i')};" for at, x in pairs
+        ]
 
     loaded = [
         f"{real} {x.name}[{x.size}];\nfor (int i = 0; i < {x.size}; i++) {x.name}[i] = state[{at} + i];"
         for at, x in zip(offsets, lowered.parts, strict=False)
     ]
-    given = f"for (int i = 0; i < {output.size}; i++) each[m][i] = {element(output, 'i')};"
+    given = f"for (int i = 0; i < {output.size}; i++) each[m][i] = {c.element(output, 'i')};"
     filter_at = offsets[-1] * lowered.members + len(layout.inputs)
     constants = []
     for x, values in lowered.weights:
         rows = ",\n".join(f"    {{{c_numbers(row, real)}}}" for row in values)
-        constants.append(f"static const {real} {x.name}[][{x.size}] = {{\n{rows}}};")
+        constants.append(f"static const {real} {c.name(x)}[][{x.size}] = {{\n{rows}}};")
     return lowered.wording | {
         "name": name,
         "upper": name.upper(),
@@ -180,8 +189,8 @@ def _fields(lowered: Lowered, stem: str, tracking: Tracking | None) -> dict[str,
         "constants": "\n".join(constants),
         "first_held": "known[i]" if lowered.starts_from_inputs else f"({real})NAN",
         "restart": _RESTART.format(name=name, upper=name.upper()) * lowered.starts_from_inputs,
-        "start": indented([*c_lines(lowered.start.operations, real), *stored(lowered.start.results)], 8),
-        "step": indented([*loaded, *c_lines(lowered.step.operations, real), *stored(stepped), given], 8),
+        "start": indented([*c.lines(lowered.start.operations), *stored(lowered.start.results)], 8),
+        "step": indented([*loaded, *c.lines(lowered.step.operations), *stored(stepped), given], 8),
     }
 
 

@@ -3,6 +3,7 @@
 The change of the outputs along each mode is a finite difference, from one more copy of the first member.
 """
 
+import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -205,8 +206,8 @@ class Tracking:
         return {
             "filter_interface": _INTERFACE.format(**fields),
             "filter_definitions": self._definitions(fields),
-            "filter_start": f"    forget({at});\n",
-            "filter_step": f"    if (ready) correct({at}, each, outputs);\n",
+            "filter_start": f"    {fields['name']}_filter_forget({at});\n",
+            "filter_step": f"    if (ready) {fields['name']}_filter_correct({at}, each, outputs);\n",
         }
 
     def _definitions(self, fields: dict[str, object]) -> str:
@@ -245,4 +246,15 @@ class Tracking:
             *(f"static const int {name}[] = {{{', '.join(map(str, x))}}};" for name, x in indices.items()),
         ]
         sizes = {"size": len(latent.rates), "signal_count": 2 + len(noise.modes)}
-        return _DEFINITIONS.format(**fields, **sizes, tables="\n".join(tables), f="f" * (real == "float"))
+        source = _DEFINITIONS.format(**fields, **sizes, tables="\n".join(tables), f="f" * (real == "float"))
+        return _with_prefix(source, f"{fields['name']}_filter_")
+
+
+def _with_prefix(source: str, prefix: str) -> str:
+    """Rename all that the source declares at file scope, so that it meets no other model's and no macro."""
+    statics = re.findall(r"^static [\w ]*?(\w+)(?:\(|\[| =)", source, re.MULTILINE)
+    enumerators = [
+        x for body in re.findall(r"enum \{([^}]*)", source) for x in re.findall(r"(?:^|,)\s*(\w+)", body)
+    ]
+    comment_or_name = rf"/\*.*?\*/|\b({'|'.join([*statics, *enumerators])})\b"
+    return re.sub(comment_or_name, lambda found: prefix * bool(found[1]) + found[0], source)
