@@ -1,5 +1,6 @@
 """A problem's graphs, cut up and differentiated for the optimiser."""
 
+import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +10,11 @@ from pytensor.compile import SharedVariable
 from pytensor.gradient import DisconnectedGrad, grad
 from pytensor.graph import Constant, clone_replace, graph_replace
 from pytensor.graph.traversal import ancestors, graph_inputs
+from pytensor.scan.op import Scan
 from pytensor.tensor import TensorVariable
+from pytensor.tensor.blockwise import Blockwise
 
+from ftrnn.errors import DataWarning
 from ftrnn.graphs.dependence import refuse_randomness, shared_variables
 from ftrnn.graphs.differentiable import Differentiable
 from ftrnn.graphs.ops import RecurrenceOp, RunRecurrence
@@ -71,6 +75,7 @@ class Derived:
             return found, graphs, graphs[0].type()
         if isinstance(model, Recurrence) and problem.hidden is None:
             graphs.append(model.hidden)
+        _warn_of_mapped_loops(graphs)
         self.model_constants = self._constants(graphs)
         whole = GraphPass(problem.inputs, graphs, self._parameters, self.model_constants, self._precision)
         return whole, graphs, graphs[0].type()
@@ -115,6 +120,18 @@ def _free(graphs: Sequence[TensorVariable]) -> set[TensorVariable]:
 def _check_inputs(graphs: Sequence[TensorVariable], inputs: Sequence[TensorVariable]) -> None:
     if missing := _free(graphs) - set(inputs):
         raise ValueError(f"the problem's inputs lack {', '.join(sorted(map(str, missing)))}.")
+
+
+def _warn_of_mapped_loops(graphs: Sequence[TensorVariable]) -> None:
+    ops = [x.owner.op for x in ancestors(graphs) if x.owner]
+    mapped = [op.core_op for op in ops if isinstance(op, Blockwise)]
+    mapped += [node.op for op in ops if isinstance(op, Scan) for node in op.fgraph.apply_nodes]
+    if any(isinstance(op, Scan | RecurrenceOp) for op in mapped):
+        message = (
+            "the model maps a loop over its examples, so an update may take minutes or fail. Run them as "
+            "one batch: use nn.Recurrence, or give oom.graphs.log_likelihood a matrix with a word a row."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
 
 
 def _loops(problem: "Problem", run: Unrolled) -> bool:

@@ -7,9 +7,10 @@ import pytest
 from numpy.testing import assert_allclose
 from pytensor.compile.mode import Mode
 
-from ftrnn.errors import InputError
+from ftrnn.errors import DataWarning, InputError
 from ftrnn.oom import SequentialSystem, graphs, stages
 from ftrnn.oom.learn import solvers
+from ftrnn.optimize import HessianFree, Problem, Settings
 from tests.oom.sources import HMM, TIGER, draw, random_system, values, words
 
 INPUTS = [pt.dvector("sigma"), pt.dtensor3("tau"), pt.dvector("omega"), pt.lvector("codes")]
@@ -43,6 +44,44 @@ def test_the_log_likelihood_survives_a_long_word_and_its_gradient_matches_finite
         step = 1e-7 * np.random.default_rng(0).standard_normal(gradient.shape)
         up, down = (replace(system, **{name: getattr(system, name) + way * step})("abcca") for way in (1, -1))
         assert np.sum(gradient * step) == pytest.approx(np.log(up / down) / 2, rel=1e-6)
+
+
+def test_a_matrix_of_padded_words_gives_each_words_value():
+    system, padded = HMM.system(), np.array([[0, 1, 2, 2], [1, 0, -1, -1], [-1, -1, -1, -1]])
+    given, expected = (system.sigma, system.tau, system.omega), [system(x) for x in ("abcc", "ba", "")]
+    assert_allclose(graphs.word_function(*given, padded).eval(mode=Mode("py", None)), expected)
+    logs = graphs.log_likelihood(*given, padded).eval(mode=Mode("py", None))
+    assert_allclose(logs, np.log(expected), atol=1e-12)
+    with pytest.raises(InputError, match="a word a row, not 3 axes"):
+        graphs.log_likelihood(*given, padded[None])
+
+
+def coin_likelihood(codes, logit):
+    heads = pt.sigmoid(logit)
+    return graphs.log_likelihood(np.ones(1), pt.stack([heads, 1 - heads])[:, None, None], np.ones(1), codes)
+
+
+def test_the_optimiser_maximises_the_likelihood_of_a_matrix_of_words():
+    codes, logit, tosses = pt.lmatrix(), pytensor.shared(0.0), np.array([[0, 0, 1], [0, 0, -1]])
+    problem = Problem([codes], coin_likelihood(codes, logit), lambda likelihood: -likelihood)
+    HessianFree(problem, [logit], Settings(max_updates=30)).fit([tosses])
+    assert logit.get_value() == pytest.approx(np.log(4 / 1), abs=1e-2)
+
+
+@pytest.mark.filterwarnings("error::ftrnn.errors.DataWarning")
+@pytest.mark.parametrize(
+    "mapped",
+    [
+        lambda one, codes: pytensor.map(one, [codes], return_updates=False),
+        lambda one, codes: pt.vectorize(one, signature="(n)->()")(codes),
+    ],
+    ids=["map", "vectorize"],
+)
+def test_mapping_the_likelihood_over_words_draws_advice_before_any_work(mapped):
+    codes, logit = pt.lmatrix(), pytensor.shared(0.0)
+    problem = Problem([codes], mapped(lambda word: coin_likelihood(word, logit), codes), lambda x: -x)
+    with pytest.raises(DataWarning, match="log_likelihood a matrix with a word a row"):
+        HessianFree(problem, [logit]).fit([np.zeros((2, 3), int)])
 
 
 @pytest.fixture(scope="module")
