@@ -30,7 +30,6 @@ NAMES = {
     "paper": "paper.suite",
     "oom-slides": "oom.slides",
     "oom-text": "oom.text",
-    "oom-versions": "oom.against_release",
     "oom-event-logs": "oom.event_logs",
     "oom-clock": "oom.clock",
     "oom-suffixes": "oom.suffixes",

@@ -79,11 +79,6 @@ PEERS = {"race": "optax", "product": "jax", "single": "jax_sysid", "chronos": "c
 SEQUENCES = {
     "oom-slides": ([DATA], {}, "test bits"),
     "oom-text": ([DATA], {}, "test bits"),
-    "oom-versions": (
-        [DATA, HERE],
-        {"_FIT": lambda x: re.sub(r"Learner\(.*?\)", "Learner(dimension=3)", x)},
-        "test bits",
-    ),
     "oom-event-logs": ([DATA], {"_rows": lambda x: lambda *given, methods: x(*given, [None])}, "test bits"),
     "oom-clock": ([], {"TESTED": 1000}, "excess millibits"),
     "oom-suffixes": ([DATA], {}, "slowest round, s"),
