@@ -20,7 +20,7 @@ import numpy as np
 
 from ftrnn.errors import InputError, ModelFileError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_UNPACKED_BYTES = 4 * 2**30
 MAX_DOCUMENT_BYTES = 64 * 2**20
 _DOCUMENT = "model.json"

@@ -37,7 +37,8 @@ def to_stored(model: "SequenceModel") -> Stored:
         operators = {"tau/cells": cells.astype(np.int32), "tau/values": tau.ravel()[cells]}
     arrays = {"sigma": model.process.sigma, **operators, "omega": model.process.omega}
     is_new = "tau" not in arrays or len(layout or ()) > len(_LAYOUT_OF_FORMAT_1)
-    return Stored("oom", description, {**arrays, "typical_state": model.typical_state}, version=1 + is_new)
+    version = 3 if "lifecycle_column" in (layout or ()) else 1 + is_new
+    return Stored("oom", description, {**arrays, "typical_state": model.typical_state}, version=version)
 
 
 def fields_of(stored: Stored) -> tuple[Any, ...]:
@@ -71,6 +72,8 @@ def described(model: "SequenceModel") -> list[tuple[str, str]]:
         rows.append(("format", model.layout.format))
         if model.layout.time_column:
             rows.append(("time column", model.layout.time_column))
+        if model.layout.lifecycle_column:
+            rows.append(("lifecycle", model.layout.lifecycle_column))
     settings = rules and f"floor {rules.floor:.2g}, tolerance {rules.tolerance:.2g}, replay {rules.replay}"
     rows.append(("stabiliser", settings or "off"))
     if report:

@@ -188,3 +188,41 @@ def test_an_unknown_event_is_named_with_its_row_in_the_file(saved):
         model.score(data)
     with warnings.catch_warnings(action="error"):
         assert np.isfinite(model.score(data, allow_unknown=True).bits_per_symbol)
+
+
+LIFECYCLE = "lifecycle:transition"
+OVERLAPPING = pd.DataFrame({"case": "c1", "event": ["pay", "ship", "pay", "ship", "close"]})
+OVERLAPPING[LIFECYCLE] = ["start", "START", "complete", "COMPLETE", ""]
+JOINED = ["pay+start", "ship+start", "pay", "ship", "close"]
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.parquet", "log.xlsx"])
+def test_the_start_and_the_end_of_an_activity_are_two_symbols(saved, name):
+    with pytest.warns(DataWarning, match="each transition .* but complete is joined to its event"):
+        assert list(read_events(saved(OVERLAPPING, name))) == [JOINED]
+
+
+def test_a_lifecycle_column_can_be_named_or_ignored(saved):
+    renamed = saved(OVERLAPPING.rename(columns={LIFECYCLE: "phase"}), "renamed.csv")
+    assert list(read_events(renamed, lifecycle_column="phase")) == [JOINED]
+    assert list(read_events(saved(OVERLAPPING), lifecycle_column="")) == [OVERLAPPING.event.tolist()]
+
+
+def test_a_log_of_complete_events_is_read_as_if_it_had_no_lifecycle_even_beside_another(saved):
+    complete = saved(OVERLAPPING[2:].assign(case="c0"), "complete.csv")
+    assert (list(data := read_events(complete)), data.layout.lifecycle_column) == ([JOINED[2:]], None)
+    with pytest.warns(DataWarning, match="joined"):
+        both = read_events([complete, saved(OVERLAPPING)])
+    assert (list(both), both.layout.lifecycle_column) == ([JOINED[2:], JOINED], LIFECYCLE)
+
+
+@pytest.mark.filterwarnings("ignore:.*too few to hold some out")
+def test_a_model_reads_transitions_as_its_training_log_was_read_and_says_when_a_log_differs(saved):
+    log, plain = saved(OVERLAPPING), saved(OVERLAPPING.drop(columns=LIFECYCLE), "plain.csv")
+    learner = SequenceLearner(kind="runs", dimension=1)
+    joining = pickle.loads(pickle.dumps(learner.fit(read_events(log, lifecycle_column=LIFECYCLE))))
+    assert list(joining.read(log)) == [JOINED]
+    with pytest.warns(DataWarning, match=f'no column "{LIFECYCLE}"'):
+        joining.read(plain)
+    with pytest.warns(DataWarning, match="the model was fitted without them"):
+        assert list(learner.fit(read_events(plain)).read(log)) == [OVERLAPPING.event.tolist()]

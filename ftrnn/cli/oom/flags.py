@@ -32,6 +32,13 @@ class ReadingFlags:
     action_column: Annotated[
         str | None, Option(metavar="COLUMN", help="CSV: the action taken before each observation.")
     ] = None
+    lifecycle_column: Annotated[
+        str | None,
+        Option(
+            metavar="COLUMN",
+            help='CSV: start, complete and the like; "" for none. Default: lifecycle:transition.',
+        ),
+    ] = None
     time_column: Annotated[
         str | None,
         Option(

@@ -20,10 +20,12 @@ from ftrnn.storage import StrPath
 Candidates = Mapping[str, tuple[str, ...]]  # for a field of the layout, the names that its column may have
 
 # The names with a colon are those of the XES standard, which process-mining tools keep when they write CSV.
+LIFECYCLE = "lifecycle:transition"
 USUAL_COLUMNS: Candidates = {
     "event_column": ("event", "concept:name"),
     "case_column": ("case", "case:concept:name"),
     "time_column": ("time:timestamp",),
+    "lifecycle_column": (LIFECYCLE,),
 }
 # Such a column orders nothing unless it is named, but can show that the file is out of order.
 _CLOCKS = ("time", "timestamp", "time:timestamp")
@@ -42,6 +44,11 @@ def read_event_log(path: StrPath, layout: FileLayout, kind: Kind, candidates: Ca
     table = _without_headers(table.assign(**{name: tidy_names(table[name]) for name in names}), names, path)
     for name in names:
         _refuse_empty(table[name] == "", name, path)
+    if layout.lifecycle_column:
+        events = _with_transitions(table[layout.event_column], table[layout.lifecycle_column])
+        if events.equals(table[layout.event_column]):
+            layout = replace(layout, lifecycle_column=None)
+        table = table.assign(**{layout.event_column: events})
     if layout.case_column:
         owners, cases = table[layout.case_column].factorize()
     else:
@@ -63,13 +70,13 @@ def read_event_log(path: StrPath, layout: FileLayout, kind: Kind, candidates: Ca
 def _columns(
     path: StrPath, layout: FileLayout, candidates: Candidates, options: ReadOptions
 ) -> tuple[pd.DataFrame, FileLayout]:
-    roles = ("case_column", "action_column", "event_column", "time_column")
+    roles = ("case_column", "action_column", "event_column", "time_column", "lifecycle_column")
     named = {role: name for role in roles if role not in candidates and (name := getattr(layout, role))}
     possible = [part for names in candidates.values() for name in names for part in (name, *name.split(","))]
     possible += _CLOCKS * (not layout.time_column)
     taken = {loosely(name) for name in named.values()}
     if len(taken) < len(named) or taken.intersection(candidates.get("case_column", ())):
-        raise InputError("the case, action, event and time columns must be different columns.")
+        raise InputError("the case, action, event, time and lifecycle columns must be different columns.")
     time = named.pop("time_column", None)
     taken |= {loosely(part) for part in (time or "").split(",")}
     possible = [name for name in dict.fromkeys(possible) if loosely(name) not in taken]
@@ -92,6 +99,8 @@ def _columns(
         raise InputError(f'{path} has no column "event" or "concept:name". Name its --event-column.')
     if layout.time_column and not found.get("time_column", time):
         _warn(f'{path} has no column "{layout.time_column}", so its events are taken in the file\'s order.')
+    if layout.lifecycle_column and not found.get("lifecycle_column", layout.lifecycle_column):
+        _warn(f'{path} has no column "{layout.lifecycle_column}", so its events are taken as they are named.')
     return table, replace(layout, **{"time_column": time, **found})  # type: ignore[arg-type]
 
 
@@ -104,6 +113,12 @@ def _without_headers(table: pd.DataFrame, names: list[str], path: StrPath) -> pd
         return table
     _warn(f"{path}: row {repeats.argmax():,} (counting from 0) repeats the header. Such rows are skipped.")
     return table[~repeats]
+
+
+def _with_transitions(events: pd.Series, transitions: pd.Series) -> pd.Series:
+    """As in XES, an event with no transition is complete. It keeps its name, as in a log of such alone."""
+    names = tidy_names(transitions).str.casefold()
+    return events.where(names.isin(["complete", ""]), events + "+" + names)
 
 
 def _stamps(table: pd.DataFrame, name: str, path: StrPath, options: ReadOptions) -> np.ndarray:

@@ -14,7 +14,7 @@ from ftrnn.checks import check_choice
 from ftrnn.data.systems import tidy_name
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.oom.alphabet import KINDS, Alphabet, Kind, Symbol
-from ftrnn.oom.data.events import USUAL_COLUMNS, read_event_log
+from ftrnn.oom.data.events import LIFECYCLE, USUAL_COLUMNS, read_event_log
 from ftrnn.oom.data.formats import USUAL_KINDS, format_by_name
 from ftrnn.oom.data.lines import read_fasta, read_tokens
 from ftrnn.oom.data.pautomac import read_pautomac
@@ -38,6 +38,7 @@ def read_events(
     decimal: str | None = None,
     sheet: str | None = None,
     encoding: str = "utf-8",
+    lifecycle_column: str | None = None,
 ) -> SymbolFiles:
     """Read an event log: a table with a row for each event. Each case becomes one sequence.
 
@@ -66,6 +67,9 @@ def read_events(
         Of an xlsx file that has the columns on several.
     encoding : str
         Of a text file.
+    lifecycle_column : str, optional
+        Says whether a row starts or completes its activity. Any transition but ``complete`` is joined to
+        the event, as in ``"pay+start"``. The default is XES's ``lifecycle:transition``, and ``""`` is none.
 
     Examples
     --------
@@ -76,6 +80,7 @@ def read_events(
     ```
     """
     columns = {"event_column": event_column, "case_column": case_column, "action_column": action_column}
+    columns["lifecycle_column"] = lifecycle_column
     times = {"time_column": time_column, "time_format": time_format, "time_unit": time_unit}
     others = {"day_first": day_first, "decimal": decimal, "sheet": sheet, "encoding": encoding}
     return read_symbols(paths, "csv", None, **columns, **times, **others)
@@ -110,7 +115,15 @@ def read_symbols(
             f"{files[0]} is read as text, one symbol for each character, since its name gives no format. "
             "Confirm it with --format text, or give --format tokens, csv, fasta or pautomac."
         )
-    data = _joined([first, *(_read(path, first.layout, kind, {}) for path in files[1:])])
+    # A file whose events are all complete says nothing of the others' transitions.
+    later = replace(first.layout, lifecycle_column=layout.lifecycle_column or first.layout.lifecycle_column)
+    optional = _not_given({"lifecycle_column": (LIFECYCLE,)}, given)
+    data = _joined([first, *(_read(path, later, kind, optional) for path in files[1:])])
+    if data.layout.lifecycle_column and optional:
+        _warn(
+            f'{data.source}: each transition in "{LIFECYCLE}" but complete is joined to its event, as in '
+            f'"EVENT+start". Confirm it with --lifecycle-column {LIFECYCLE}, or give "" to ignore it.'
+        )
     if layout.format in ("csv", "tokens"):
         _warn_of_look_alikes(set(chain.from_iterable(data)))
     return data
@@ -133,7 +146,15 @@ def read_for_model(
         candidates = USUAL_COLUMNS
     else:
         candidates = {"time_column": (layout.time_column,)} if layout.time_column else {}
-    data = _read(path, layout, alphabet.kind, _not_given(candidates, given))
+        candidates = {**candidates, "lifecycle_column": (layout.lifecycle_column or LIFECYCLE,)}
+    candidates = _not_given(candidates, given)
+    data = _read(path, layout, alphabet.kind, candidates)
+    if remembered and data.layout.lifecycle_column and not layout.lifecycle_column:
+        _warn(
+            f'{path} has other transitions than complete in "{LIFECYCLE}", and the model was fitted without '
+            "them, so each row counts as its event. Keep only the complete rows, or fit on such a log."
+        )
+        data = _read(path, replace(data.layout, lifecycle_column=None), alphabet.kind, {})
     sequences = data.sequences
     if form == "text" and "\n" not in alphabet.symbols:
         # Editors end a file with a line break, which this model has no symbol for.
@@ -228,7 +249,8 @@ def _joined(parts: list[SymbolFiles]) -> SymbolFiles:
     cases = [case for part in parts for case in part.cases or ()]
     if data.layout.case_column and (shared := len(cases) - len(set(cases))):
         _warn(f"{shared:,} case names recur in later files, as new cases. If they go on, join the files.")
-    return replace(data, cases=cases, rows=np.concatenate([part.rows for part in parts]))
+    layout = next((part.layout for part in parts if part.layout.lifecycle_column), data.layout)
+    return replace(data, layout=layout, cases=cases, rows=np.concatenate([part.rows for part in parts]))
 
 
 def _warn_of_look_alikes(letters: set[Any]) -> None:

@@ -26,6 +26,8 @@ class FileLayout:
         The columns of an event log that were read.
     time_format, time_unit, day_first, decimal, sheet, encoding
         As for `read_events`.
+    lifecycle_column : str or None
+        The column whose transitions were joined to the events.
     """
 
     format: str
@@ -39,6 +41,7 @@ class FileLayout:
     decimal: str | None = None
     sheet: str | None = None
     encoding: str = "utf-8"
+    lifecycle_column: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("format", self.format, FORMATS)
