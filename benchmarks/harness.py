@@ -6,7 +6,7 @@ import multiprocessing
 import resource
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -43,18 +43,22 @@ def _with_peak_memory(work: Callable[..., Row], *arguments: Any) -> Row:
     return {**work(*arguments), "peak GB": peak_gigabytes()}
 
 
+def digest(paths: Iterable[Path]) -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:8]
+
+
 def version(tree: Path = HERE) -> str:
     """A digest of ftrnn's source in a checkout, whose version number stays the same while it changes."""
-    sources = b"".join(path.read_bytes() for path in sorted(tree.glob("ftrnn/**/*.py")))
-    return hashlib.sha256(sources).hexdigest()[:8]
+    return digest(tree.glob("ftrnn/**/*.py"))
 
 
 class Journal:
     """Rows by key, one line of JSON each, so that a killed run resumes. Each version has its own file."""
 
-    def __init__(self, name: str, folder: Path = RESULTS) -> None:
+    def __init__(self, name: str, folder: Path = RESULTS, of_version: str | None = None) -> None:
+        """`of_version` stands in for ftrnn's, where the rows do not depend on it."""
         folder.mkdir(parents=True, exist_ok=True)
-        self._path = folder / f"{name}-{version()}.jsonl"
+        self._path = folder / f"{name}-{of_version or version()}.jsonl"
         lines = self._path.read_text().splitlines() if self._path.exists() else []
         self.rows: dict[str, Row] = dict(json.loads(line) for line in lines if line.endswith("}]"))
 

@@ -12,12 +12,14 @@ import numpy as np
 import pandas as pd
 from scipy.io import loadmat
 
+from benchmarks.real.known_and_new import FLEETS
 from ftrnn import InputError
 from ftrnn.data import read_table
 
 JUDGED = (
     *("turbine-first-2015", "turbine-spread-2015", "battery-0C", "battery-n20C", "beijing-Dingling"),
     *("wells-0", "cells-0"),
+    *(f"{fleet}-{units}" for fleet in FLEETS for units in ("known", "new")),
 )
 DEVELOPMENT = (
     *(f"turbine-{labels}-{year}" for labels in ("first", "spread") for year in (2012, 2013, 2014)),
@@ -50,10 +52,15 @@ class Case:
     name: str
     unit: str
     inputs: tuple[str, ...]
-    outputs: tuple[str, ...]  # the first is scored
+    outputs: tuple[str, ...]
     sources: Logs
     targets: Logs
-    tests: Logs  # of each target
+    tests: Logs  # of each target, or if there is none, of each source
+    unscored: tuple[str, ...] = ()  # outputs that are only learned from
+
+    @property
+    def scored(self) -> list[str]:
+        return [name for name in self.outputs if name not in self.unscored]
 
     @property
     def target_name(self) -> str:
@@ -73,6 +80,8 @@ def load(name: str, data_folder: str | Path) -> Case:
         raise InputError(
             f'there is no case "{name}". Choose from: {", ".join((*JUDGED, *DEVELOPMENT, *SINGLE))}.'
         )
+    if name.partition("-")[0] in FLEETS:
+        return _known_or_new(name, Path(data_folder))
     protocols: dict[str, tuple[Callable[[str, Path], Case], str]] = {
         "turbine": (_turbine, "gas_turbine_nox"),
         "battery": (_battery, "battery_panasonic"),
@@ -90,20 +99,37 @@ def load(name: str, data_folder: str | Path) -> Case:
     return protocol(name, Path(data_folder, subfolder))
 
 
-def errors(case: Case, predictions: Sequence[np.ndarray | pd.DataFrame]) -> list[np.ndarray]:
-    """On the scored rows of each test log, given one prediction for each of its rows."""
-    found, output = [], case.outputs[0]
+def errors(case: Case, predictions: Sequence[np.ndarray | pd.DataFrame]) -> list[pd.DataFrame]:
+    """Of each test log and scored output, given one prediction for each of its rows. NaN is unscored."""
+    found = []
     for log, predicted in zip(case.test, predictions, strict=True):
-        values = np.asarray(predicted[output] if isinstance(predicted, pd.DataFrame) else predicted)
-        found.append((values.reshape(len(log), -1)[:, 0] - log[output].to_numpy())[log[output].notna()])
+        values = np.asarray(predicted[case.scored] if isinstance(predicted, pd.DataFrame) else predicted)
+        found.append(
+            np.nan_to_num(values.reshape(len(log), -1), nan=np.inf, posinf=np.inf) - log[case.scored]
+        )
     return found
 
 
 def rmse(case: Case, predictions: Sequence[np.ndarray | pd.DataFrame]) -> float:
-    """The geometric mean of the targets' RMSEs. A prediction of NaN gives NaN."""
+    """The geometric mean over the tested systems and the outputs. A prediction of NaN gives infinity."""
     found = iter(errors(case, predictions))
-    squares = [np.mean(np.concatenate([next(found) for _ in logs]) ** 2) for logs in case.tests.values()]
-    return float(np.exp(np.mean(np.log(squares)) / 2))
+    squares = [(pd.concat([next(found) for _ in logs]) ** 2).mean() for logs in case.tests.values()]
+    return float(np.exp(np.nanmean(np.log(squares)) / 2))
+
+
+def _known_or_new(name: str, data_folder: Path) -> Case:
+    fleet_name, tested = name.split("-")
+    fleet = FLEETS[fleet_name]
+    case = Case(name, "", fleet.inputs, fleet.outputs, {}, {}, {})
+    for at, (system, unit) in enumerate(fleet.units(data_folder).items()):
+        is_new = at % 4 == 1
+        if not is_new:
+            case.sources[system] = unit.training
+        elif tested == "new":
+            case.targets[system] = unit.few
+        if is_new == (tested == "new"):
+            case.tests[system] = unit.tests
+    return case
 
 
 def _labelled(log: pd.DataFrame, output: str, rows: np.ndarray) -> pd.DataFrame:
@@ -204,7 +230,8 @@ def _daily(path: Path, columns: list[str]) -> pd.DataFrame:
 
 def _cells(name: str, folder: Path) -> Case:
     """Saha and Goebel's cells; each discharge is a recording. A target is labelled on its second."""
-    case = Case(name, "mV", ("current", "ah", "ambient"), ("voltage", "temperature"), {}, {}, {})
+    inputs, outputs = ("current", "ah", "ambient"), ("voltage", "temperature")
+    case = Case(name, "mV", inputs, outputs, {}, {}, {}, unscored=("temperature",))
     for number in _CELLS:
         log = read_table(folder / f"B{number:04}.csv.gz", numbers=["run", *case.inputs, *case.outputs])
         log, cell = log.assign(voltage=1e3 * log["voltage"]), f"B{number:04}"

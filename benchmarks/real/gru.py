@@ -1,7 +1,6 @@
 """A gated recurrent unit (Cho et al., 2014) in jitted JAX, trained by Adam with a cosine schedule."""
 
 import math
-import time
 from dataclasses import dataclass
 
 import jax
@@ -53,10 +52,7 @@ class Windows:
         return self.inputs[within], np.where((rows >= first) & (rows < end), self._labels[within], np.nan)
 
 
-def trained(
-    windows: Windows, units: int, penalty: float, seconds: float, rng: np.random.Generator
-) -> Weights:
-    """For so much processor time, which does not count compiling."""
+def trained(windows: Windows, units: int, penalty: float, steps: int, rng: np.random.Generator) -> Weights:
     gates = 3 * units
     shapes = {"input": (windows.inputs.shape[1], gates), "recurrent": (units, gates), "bias": (gates,)}
     shapes |= {"output": (units, 1), "offset": (1,)}
@@ -64,11 +60,9 @@ def trained(
         name: jnp.asarray(rng.uniform(-1, 1, shape) / math.sqrt(units)) for name, shape in shapes.items()
     }
     moments = _ADAM.init(weights)
-    jax.block_until_ready(_update(weights, moments, *windows.draw(rng), penalty, 0.0))
-    began = time.process_time()
-    while (done := (time.process_time() - began) / seconds) < 1:
-        rate = _RATE * (1 + math.cos(math.pi * done)) / 2
-        weights, moments = jax.block_until_ready(_update(weights, moments, *windows.draw(rng), penalty, rate))
+    for step in range(steps):
+        rate = _RATE * (1 + math.cos(math.pi * step / steps)) / 2
+        weights, moments = _update(weights, moments, *windows.draw(rng), penalty, rate)
     return weights
 
 

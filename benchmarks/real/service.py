@@ -12,9 +12,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import RESULTS, Journal, Row, show
+from benchmarks.harness import Journal, Row, show
 from benchmarks.real import datasets, service_peers
 from benchmarks.real import service_cases as cases
+from benchmarks.real.fleets import fitted_on_sources
+from benchmarks.real.known_and_new import FLEETS
 from benchmarks.real.service_peers import rmse
 from ftrnn import DataWarning, Simulator, SoftSensor
 from ftrnn.data import CartPole
@@ -24,32 +26,58 @@ READINGS = {
     "turbine": ((6, 24, 168), {"judged": "turbine-first-2015", "development": "turbine-first-2014"}),
     "beijing": ((7, 25, 169), {"judged": "beijing-Dingling", "development": "beijing-Huairou"}),
 }
+_SPACINGS = (7, 25, 169)  # none divides a day
 _LOGS, _EPISODES, _DATED = 10, 10, 200
 
 
 def readings(fleet: str, folder: Path, group: str, seed: int) -> Iterator[Row]:
     spacings, names = READINGS[fleet]
     case = datasets.load(names[group], folder)
-    model = SoftSensor(case.inputs, case.outputs, seed=seed)
-    model.fit(case.sources, jobs=1, checkpoints=RESULTS / "sources").adapt(case.targets, jobs=1)
-    [output], [log], name = case.outputs, case.test, case.target_name
-    truth, free = log[output], model.predict(log, name)[output]
+    model = fitted_on_sources(case, seed)[0].adapt(case.targets, jobs=1)
     for spacing in spacings:
-        read = truth.where(np.arange(len(log)) % spacing == 0)
-        tracked = model.predict(log.assign(**{output: read}), name, track=True, interval=0.9)
-        inside = truth.between(tracked[f"{output}_lower"], tracked[f"{output}_upper"])
-        yield {
-            "case": f"a reading every {spacing}",
-            "tracked": rmse(tracked[output] - truth),
-            "coverage": inside[truth.notna()].mean(),
-            "bias update": service_peers.bias_update(truth - free, read - free),
-            "hold the reading": rmse(read.ffill().shift() - truth),
-            "free run": rmse(free - truth),
-        }
+        yield {"case": f"a reading every {spacing}", **_tracking(model, case, spacing)}
     yield _alarms("the target, untouched", model, case.tests)
     if fleet == "beijing":
         yield _alarms("the sources' next year", model, cases.stations_next_year(folder, list(case.sources)))
-    yield from _costs(model, name, log)
+    yield from _costs(model, case.target_name, case.test[0])
+
+
+def known_and_new(fleet: str, folder: Path, group: str, seed: int) -> Iterator[Row]:
+    """These fleets have no other targets to develop on, so both groups are the same."""
+    for units in ("known", "new"):
+        case = datasets.load(f"{fleet}-{units}", folder)
+        model, _ = fitted_on_sources(case, seed)
+        if case.targets:
+            model.adapt(case.targets, jobs=1)
+        for spacing in _SPACINGS:
+            yield {"case": f"{units}, a reading every {spacing}", **_tracking(model, case, spacing)}
+
+
+def _tracking(model: SoftSensor, case: datasets.Case, spacing: int) -> Row:
+    """Every `spacing`-th row keeps its labels. Errors are geometric means over systems and outputs."""
+    errors, inside = [], []
+    for name, logs in case.tests.items():
+        sparse = [log.assign(**log[case.scored].where(log.index.to_series() % spacing == 0)) for log in logs]
+        tracked = [model.predict(log, name, track=True, interval=0.9) for log in sparse]
+        free = [model.predict(log, name) for log in logs]
+        whole, read, tracked, free = (pd.concat(x, ignore_index=True) for x in (logs, sparse, tracked, free))
+        for output in (x for x in case.scored if whole[x].notna().any()):
+            truth = whole[output]
+            inside.append(
+                truth.between(tracked[f"{output}_lower"], tracked[f"{output}_upper"])[truth.notna()]
+            )
+            errors.append(
+                {
+                    "tracked": rmse(tracked[output] - truth),
+                    "bias update": service_peers.bias_update(
+                        truth - free[output], read[output] - free[output]
+                    ),
+                    "hold the reading": rmse(read[output].ffill().shift() - truth),
+                    "free run": rmse(free[output] - truth),
+                }
+            )
+    means = np.exp(np.log(pd.DataFrame(errors).replace(0, np.nan)).mean())
+    return {**means, "coverage": pd.concat(inside).mean()}
 
 
 def transformers(folder: Path, group: str, seed: int) -> Iterator[Row]:
@@ -195,6 +223,7 @@ def _peak_bytes(work: Callable[[], object]) -> int:
 
 PARTS = {
     **{fleet: partial(readings, fleet) for fleet in READINGS},
+    **{fleet: partial(known_and_new, fleet) for fleet in FLEETS},
     "transformers": transformers,
     "cells": cells,
     "poles": poles,

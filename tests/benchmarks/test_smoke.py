@@ -76,7 +76,7 @@ def test_no_peer_sees_a_test_label(data):
     case = datasets.load("cascaded-tanks", data)
     before = peers.ridge(case)
     case.test[0]["y"] *= -1
-    np.testing.assert_array_equal(peers.ridge(case), before)
+    np.testing.assert_equal(peers.ridge(case), before)
 
 
 def test_the_race_validates_on_other_windows_that_follow_the_system():
