@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,14 +11,27 @@ import pandas as pd
 from ftrnn.data.columns import counted, find_columns, require_columns
 from ftrnn.data.layout import Layout
 from ftrnn.data.numerals import numbers_of
-from ftrnn.data.screening import warn_if_backwards, warn_if_stuck, warn_of_wild, wild_cells
-from ftrnn.data.stamps import stamps_of
+from ftrnn.data.screening import warn_if_backwards, warn_if_stuck, warn_if_wrapping, warn_of_wild, wild_cells
+from ftrnn.data.stamps import seconds_of, stamps_of
 from ftrnn.data.systems import rows_by_name
 from ftrnn.data.tags import widened
 from ftrnn.data.timing import Grid, grid_of, sampling_period
 from ftrnn.errors import DataWarning, InputError
 
 _HOLD = "For an input that is logged only when it changes, give --hold COLUMN."
+
+
+@dataclass(frozen=True)
+class Past:
+    """What came before an episode that continues an earlier log."""
+
+    inputs: np.ndarray  # (steps, inputs): the last ones
+    linear_states: np.ndarray  # a model's, before those steps
+    start_age: int  # the steps of the recording before those
+
+    @property
+    def age(self) -> int:
+        return self.start_age + len(self.inputs)
 
 
 @dataclass(frozen=True)
@@ -30,9 +44,27 @@ class Episode:
     steps: np.ndarray  # the step of each of those rows
     measured: np.ndarray  # (rows, outputs): their labels, before those of one step are averaged
     wild: np.ndarray  # flags the rows that had a label left out
+    times: np.ndarray  # of each row, as `seconds_of` gives them; NaN without stamps
+    is_dated: bool  # other clocks may start again with each log
+    recording: str | None  # its name in the episode column
+    past: Past | None = None
 
     def __len__(self) -> int:
         return len(self.inputs)
+
+    @property
+    def age(self) -> int:
+        """The steps that a model has run through before the first."""
+        return 0 if self.past is None else self.past.age
+
+    def part(self, start: int, end: int) -> "Episode":
+        """Those steps alone."""
+        rows = slice(*np.searchsorted(self.steps, [start, end]))
+        by_row: dict[str, Any] = {
+            name: getattr(self, name)[rows] for name in ("rows", "measured", "wild", "times")
+        }
+        inputs, outputs = self.inputs[start:end], self.outputs[start:end]
+        return replace(self, inputs=inputs, outputs=outputs, steps=self.steps[rows] - start, **by_row)
 
 
 def wide(table: pd.DataFrame, layout: Layout, name: str) -> pd.DataFrame:
@@ -67,13 +99,14 @@ def episodes_of(
     name: str,
     *,
     need_outputs: bool = True,
+    reads_outputs: bool = False,
     seen: np.ndarray | None = None,
 ) -> list[Episode]:
     """Cut a log at its long gaps. Across a short one, each input holds its last value.
 
     Rows inside a long gap, or before every input has had a value, belong to no episode.
-    Without `need_outputs`, an output column may be absent or empty. `seen` (2, inputs and outputs) is the
-    range of each column that a model knows.
+    Without `need_outputs`, an output column may be absent or empty, and is screened only for a caller that
+    `reads_outputs`. `seen` (2, inputs and outputs) is the range of each column that a model knows.
     """
     source = table.attrs.get("source", name)
     needed = [*layout.inputs, *layout.outputs] if need_outputs else list(layout.inputs)
@@ -83,7 +116,11 @@ def episodes_of(
         raise InputError(f"{source} has no rows.")
     if layout.time_column is None:
         warn_if_backwards(_unread(table, list(found.values())), source)
-    grid, spans = _end_to_end(_grids(table, layout, source))
+    stamps = (
+        None if layout.time_column is None else stamps_of(table, layout.time_column, source, layout.cells)
+    )
+    parts = _recordings(table, layout, source)
+    grid, spans = _end_to_end([_grid(rows, stamps, layout, name, source) for name, rows in parts.items()])
     labels, wild = table.index[grid.rows], np.zeros(len(grid.rows), bool)
     recordings = np.searchsorted([span.stop for span in spans], grid.steps, "right")
     columns = [*layout.inputs, *layout.outputs]
@@ -97,16 +134,18 @@ def episodes_of(
         values = numbers_of([cells], source, layout.cells.decimal, layout.cells.missing)[0][grid.rows]
         far = np.zeros(len(values), bool) if layout.keep_wild else wild_cells(values, ranges[column])
         kept = np.where(far, np.nan, values)
-        if column not in needed:  # it is only drawn
+        if column not in needed and not (reads_outputs and np.isfinite(kept).any()):  # it is only drawn
             return kept
         if np.isnan(values).all():
             raise InputError(f'{source}: column "{column}" is empty.')
         if far.any():
             warn_of_wild(values, far, column, labels, source)
             wild[far] |= is_output
-        if column in (*layout.hold, *layout.changes_only):
-            return (_changes if is_output else _held)(kept, recordings)
-        warn_if_stuck(kept, column, is_output, labels, source)
+        warn_if_wrapping(kept, column, is_output, labels, source)
+        if column in layout.changes_only:
+            return _changes(kept, recordings)
+        if column not in layout.hold:
+            warn_if_stuck(kept, column, is_output, labels, source)
         return kept
 
     measured = np.column_stack([screened(column) for column in layout.outputs])
@@ -116,7 +155,10 @@ def episodes_of(
     usable = ~_long_gaps(~logged, grid.longest_bridge)
     inputs, gaps = np.empty((grid.length, len(layout.inputs))), {}
     for at, column in enumerate(layout.inputs):  # one at a time, so that a long log is held only once more
-        values = _mean_per_step(screened(column), grid)
+        values = screened(column)
+        values = (
+            _held_per_step(values, grid, spans) if column in layout.hold else _mean_per_step(values, grid)
+        )
         if (missing := np.isnan(values)).any():
             for span in spans:
                 usable[span] &= ~_long_gaps(missing[span], grid.longest_bridge)
@@ -125,6 +167,10 @@ def episodes_of(
                 gaps[column] = missing & logged
         inputs[:, at] = values
 
+    times = np.broadcast_to(np.nan, len(grid.rows)) if stamps is None else seconds_of(stamps)[grid.rows]
+    # Dates without a year are read into 1900.
+    is_dated = stamps is not None and stamps.dtype.kind == "M" and stamps.min().year > 1904
+    names = list(parts)
     episodes = [
         Episode(
             inputs[span],
@@ -133,6 +179,9 @@ def episodes_of(
             grid.steps[rows] - span.start,
             measured[rows],
             wild[rows],
+            times[rows],
+            is_dated,
+            names[recordings[rows.start]],
         )
         for rows, span in _stretches(grid, usable)
     ]
@@ -143,29 +192,21 @@ def episodes_of(
     return episodes
 
 
-def _recordings(table: pd.DataFrame, layout: Layout, source: str) -> dict[str, np.ndarray]:
-    parts = rows_by_name(table, layout.episode_column, "episode", source)
-    return {f"{source}, episode {name}": rows for name, rows in parts.items()} or {
-        source: np.arange(len(table))
-    }
+def _recordings(table: pd.DataFrame, layout: Layout, source: str) -> dict[str | None, np.ndarray]:
+    named = rows_by_name(table, layout.episode_column, "episode", source)
+    return dict(named.items()) if named else {None: np.arange(len(table))}
 
 
-def _grids(table: pd.DataFrame, layout: Layout, source: str) -> list[Grid]:
-    """One for each recording."""
-    recordings = _recordings(table, layout, source)
-    if layout.time_column is None:
-        return [Grid(rows, np.arange(len(rows))) for rows in recordings.values()]
-    stamps = stamps_of(table, layout.time_column, source, layout.cells)
-    grids = [grid_of(stamps.iloc[rows], layout, part) for part, rows in recordings.items()]
-    return [replace(x, rows=rows[x.rows]) for x, rows in zip(grids, recordings.values(), strict=True)]
-
-
-def _held(values: np.ndarray, recordings: np.ndarray) -> np.ndarray:
-    return pd.Series(values).groupby(recordings).ffill().to_numpy()
+def _grid(rows: np.ndarray, stamps: pd.Series | None, layout: Layout, name: str | None, source: str) -> Grid:
+    """Of one recording."""
+    if stamps is None:
+        return Grid(rows, np.arange(len(rows)))
+    grid = grid_of(stamps.iloc[rows], layout, source if name is None else f"{source}, episode {name}")
+    return replace(grid, rows=rows[grid.rows])
 
 
 def _changes(values: np.ndarray, recordings: np.ndarray) -> np.ndarray:
-    before = pd.Series(_held(values, recordings)).groupby(recordings).shift()
+    before = pd.Series(values).groupby(recordings).ffill().groupby(recordings).shift()
     return np.where(values == before, np.nan, values)
 
 
@@ -184,7 +225,8 @@ def _end_to_end(grids: list[Grid]) -> tuple[Grid, list[slice]]:
     offsets = np.cumsum([0, *(grid.length + bridge + 1 for grid in grids)])
     steps = [grid.steps + offset for grid, offset in zip(grids, offsets, strict=False)]
     spans = [slice(part[0], part[-1] + 1) for part in steps]
-    return Grid(np.concatenate([grid.rows for grid in grids]), np.concatenate(steps), bridge), spans
+    phases = None if grids[0].phases is None else np.concatenate([np.asarray(x.phases) for x in grids])
+    return Grid(np.concatenate([grid.rows for grid in grids]), np.concatenate(steps), bridge, phases), spans
 
 
 def _mean_per_step(values: np.ndarray, grid: Grid) -> np.ndarray:
@@ -194,6 +236,23 @@ def _mean_per_step(values: np.ndarray, grid: Grid) -> np.ndarray:
     steps = grid.steps[known]
     with np.errstate(invalid="ignore"):
         return np.bincount(steps, values[known], grid.length) / np.bincount(steps, minlength=grid.length)
+
+
+def _held_per_step(changes: np.ndarray, grid: Grid, spans: list[slice]) -> np.ndarray:
+    """An input that keeps each value until the next. In a bin, each counts for as long as it lasted."""
+    known = ~np.isnan(changes)
+    steps, values = grid.steps[known], changes[known]
+    at_end = np.full(grid.length, np.nan)
+    at_end[steps] = values
+    before = np.full(len(values), np.nan)
+    for span in spans:
+        at_end[span] = pd.Series(at_end[span]).ffill()
+        first, end = np.searchsorted(steps, [span.start, span.stop])
+        before[first + 1 : end] = values[first : max(end - 1, first)]
+    if grid.phases is None:
+        return at_end
+    # The part of a bin before a change still had the value before it.
+    return at_end - np.bincount(steps, np.nan_to_num(values - before) * grid.phases[known], grid.length)
 
 
 def _runs(flags: np.ndarray) -> np.ndarray:

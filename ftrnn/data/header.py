@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NoReturn
 
 from ftrnn.data.columns import find_columns, loosely, require_columns, time_parts
@@ -13,6 +14,8 @@ from ftrnn.errors import InputError
 HEADER_LINES = 1000
 # A cell that starts like a number or a date, though a unit may be 1/min.
 VALUE = re.compile(r"\s*(?:\W?\W?(?!1/\D)\d|(?:true|false|on|off|[+-]?inf(?:inity)?)\s*$)", re.IGNORECASE)
+# 1e3 and 2x are numbers.
+_CODE = re.compile(r"\W*\d[\d.^]* ?[a-df-wyz][^:]{0,3}", re.IGNORECASE)
 
 Cells = Sequence[object]
 
@@ -61,7 +64,10 @@ class Wanted:
         names = set(map(loosely, self.needed))
         tags = Counter(at for row in table for at, cell in enumerate(row) if loosely(cell) in names)
         if tags and max(tags.values()) > 2:
-            tag = table[0][max(tags, key=tags.__getitem__)]
+            at = max(tags, key=tags.__getitem__)
+            above = list(takewhile(lambda row: loosely(row[at]) not in names and not _has_digits(row), table))
+            # Rows of annotations or of units may lie beside the header, which has the most names.
+            tag = max(reversed(above or table[:1]), key=lambda row: (merit(row)[0], len(set(row))))[at]
             raise InputError(
                 f'{self.source} has the needed names as values of the column "{tag}". '
                 f'Give --tag-column "{tag}" with --value-column and --time-column.'
@@ -89,3 +95,12 @@ def starts_note(word: str) -> bool:
 
 def is_value(cell: object) -> bool:
     return VALUE.match(str(cell)) is not None
+
+
+def is_reading(cell: object) -> bool:
+    """A value, unlike the likes of "8s" or "1000 m3", which only start as one."""
+    return is_value(cell) and not _CODE.fullmatch(str(cell).strip())
+
+
+def _has_digits(row: Cells) -> bool:
+    return any(is_reading(cell) and re.search(r"\d", str(cell)) for cell in row)

@@ -31,7 +31,7 @@ def numbers_of(
     Text in all the columns together settles the decimal mark, unless `decimal` does.
     Where nothing does, 1.234 is a fraction if `point_is_usual`, and 1,234 is always an error.
     """
-    codes = _codes(missing)
+    codes = gap_codes(missing)
     if all(is_numeric(column) for column in columns):  # passes over text are slow even where there is none
         return [_numbers(column, np.empty(0), codes, source) for column in columns]
     texts = [text_cells(column) for column in columns]
@@ -68,7 +68,7 @@ def is_numeral(text: pd.Series) -> pd.Series:
     return _fits(tidy, ".") | _fits(tidy, ",")
 
 
-def _codes(missing: Sequence[object]) -> np.ndarray:
+def gap_codes(missing: Sequence[object]) -> np.ndarray:
     """The numbers that stand for a gap, with NaN for each word."""
     if not missing:
         return np.empty(0)

@@ -1,12 +1,12 @@
 """All episodes of a fleet, end to end in two arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
-from ftrnn.data.episodes import Episode
+from ftrnn.data.episodes import Episode, Past
 
 
 @dataclass(frozen=True)
@@ -15,16 +15,26 @@ class Record:
     outputs: np.ndarray  # (rows, outputs), NaN where there is no label
     bounds: np.ndarray  # episode e has the rows from bounds[e] to before bounds[e + 1]
     episode_systems: np.ndarray  # ascending
+    pasts: dict[int, Past] = field(default_factory=dict)  # of the episodes that begin with one's inputs
 
     @classmethod
     def of(cls, systems: Sequence[Sequence[Episode]]) -> "Record":
+        """An episode with a past begins with that past's steps, which have no labels."""
         episodes = [episode for system in systems for episode in system]
+        inputs = [x.inputs if x.past is None else np.vstack([x.past.inputs, x.inputs]) for x in episodes]
+        outputs = [
+            x.outputs
+            if x.past is None
+            else np.pad(x.outputs, ((len(x.past.inputs), 0), (0, 0)), constant_values=np.nan)
+            for x in episodes
+        ]
         alone = len(episodes) == 1  # a single long log is not copied
         return cls(
-            episodes[0].inputs if alone else np.concatenate([episode.inputs for episode in episodes]),
-            episodes[0].outputs if alone else np.concatenate([episode.outputs for episode in episodes]),
-            np.cumsum([0, *map(len, episodes)]),
+            inputs[0] if alone else np.concatenate(inputs),
+            outputs[0] if alone else np.concatenate(outputs),
+            np.cumsum([0, *map(len, inputs)]),
             np.repeat(np.arange(len(systems)), [len(system) for system in systems]),
+            {at: x.past for at, x in enumerate(episodes) if x.past is not None},
         )
 
     def __len__(self) -> int:
@@ -52,3 +62,11 @@ class Record:
 
     def episode_of(self, rows: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.bounds, rows, "right") - 1
+
+    @property
+    def ages(self) -> np.ndarray:
+        """For each row, the steps since its recording started."""
+        starts = self.bounds[:-1].copy()
+        for episode, past in self.pasts.items():
+            starts[episode] -= past.start_age
+        return np.arange(len(self)) - np.repeat(starts, np.diff(self.bounds))

@@ -1,4 +1,4 @@
-"""What a log's values give away: wild cells, frozen sensors, held lab values, and time running backwards."""
+"""What a log's values give away: wild cells, stuck sensors, angles that wrap, and time running backwards."""
 
 import re
 import warnings
@@ -22,6 +22,7 @@ _SAMPLE = 2000
 _INTERMITTENT = 3.0
 # A frozen stretch matters from so many rows, and this share of the log.
 _FROZEN_OUTPUT, _FROZEN_INPUT, _FROZEN_SHARE = 20, 50, 0.02
+_TURN_SLACK = 0.1  # of a turn: how far a logged angle may stay from the ends of its range
 _CLOCK_NAME = re.compile(r"^t$|time|date|stamp")
 
 
@@ -98,6 +99,14 @@ def warn_of_wild(column: np.ndarray, wild: np.ndarray, name: str, rows: pd.Index
     )
 
 
+def span_of_moving(extents: np.ndarray) -> np.ndarray:
+    """The extent of each column over the systems in which it moves; NaN if it does in none."""
+    least, most = np.swapaxes(extents, 0, 1)
+    return np.array(
+        [end.reduce(np.where(most > least, x, np.nan)) for end, x in ((np.fmin, least), (np.fmax, most))]
+    )
+
+
 def is_dead(least: np.ndarray, most: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Flag the columns that hold one value only, and a wild one beside siblings' from `low` to `high`."""
     reach = _WILD * (high - low)
@@ -105,34 +114,54 @@ def is_dead(least: np.ndarray, most: np.ndarray, low: np.ndarray, high: np.ndarr
     return (least == most) & far & (high > low) & (np.abs(least) > np.maximum(np.abs(low), np.abs(high)))
 
 
+def wild_limits(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """(2, columns): beyond these, a value is wild beside a known range. Zero is a machine that is off."""
+    reach = np.where(high > low, _WILD * (high - low), np.inf)
+    return np.array(
+        [np.minimum(low - reach, -0.1 * np.abs(low)), np.maximum(high + reach, 0.1 * np.abs(high))]
+    )
+
+
 def warn_if_stuck(column: np.ndarray, name: str, is_output: bool, rows: pd.Index, source: str) -> None:
     """Of an output that is held between measurements, and of a column's longest frozen stretch."""
     known = np.flatnonzero(~np.isnan(column))
     values = column[known]
-    changes = values[1:] != values[:-1]
-    if not len(values) or len(values) - np.count_nonzero(changes) < _FROZEN_SHARE * len(values):
+    if (starts := _run_starts(values)) is None:
         return
-    starts = np.flatnonzero(np.append(True, changes))
     lengths, jumps = np.diff(starts, append=len(values)), np.abs(np.diff(values[starts]))
-    at = int(lengths.argmax())
-    level, others = values[starts[at]], np.delete(lengths, at)
     # A coarse sensor also repeats its values, but then moves by its smallest step.
     if is_output and len(jumps) >= 5 and np.median(lengths) >= 3 and np.median(jumps) > 3 * jumps.min():
         problem = (
             f"keeps each value for about {np.median(lengths):.0f} rows. If those are copies of one "
             f'measurement, give --changes-only "{name}".'
         )
-    elif lengths[at] >= _FROZEN_SHARE * len(values) and lengths[at] >= _frozen_from(
-        values, level, others, is_output
-    ):
-        first, last = rows[known[[starts[at], starts[at] + lengths[at] - 1]]]
+    elif len(frozen := known[frozen_stretch(values, is_output)]):
         problem = (
-            f"is frozen at {level:.10g} for {lengths[at]:,} rows, from row {first} to row {last}. If the "
-            "sensor was stuck or the machine was off, empty those cells."
+            f"is frozen at {column[frozen[0]]:.10g} for {len(frozen):,} rows, from row {rows[frozen[0]]} "
+            f"to row {rows[frozen[-1]]}. If the sensor was stuck or the machine was off, empty those cells."
         )
     else:
         return
     warnings.warn(f'{source}, column "{name}" {problem}', DataWarning, stacklevel=2)
+
+
+def frozen_stretch(values: np.ndarray, is_output: bool) -> slice:
+    """The longest run of one value. It is empty unless that is too long for a working sensor."""
+    if (starts := _run_starts(values)) is None:
+        return slice(0)
+    lengths = np.diff(starts, append=len(values))
+    at = int(lengths.argmax())
+    least = _frozen_from(values, values[starts[at]], np.delete(lengths, at), is_output)
+    is_frozen = lengths[at] >= max(least, _FROZEN_SHARE * len(values))
+    return slice(starts[at], starts[at] + lengths[at] * is_frozen)
+
+
+def _run_starts(values: np.ndarray) -> np.ndarray | None:
+    """Where each run of one value starts. None if values hardly ever repeat."""
+    changes = values[1:] != values[:-1]
+    if not len(values) or len(values) - np.count_nonzero(changes) < _FROZEN_SHARE * len(values):
+        return None
+    return np.flatnonzero(np.append(True, changes))
 
 
 def _frozen_from(values: np.ndarray, level: float, others: np.ndarray, is_output: bool) -> float:
@@ -143,6 +172,28 @@ def _frozen_from(values: np.ndarray, level: float, others: np.ndarray, is_output
         return np.inf if saturated else max(_FROZEN_OUTPUT, 10 * usual)
     # An input may rest at zero or at a limit. Elsewhere, one that otherwise always moves is stuck.
     return np.inf if at_a_limit or level == 0 or usual > 1 else max(_FROZEN_INPUT, 5 * others.max(initial=1))
+
+
+def warn_if_wrapping(column: np.ndarray, name: str, is_output: bool, rows: pd.Index, source: str) -> None:
+    """Of an angle that goes round: it spans one turn, and its large jumps are of nearly a whole one."""
+    low, high = np.fmin.reduce(column), np.fmax.reduce(column)
+    for turn, label in ((360.0, "360"), (2 * np.pi, "2 pi")):
+        starts_as_an_angle = min(abs(low), abs(low + turn / 2)) < _TURN_SLACK * turn
+        if not starts_as_an_angle or abs(high - low - turn) > _TURN_SLACK * turn:
+            continue
+        known = np.flatnonzero(~np.isnan(column))
+        jumps = np.abs(np.diff(column[known]))
+        large = jumps > turn / 2
+        # A switch between two levels jumps as far, but is never in between.
+        between = np.abs(column[known] - (low + high) / 2) < 0.4 * turn
+        if large.any() and np.median(jumps[large]) > (1 - 2 * _TURN_SLACK) * turn and between.any():
+            remedy = "Unwrap it, as numpy.unwrap does, or give" if is_output else "Give"
+            warnings.warn(
+                f'{source}, column "{name}" jumps by {label} at row {rows[known[large.argmax() + 1]]}, as an '
+                f"angle that goes round does. {remedy} its sine and its cosine in its place.",
+                DataWarning,
+                stacklevel=2,
+            )
 
 
 def warn_if_backwards(unread: pd.DataFrame, source: str) -> None:

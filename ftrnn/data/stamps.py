@@ -26,13 +26,13 @@ _REFUSED = {
     r"[0-9]:[0-9.:]+ *\(?[A-Z]{2,5}(?:\)|$| [0-9]{4}$)": (
         "names its zone by an abbreviation, and those are ambiguous. Write offsets such as +02:00."
     ),
-    r"[ T]24:00": "has the hour 24. Write it as 00:00 of the next day.",
     r"^[0-9]+ ?d ": 'counts days beside a clock. Write it as "3 days 04:00:00", or as one number.',
     r"^[0-9]{1,2}:[0-9.]+$": (
         "could be hours and minutes, or minutes and seconds. Give its --time-format, such as %H:%M or "
         "%M:%S.%f; or, with a column of dates, --time-column DATE,TIME."
     ),
 }
+_END_OF_DAY = r"[0-9],?(?: +|T)24:00(?::00(?:[.,]0+)?)?(?:$|[^:.,0-9])"
 _DAY = pd.Timedelta(days=1)
 
 
@@ -62,6 +62,15 @@ def stamps_of(table: pd.DataFrame, time: str, source: str, options: ReadOptions)
     return pd.to_timedelta(seconds.round(), "s") if coarse else pd.to_timedelta(numbers, unit)
 
 
+def seconds_of(stamps: pd.Series) -> np.ndarray:
+    """Dates as seconds since 1970, durations as seconds, and numbers as they are."""
+    if stamps.dtype.kind == "M":
+        stamps = stamps - pd.Timestamp(0, tz=stamps.dt.tz and "UTC")
+    return (stamps if stamps.dtype.kind == "f" else stamps.dt.total_seconds()).to_numpy(
+        float, na_value=np.nan
+    )
+
+
 def dates_of(
     column: pd.Series,
     source: str,
@@ -75,11 +84,21 @@ def dates_of(
     text = _text_of(column)
     present = ~is_missing(text, missing)
     text = text.where(present, "")
-    if pattern is not None and not _is_typed(column):
-        return _by_pattern(text, pattern, source)
-    if text.str.fullmatch(_PLAIN).all():  # the usual spelling needs none of the passes below
+    by_pattern = pattern is not None and not _is_typed(column)
+    if not by_pattern and text.str.fullmatch(_PLAIN).all():  # the usual spelling needs no other pass
         with suppress(ValueError):
             return pd.to_datetime(text, format="ISO8601")
+    # 24:00 is the next day's midnight.
+    next_day = pd.to_timedelta(text.str.contains(_END_OF_DAY).astype(int), "D")
+    if next_day.any():
+        text = text.mask(next_day > pd.Timedelta(0), text.str.replace("24:00", "00:00", n=1))
+    if by_pattern:
+        return _by_pattern(text, str(pattern), source, next_day)
+    return _by_spelling(column, text, source, day_first) + next_day
+
+
+def _by_spelling(column: pd.Series, text: pd.Series, source: str, day_first: bool | None) -> pd.Series:
+    present = text != ""
     text = text.str.replace(r"(:[0-9]{2}),([0-9])", r"\1.\2", regex=True)
     if (text.str.fullmatch(_CLOCK) == present).all():
         return _unwrapped(pd.to_timedelta(text.where(present)), _DAY)
@@ -122,13 +141,21 @@ def holds_numbers(column: pd.Series) -> bool:
     return not _is_typed(column) and bool(2 * is_numeral(text).sum() >= (~is_missing(text)).sum())
 
 
-def _by_pattern(text: pd.Series, pattern: str, source: str) -> pd.Series:
-    # Python 3.13 deprecates a day with no year, for which it assumes 1900.
-    year, code = ("1900 ", "%Y ") if "%d" in pattern and not re.search("%[YyGcx]", pattern) else ("", "")
-    try:
-        dates = pd.to_datetime(year + text, format=code + pattern, utc=True, errors="coerce")
-    except (ValueError, re.error) as error:
-        raise InputError(f'--time-format "{pattern}" is not a strftime pattern ({error}).') from None
+def _by_pattern(text: pd.Series, pattern: str, source: str, next_day: pd.Series) -> pd.Series:
+    def parsed(year: str, code: str) -> pd.Series:
+        try:
+            return pd.to_datetime(year + text, format=code + pattern, utc=True, errors="coerce") + next_day
+        except (ValueError, re.error) as error:
+            raise InputError(f'--time-format "{pattern}" is not a strftime pattern ({error}).') from None
+
+    if "%d" in pattern and not re.search("%[YyGcx]", pattern):
+        # Without a year it is 1900, or a leap year if the log has 29 February.
+        dates = min(parsed("1900 ", "%Y "), parsed("1904 ", "%Y "), key=lambda x: x.isna().sum())
+        new_years = (dates.ffill().diff() < -300 * _DAY).cumsum()
+        for count in range(1, new_years.max() + 1):
+            dates[new_years == count] += pd.DateOffset(years=count)
+    else:
+        dates = parsed("", "")
     refuse_cells(text, (text != "") & dates.isna(), source, f'does not fit --time-format "{pattern}".')
     if re.fullmatch(r"(?:%[HIMSfp]|[^%])*", pattern) and "%" in pattern:  # a clock with no date
         cycle = _DAY if re.search("%[HI]", pattern) else _DAY / 24

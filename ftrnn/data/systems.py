@@ -5,9 +5,9 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from ftrnn.data.body import SUMMARY
 from ftrnn.data.columns import find_columns, loosely, refuse_cells
 from ftrnn.data.numerals import TEXT
+from ftrnn.data.row_kinds import SUMMARY
 from ftrnn.errors import DataWarning
 
 _UNSEEN = {

@@ -18,6 +18,7 @@ MAX_STEPS = 100_000_000
 MAX_STEPS_PER_ROW = 1000
 
 _COMPACT_DATES = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_UNIT_ADVICE = " If the stamps do not count seconds, give --time-unit."
 _SPLIT = "give --system-column or --episode-column"
 
 
@@ -31,6 +32,7 @@ class Grid:
     rows: np.ndarray
     steps: np.ndarray
     longest_bridge: int = LONGEST_BRIDGE
+    phases: np.ndarray | None = None  # for bins: the share of its own that has passed at each row
 
     @property
     def length(self) -> int:
@@ -63,7 +65,7 @@ def sampling_period(stamps: pd.Series, source: str) -> float:
     """The median time between stamps: in seconds for dates, in the column's own unit for numbers."""
     times = _times(stamps, source)
     _refuse_restarts(times[~np.isnan(times)], stamps.index[~np.isnan(times)], source)
-    if (period := _median_interval(np.diff(np.sort(times)))) is None:
+    if (period := median_interval(np.diff(np.sort(times)))) is None:
         raise InputError(f'{source}: column "{stamps.name}" needs two different time stamps to give a rate.')
     return period
 
@@ -86,25 +88,27 @@ def grid_of(stamps: pd.Series, layout: Layout, source: str) -> Grid:
             order = np.arange(len(times))[::-1]
         rows, times = rows[order], times[order]
 
-    own_period = _median_interval(np.diff(times)) or layout.period or 1.0
+    own_period = median_interval(np.diff(times)) or layout.period or 1.0
     period = layout.period or own_period
     unitless = layout.in_seconds and stamps.dtype.kind == "f"
     if unitless:
         notes += _check_unit(times, own_period, period, layout.resample, source)
     most = min(MAX_STEPS, MAX_STEPS_PER_ROW * max(len(times), 1000))
     too_many = f"{source} would have over {most:,} steps of {period:g}. Give a longer period."
+    too_many += _UNIT_ADVICE * unitless
     if layout.resample:
         if own_period / period > most:
             raise InputError(too_many)
         # The slack keeps a stamp such as 0.3 out of the bin that ends there.
-        advances = np.diff(np.floor((times + 4 * np.spacing(np.abs(times).max())) / period + 1e-9))
+        bins = np.floor((times + 4 * np.spacing(np.abs(times).max())) / period + 1e-9)
+        advances, phases = np.diff(bins), (times / period - bins).clip(0, 1)
         # Bins finer than the log's own period are empty by design, not holes.
         usual_advance = math.ceil(own_period / period)
         repeats = int((np.diff(times) == 0).sum())
         repeats *= 2 * repeats >= len(times)  # averaging was asked for, but not that of several systems
     else:
         advances, usual_advance = _advances(times, own_period, period, unitless, source), 1
-        repeats = int((advances == 0).sum())
+        repeats, phases = int((advances == 0).sum()), None
     if repeats:
         notes.append(f"averaged the rows at {counted(repeats, 'repeated stamp')}")
         advice = f" If the rows are of several systems or runs, {_SPLIT}."
@@ -125,7 +129,7 @@ def grid_of(stamps: pd.Series, layout: Layout, source: str) -> Grid:
     if notes:
         message = f'{source}, column "{stamps.name}": {"; ".join(notes)}.{advice}'
         warnings.warn(message, DataWarning, stacklevel=3)
-    return Grid(rows, np.concatenate([[0], np.cumsum(advances, dtype=np.int64)]), longest_bridge)
+    return Grid(rows, np.concatenate([[0], np.cumsum(advances, dtype=np.int64)]), longest_bridge, phases)
 
 
 def _refuse_restarts(times: np.ndarray, labels: pd.Index, source: str) -> None:
@@ -160,7 +164,7 @@ def _check_unit(
 def _advances(times: np.ndarray, own_period: float, period: float, unitless: bool, source: str) -> np.ndarray:
     """Steps from each row to the next. Rounding intervals, not stamps, keeps jitter from adding up."""
     offer = f"Give --resample {period:g} to average it into steps of that length."
-    offer += " If the stamps do not count seconds, give --time-unit." * unitless
+    offer += _UNIT_ADVICE * unitless
     if abs(own_period / period - 1) > RATE_TOLERANCE:
         raise InputError(f"{source} is sampled every {own_period:g}, but the model every {period:g}. {offer}")
     advances = np.floor(np.diff(times) / period + 0.5)
@@ -172,7 +176,7 @@ def _advances(times: np.ndarray, own_period: float, period: float, unitless: boo
     return advances
 
 
-def _median_interval(intervals: np.ndarray) -> float | None:
+def median_interval(intervals: np.ndarray) -> float | None:
     positive = intervals[intervals > 0]
     # Six digits drop the rounding noise of large stamps.
     return float(f"{np.quantile(positive, 0.5, method='lower'):.6g}") if len(positive) else None

@@ -162,7 +162,8 @@ def compare(
         raise InputError(f'there is no system "{target}". The logs have: {", ".join(systems)}.')
     if len(systems) < 2:
         raise InputError(f"there is nothing to share: give logs of other systems than {target}.")
-    record, names, layout = fleet_record(systems, reader.layout, spec.kind, skip_unusable)
+    record, endings, layout = fleet_record(systems, reader.layout, spec.kind, skip_unusable)
+    names = list(endings)
     if target not in names or len(names) < 2:
         raise InputError(f"a comparison needs usable logs of {target} and of another system.")
     hidden, at = _without_last_labels(record, names.index(target), target), names.index(target)

@@ -70,6 +70,9 @@ INTEGRAL_GAIN = 0.25
 # cube.
 MAX_SIGNALS, MAX_LINEAR_INPUTS = 16, 60
 
+# A cold start has settled once it adds less than this share to the squared error.
+SETTLED = 0.25
+
 # Training
 
 # Validation errors have mostly stopped falling by then. A member trains half as long again whenever the last

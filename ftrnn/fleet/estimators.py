@@ -8,10 +8,11 @@ import pytensor.tensor as pt
 from pytensor.raise_op import Assert
 from pytensor.tensor import TensorVariable
 
+from ftrnn.data.rows import Row
 from ftrnn.errors import InputError
 from ftrnn.fleet.kinds import SENSOR, SIMULATOR
 from ftrnn.fleet.methods import FleetModel
-from ftrnn.fleet.use.stream import Row, Stream
+from ftrnn.fleet.use.stream import Stream
 
 
 @dataclass(eq=False)

@@ -27,19 +27,27 @@ class LinearStates:
     readout: np.ndarray  # (states, signals)
     offset: np.ndarray  # (signals,)
 
-    def signals(self, inputs: np.ndarray) -> np.ndarray:
-        """(rows, signals), for one episode's standardised inputs."""
-        states, before = self.drive.T @ inputs.T + self.push[:, None], inputs[0] @ self.start
+    def signals(self, inputs: np.ndarray, before: np.ndarray | None = None) -> np.ndarray:
+        """(rows, signals), for one episode's standardised inputs, and the states `before` them if known."""
+        return self._states(inputs, before) @ self.readout + self.offset
+
+    def states_before(self, inputs: np.ndarray, row: int, before: np.ndarray | None) -> np.ndarray:
+        before = inputs[0] @ self.start if before is None else before
+        return self._states(inputs[:row], before)[-1].copy() if row else before
+
+    def _states(self, inputs: np.ndarray, before: np.ndarray | None) -> np.ndarray:
+        before = inputs[0] @ self.start if before is None else before
+        states = self.drive.T @ inputs.T + self.push[:, None]
         for at, decay in enumerate(self.decay):
             states[at] = lfilter([1], [1, -decay], states[at], zi=[decay * before[at]])[0]
-        return states.T @ self.readout + self.offset
+        return states.T
 
     def widened(self, record: Record, scaling: Scaling) -> Record:
         """The record with the signals as further inputs."""
-        episodes = np.split(record.inputs, record.bounds[1:-1])
-        return replace(
-            record, inputs=np.vstack([np.hstack([x, self.signals(scaling.apply(x))]) for x in episodes])
-        )
+        known = {episode: past.linear_states for episode, past in record.pasts.items()}
+        episodes = enumerate(np.split(record.inputs, record.bounds[1:-1]))
+        wider = [np.hstack([x, self.signals(scaling.apply(x), known.get(at))]) for at, x in episodes]
+        return replace(record, inputs=np.vstack(wider))
 
     def widened_scalings(self, scalings: Scalings) -> Scalings:
         added, given = (0, len(self.offset)), scalings.inputs

@@ -10,11 +10,13 @@ import pandas as pd
 
 from ftrnn.data.columns import find_columns, listed
 from ftrnn.data.episodes import Episode, episodes_of, wide, with_period
+from ftrnn.data.joining import recordings
 from ftrnn.data.layout import Layout
 from ftrnn.data.record import Record
-from ftrnn.data.screening import is_dead
+from ftrnn.data.screening import is_dead, span_of_moving
 from ftrnn.data.systems import part_of, rows_by_name, tidy_names
 from ftrnn.errors import DataWarning, InputError
+from ftrnn.fleet.bookmarks import Ending
 from ftrnn.fleet.kinds import Kind
 from ftrnn.fleet.limits import MAX_SYSTEMS, MAX_VALUE
 
@@ -30,14 +32,14 @@ def named(logs: Logs, layout: Layout, default: Callable[[], str] | None = None) 
     systems: Named = {}
     if isinstance(logs, Mapping):
         _check_count(len(logs))
-        systems = {str(name): _tables(log, layout, str(name)) for name, log in logs.items()}
+        systems = {str(name): tables_of(log, layout, str(name)) for name, log in logs.items()}
         for name, tables in systems.items():
             for table in tables:
                 warn_if_mixed(table, layout, name)
         if len(systems) < len(logs):
             raise InputError("two systems have the same name once it is written as text.")
     else:
-        for table in _tables(logs, layout, "the log"):
+        for table in tables_of(logs, layout, "the log"):
             if not (parts := by_system(table, layout.system_column)) and default is None:
                 raise InputError('name the systems: give {"name": table}.')
             for name, part in (parts or {default(): table}).items():  # type: ignore[misc]
@@ -45,6 +47,11 @@ def named(logs: Logs, layout: Layout, default: Callable[[], str] | None = None) 
     if not systems or not all(systems.values()):
         raise InputError("give at least one log for each system.")
     return systems
+
+
+def joined(systems: Named, layout: Layout) -> Named:
+    """With each system's tables in the order of their stamps, and as one where those continue."""
+    return {name: [x.table for x in recordings(tables, layout, name)] for name, tables in systems.items()}
 
 
 def by_system(table: pd.DataFrame, column: str | None) -> dict[str, pd.DataFrame]:
@@ -98,8 +105,8 @@ def labelled_episodes(
 
 def fleet_record(
     systems: Named, layout: Layout, kind: Kind, skip_unusable: bool = False
-) -> tuple[Record, list[str], Layout]:
-    """Also its systems' names, and the layout with the longest log's period, which all must have."""
+) -> tuple[Record, dict[str, Ending], Layout]:
+    """Also where each system ends, and the layout with the longest log's period, which all must have."""
     name, table = max(
         ((name, x) for name, tables in systems.items() for x in tables), key=lambda x: len(x[1])
     )
@@ -111,7 +118,7 @@ def fleet_record(
         name: found[name]
         for name in for_each_system(extents, partial(check_alive, layout, usual), skip_unusable)
     }
-    return Record.of(list(found.values())), list(found), layout
+    return Record.of(list(found.values())), {name: Ending.of(x) for name, x in found.items()}, layout
 
 
 def warn_of_idle_inputs(record: Record, layout: Layout) -> None:
@@ -126,14 +133,6 @@ def extent_of(record: Record) -> np.ndarray:
     return np.array([np.concatenate([end.reduce(x) for x in sides]) for end in (np.fmin, np.fmax)])
 
 
-def span_of_moving(extents: np.ndarray) -> np.ndarray:
-    """The extent of each column over the systems in which it moves; NaN if it does in none."""
-    least, most = np.swapaxes(extents, 0, 1)
-    return np.array(
-        [end.reduce(np.where(most > least, x, np.nan)) for end, x in ((np.fmin, least), (np.fmax, most))]
-    )
-
-
 def check_alive(layout: Layout, usual: np.ndarray, name: str, extent: np.ndarray) -> None:
     """A column of nothing but a code for a gap has no rest to stand out from, except in the other systems."""
     if not layout.keep_wild and (dead := is_dead(*extent, *usual)).any():
@@ -145,7 +144,7 @@ def check_alive(layout: Layout, usual: np.ndarray, name: str, extent: np.ndarray
         )
 
 
-def _tables(log: Log, layout: Layout, name: str) -> list[pd.DataFrame]:
+def tables_of(log: Log, layout: Layout, name: str = "the log") -> list[pd.DataFrame]:
     return [wide(table, layout, name) for table in (log if isinstance(log, list | tuple) else [log])]
 
 

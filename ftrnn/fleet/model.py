@@ -7,12 +7,17 @@ import numpy as np
 import pandas as pd
 
 from ftrnn.data.columns import listed
+from ftrnn.data.episodes import Episode
 from ftrnn.data.layout import Layout
+from ftrnn.data.record import Record
 from ftrnn.data.scaling import Scaling
+from ftrnn.data.screening import span_of_moving, wild_limits
 from ftrnn.data.systems import tidy_name
 from ftrnn.errors import InputError
+from ftrnn.fleet import defaults
 from ftrnn.fleet.adapt.descriptors import Descriptors
 from ftrnn.fleet.adapt.prior import PriorGrid
+from ftrnn.fleet.bookmarks import Bookmark, Ending
 from ftrnn.fleet.hyperparameters import Hyperparameters
 from ftrnn.fleet.kinds import Kind
 from ftrnn.fleet.levels import Levels
@@ -36,6 +41,7 @@ class SystemFacts:
     baseline: np.ndarray | None = None  # (outputs,): `Kind.baseline_error` on its labels, standardised
     disagreement: float = 1.0  # the factor on the variance between members, in its bands
     variances: np.ndarray | None = None  # a source's own, for `NoiseModel.with_variances`
+    bookmark: Bookmark | None = None
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,18 @@ class Calibration:
     unexplained: np.ndarray  # the part of those that the members' disagreement does not account for
     levels: np.ndarray
     quantiles: np.ndarray  # of |error| / predicted spread, at those levels
+    cold_start: np.ndarray | None = None  # as `cold_start_errors` gives them; earlier releases have none
+
+    def cold_start_errors(self, ages: np.ndarray) -> np.ndarray | float:
+        if self.cold_start is None or not self.cold_start.any():
+            return 0.0
+        return np.stack([np.interp(ages, self.cold_start[:, 0], x) for x in self.cold_start.T[1:]], -1)
+
+    @cached_property
+    def settling(self) -> int:
+        """The steps after which a cold start adds little to the error."""
+        ages = np.arange(0 if self.cold_start is None else self.cold_start[-1, 0] + 1)
+        return int((self.cold_start_errors(ages) > defaults.SETTLED * self.squared_errors[:1]).any(1).sum())
 
 
 @dataclass(frozen=True)
@@ -86,6 +104,33 @@ class Model:
     def kind(self) -> Kind:
         return self.step.spec.kind
 
+    @property
+    def settling(self) -> int:
+        """The steps after a cold start whose errors neither an update nor an alarm may go by."""
+        is_measured = self.calibration.cold_start is not None
+        chosen = self.hyperparameters
+        return max(chosen.warmup, self.calibration.settling if is_measured else 2 * chosen.memory)
+
+    @property
+    def stated_errors(self) -> np.ndarray:
+        """(outputs,): the fleet's standardised squared error, at the horizon that expected errors are for."""
+        horizons = self.calibration.horizons
+        return self.calibration.squared_errors[horizon_bins(horizons, np.array(defaults.STATED_HORIZON))]
+
+    def resumed(self, name: str, episodes: list[Episode]) -> list[Episode]:
+        """With their past, where they go on from what the system has been learned on."""
+        if (bookmark := self.systems[name].bookmark) is None or self.kind.copied_rows:
+            return episodes
+        return list(bookmark.resumed(episodes, self.layout.period))
+
+    def with_bookmarks(self, found: dict[str, tuple[Ending, Record]], keep_earlier: bool = False) -> "Model":
+        changed, kept = {}, max(self.hyperparameters.adaptation_frame.warmup, 1)
+        for name, (ending, record) in found.items():
+            facts = self.systems[name]
+            earlier = facts.bookmark if keep_earlier else None
+            changed[name] = replace(facts, bookmark=ending.bookmark(self.step, record, kept, earlier))
+        return replace(self, systems=self.systems | changed)
+
     def system_name(self, name: object | None) -> str:
         if name is None and len(self.systems) == 1:
             return next(iter(self.systems))
@@ -115,6 +160,16 @@ class Model:
         """(2, columns): the same over all systems."""
         return np.array([self.extents[:, 0].min(0), self.extents[:, 1].max(0)])
 
+    @cached_property
+    def usual_extent(self) -> np.ndarray:
+        return span_of_moving(self.extents)
+
+    @cached_property
+    def wild_limits(self) -> np.ndarray:
+        """(2, inputs): a stream or an export holds the last good value in place of one beyond these."""
+        limits = wild_limits(*self.seen[:, : len(self.layout.inputs)])
+        return np.copysign(np.inf, limits) if self.layout.keep_wild else limits
+
     def output_scaling(self, name: str) -> Scaling:
         fleet, units = self.step.scalings.outputs, self.systems[name].units
         return fleet if units is None else Scaling(units.undo(fleet.mean), units.spread * fleet.spread)
@@ -125,9 +180,9 @@ class Model:
         if (facts := self.systems[name]).units is None:
             return self, name
         step = replace(self.step, scalings=self.step.scalings._replace(outputs=self.output_scaling(name)))
-        return replace(self, step=step).with_systems(
-            {name: replace(facts, units=None)}, self.own_of(name)
-        ), name
+        alone = replace(self, step=step).with_systems({name: replace(facts, units=None)}, self.own_of(name))
+        vars(alone)["seen"] = self.seen  # wild values are judged by the whole fleet's range
+        return alone, name
 
     def with_units(self, levels: Levels | None, units: dict[str, Scaling]) -> "Model":
         changed = {name: replace(self.systems[name], units=x) for name, x in units.items()}

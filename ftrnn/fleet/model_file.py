@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ftrnn.checks import check_choice, check_count, check_not_negative
+from ftrnn.data.episodes import Past
 from ftrnn.data.layout import Layout
 from ftrnn.data.options import ReadOptions
 from ftrnn.data.scaling import Scaling, Scalings
@@ -14,6 +15,7 @@ from ftrnn.errors import ModelFileError
 from ftrnn.fleet import format1, limits
 from ftrnn.fleet.adapt.descriptors import Descriptors, Regression
 from ftrnn.fleet.adapt.prior import PriorGrid
+from ftrnn.fleet.bookmarks import Bookmark
 from ftrnn.fleet.hyperparameters import Hyperparameters
 from ftrnn.fleet.kinds import Kind
 from ftrnn.fleet.levels import Levels
@@ -55,7 +57,12 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
         **dict(zip(step.spec.weight_names(), step.weights.arrays, strict=True)),
         **{f"scaling/{side}": np.array([x.mean, x.spread]) for side, x in step.scalings._asdict().items()},
         **{f"systems/{name}": np.array([getattr(x, name) for x in facts]) for name in _FACTS},
-        **{f"calibration/{name}": array for name, array in vars(model.calibration).items()},
+        **{
+            f"calibration/{name}": array
+            for name, array in asdict(model.calibration).items()
+            if array is not None
+        },
+        **_bookmark_arrays([x.bookmark for x in facts]),
         **{f"prior/{name}": array for name, array in vars(prior.grid).items()},
         "prior/sources": prior.own,
         "history": model.history,
@@ -226,8 +233,43 @@ def _systems(arrays: _Arrays, step: FittedStep, count: int, descriptors: int) ->
         if "systems/disagreement" in arrays.stored
         else [1.0] * count,
         arrays.of_some("variances", "values", count, processes + 1, step.spec.outputs),
+        _bookmarks(arrays, step, count),
     )
     return list(map(SystemFacts, *columns))
+
+
+def _bookmark_arrays(bookmarks: list[Bookmark | None]) -> dict[str, np.ndarray]:
+    if not (have := {at: x for at, x in enumerate(bookmarks) if x is not None}):
+        return {}
+    marks = have.values()
+    return {
+        "bookmarks/systems": np.array([*have]),
+        "bookmarks/times": np.array([(x.time, x.labelled_until) for x in marks]),
+        "bookmarks/counts": np.array(
+            [(x.recording, x.past.start_age, len(x.past.inputs), len(x.digests)) for x in marks]
+        ),
+        "bookmarks/states": np.array([x.past.linear_states for x in marks]),
+        "bookmarks/inputs": np.vstack([x.past.inputs for x in marks]),
+        "bookmarks/digests": np.vstack([x.digests for x in marks]),
+    }
+
+
+def _bookmarks(arrays: _Arrays, step: FittedStep, count: int) -> list[Bookmark | None]:
+    found: list[Bookmark | None] = [None] * count
+    if "bookmarks/systems" not in arrays.stored:
+        return found
+    systems = arrays.of_shape("bookmarks/systems", None).astype(int)
+    times = arrays.stored["bookmarks/times"].astype(float).reshape(len(systems), 2)
+    recordings, ages, steps, episodes = arrays.of_shape("bookmarks/counts", len(systems), 4).astype(int).T
+    if steps.min() < 1 or min(ages.min(), episodes.min()) < 0:
+        raise ValueError("a bookmark's count is not positive")
+    states = arrays.of_shape("bookmarks/states", len(systems), len(step.linear.decay) if step.linear else 0)
+    inputs = np.split(arrays.of_shape("bookmarks/inputs", steps.sum(), step.spec.inputs), steps.cumsum())
+    digests = np.split(arrays.of_shape("bookmarks/digests", episodes.sum(), 2).astype(int), episodes.cumsum())
+    for at, system in enumerate(systems):
+        past = Past(inputs[at], states[at], int(ages[at]))
+        found[system] = Bookmark(*times[at], int(recordings[at]), past, digests[at])  # type: ignore[call-arg]
+    return found
 
 
 def _descriptors(arrays: _Arrays, columns: tuple[str, ...], prior: Prior, outputs: int) -> Descriptors:
@@ -275,9 +317,11 @@ def _calibration(arrays: _Arrays, outputs: int) -> Calibration:
         arrays.of_shape(f"calibration/{name}", len(horizons), outputs)
         for name in ("squared_errors", "unexplained")
     )
-    return Calibration(
-        horizons, next(errors), next(errors), levels, arrays.of_shape("calibration/quantiles", len(levels))
-    )
+    cold_start = None
+    if "calibration/cold_start" in arrays.stored:
+        cold_start = arrays.of_shape("calibration/cold_start", None, 1 + outputs)
+    quantiles = arrays.of_shape("calibration/quantiles", len(levels))
+    return Calibration(horizons, next(errors), next(errors), levels, quantiles, cold_start)
 
 
 def _prior(arrays: _Arrays, names: tuple[str | None, ...], weights: Ensemble) -> Prior:

@@ -13,7 +13,7 @@ from ftrnn.data.options import ReadOptions, as_texts
 from ftrnn.data.tables import read_table
 from ftrnn.data.timing import RATE_TOLERANCE, parse_period
 from ftrnn.errors import InputError
-from ftrnn.fleet.logs import Logs, Named, named
+from ftrnn.fleet.logs import Logs, Named, joined, named
 from ftrnn.fleet.options import LogOptions
 from ftrnn.storage import StrPath
 
@@ -66,7 +66,10 @@ class LogReader:
             raise
 
     def systems(self, logs: Logs, default: Callable[[], str] | None = None) -> Named:
-        """As `logs.named`."""
+        """As `logs.named`, and joined where their stamps continue."""
+        return joined(self.as_given(logs, default), self.layout)
+
+    def as_given(self, logs: Logs, default: Callable[[], str] | None = None) -> Named:
         systems = named(logs, self.layout, default)
         for name, tables in systems.items():
             for table in tables:

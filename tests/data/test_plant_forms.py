@@ -141,7 +141,7 @@ def test_an_offset_after_utc_is_ahead_of_it(read, zone):
 @pytest.mark.parametrize(
     ("stamp", "cause"),
     [
-        ("2024-03-13 24:00", "the hour 24"),
+        ("2024-03-13 24:10", "not a valid date"),
         ("2024-10-25 00:00:00 CEST", "zone by an abbreviation"),
         ("Fri Oct 25 00:00:00 CEST 2024", "zone by an abbreviation"),
         ("10/25/2024 1:00 PM EST", "zone by an abbreviation"),
@@ -197,3 +197,69 @@ def test_a_file_that_runs_backwards_is_reported_unless_its_stamps_are_read(read)
     with pytest.warns(DataWarning, match='runs backwards in "time".*--time-column "time"'):
         read([HEADER, *ROWS[::-1]])
     assert len(read([HEADER, *ROWS[::-1]], time="time")) == len(read([HEADER, *ROWS])) == 200
+
+
+@pytest.mark.parametrize(
+    ("spelling", "options", "year"),
+    [("%Y-%m-%d %H:%M", {}, 2024), (" %m/%d  %H:%M:%S", {"time_format": "%m/%d %H:%M:%S"}, 1900)],
+)
+def test_the_hour_24_is_the_next_midnight(read, spelling, options, year):
+    ends = LOG.time + pd.Timedelta("10min")
+    at_midnight = ends == ends.dt.normalize()
+    texts = ends.dt.strftime(spelling).mask(
+        at_midnight, LOG.time.dt.strftime(spelling.replace("%H:%M", "24:00"))
+    )
+    assert at_midnight.sum() == 1
+    assert_array_equal(
+        read(stamped(texts), time="time", **options).time, ends - pd.DateOffset(years=2024 - year)
+    )
+
+
+@pytest.mark.parametrize("start", ["2023-12-31 12:00", "2024-02-28 12:00", "2023-02-28 12:00"])
+def test_dates_without_a_year_run_through_new_year_and_february(read, start):
+    texts = pd.Series(pd.date_range(start, periods=len(LOG), freq="10min").strftime("%m/%d %H:%M"))
+    found = read(stamped(texts), time="time", time_format="%m/%d %H:%M").time
+    assert (found.diff()[1:] == pd.Timedelta("10min")).all()
+
+
+@pytest.mark.parametrize("below", ["10d,8s,8s,8s", ",1000 m3,10^3 W,degC"])
+def test_a_row_of_types_is_skipped_as_a_row_of_units_is(read, below):
+    with pytest.warns(DataWarning, match="line 2 is taken for units"):
+        assert_array_equal(read([HEADER, below, *ROWS], time="time")[SIGNALS], LOG[SIGNALS])
+
+
+@pytest.mark.parametrize("time", [None, "time"])
+@pytest.mark.parametrize(
+    ("header", "sample", "summary"),
+    [
+        (f",,record,{HEADER}", ",,7,{}", ",1,run,5:00:00,15.59,9.32,45.8"),
+        (HEADER, "{}", "Daily mean,15.59,9.32,45.8"),
+        (f"note,{HEADER}", ",{}", "Subtotal,,1500,900,4500"),
+    ],
+)
+def test_summaries_among_the_samples_are_left_out_and_named(read, header, sample, summary, time):
+    lines = [
+        line for at, row in enumerate(ROWS) for line in [summary] * (at % 40 == 2) + [sample.format(row)]
+    ]
+    with pytest.warns(DataWarning, match=r"line 4 \(and 4 others\) is a row of another kind"):
+        assert_array_equal(read([header, *lines], time=time)[SIGNALS], LOG[SIGNALS])
+
+
+def test_a_status_word_in_an_unused_column_is_no_summary(read):
+    lines = [f"{'Bad' if at % 9 == 0 else at},{row}" for at, row in enumerate(ROWS)]
+    assert_array_equal(read([f"spare,{HEADER}", *lines]), LOG[SIGNALS])
+
+
+def test_an_annotated_long_table_is_advised_by_its_header(read):
+    notes = [
+        "#group,false,false,false,true",
+        "#datatype,long,dateTime:RFC3339,double,string",
+        "#default,_result,,,",
+    ]
+    rows = [f",0,{x.time},{x.value},{x.variable}" for x in LOG.melt("time").itertuples()]
+    lines = [*notes, ",table,time,_value,_field", *rows]
+    with pytest.raises(InputError, match='--tag-column "_field"'):
+        read(lines, time="time")
+    assert_array_equal(
+        read(lines, time="time", tag_column="_field", value_column="_value")[SIGNALS], LOG[SIGNALS]
+    )

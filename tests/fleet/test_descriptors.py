@@ -141,3 +141,10 @@ def test_what_is_missing_is_named(sensor, saved):
         load(saved).adapt(descriptors=UNITS[["unit", "paint"]])
     with pytest.warns(DataWarning, match="no row for other"):
         load(saved).adapt({"other": TEST}, descriptors=UNITS, jobs=1)
+
+
+@pytest.mark.parametrize("rating", [0.095, 95_000])
+def test_a_descriptor_on_another_scale_draws_a_warning_and_an_honest_error(saved, rating):
+    with pytest.warns(DataWarning, match=f'"rating" is {rating} for new, far outside the sources. 50 to 100'):
+        model = load(saved).adapt(descriptors=UNITS[5:].assign(rating=rating))
+    assert 1 / 3 < model.expected_errors().rmse["new"].item() / error(model) < 3

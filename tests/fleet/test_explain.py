@@ -172,3 +172,45 @@ def test_the_command_prints_draws_and_gives_json(ftrnn, sensor, tmp_path, monkey
     assert "too few labels" in ftrnn("explain", "m", "c.csv", "--plot", "c.png").out
     assert "NAME=NUMBER" in ftrnn("explain", "m", "b.csv", "--at", "wind").err
     assert "one system's logs" in ftrnn("explain", "m", "b.csv", "c.csv").err
+
+
+def explained(log, inputs):
+    settings = {**QUICK, "architecture": "linear", "window": 32, "updates": 40}
+    return SoftSensor(inputs, ["y"], **settings).fit(log, jobs=1).explain(log)
+
+
+def driven(numerator, denominator):
+    rng = np.random.default_rng(0)
+    u = rng.uniform(0, 10, 100).repeat(10)
+    return pd.DataFrame(
+        {"u": u, "y": signal.lfilter(numerator, denominator, u) + rng.normal(0, 0.02, len(u))}
+    )
+
+
+def test_a_response_that_first_moves_the_wrong_way_is_said_to():
+    numerator, denominator = (
+        np.polysub(np.polymul([0.4], [1, -0.3]), np.polymul([0.7], [1, -0.8])),
+        [1, -1.1, 0.24],
+    )
+    lowest = signal.lfilter(numerator, denominator, np.ones(50)).min()
+    [said] = explained(driven(numerator, denominator), ["u"]).warnings
+    assert float(said.partition("wrong way, to ")[2].split()[0]) == pytest.approx(lowest, abs=0.05)
+
+
+def test_inputs_that_move_together_get_only_their_joint_gain():
+    log = driven([0.6], [1, -0.7]).eval("v = 1.8 * u + 32")
+    [said] = explained(log, ["u", "v"]).warnings
+    assert '"v" is 1.8 "u" + 32' in said
+    assert float(said.partition("is known: ")[2].split()[0]) == pytest.approx(2, rel=0.03)
+
+
+def test_the_residuals_autocorrelation_is_that_of_the_pairs(sensor):
+    log, rng = heater(1.4, 2000, 5), np.random.default_rng(0)
+    paired = np.arange(len(log)) % 8
+    log["heat"] += signal.lfilter([1], [1, -0.7], rng.standard_normal(len(log))) * np.where(
+        paired < 2, 1, 0.1
+    )
+    log["heat"] = log.heat.where(np.isin(paired, [0, 1, 3, 5]))
+    residuals = (log.heat - sensor.predict(log, "b").heat)[sensor.chosen_["warmup"] :]
+    found = sensor.explain(log, "b").residuals.query("signal == 'heat'").set_index("lag").correlation
+    assert found[[1, 2, 8]].tolist() == pytest.approx([residuals.autocorr(lag) for lag in (1, 2, 8)])

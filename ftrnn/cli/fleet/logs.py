@@ -97,6 +97,7 @@ class Reading:
         model: "FleetModel",
         skip_unusable: bool = False,
         fallback: str | None = None,
+        need_outputs: bool = True,
     ) -> dict[str, list["pd.DataFrame"]]:
         """Each system's tables, in the order given. A table's index holds its rows' positions in the file.
 
@@ -109,7 +110,7 @@ class Reading:
             files.setdefault(name or fallback or stem_of(path), []).append((path, name is None))
 
         def read(_: str, paths: list[tuple[Path, bool]]) -> list[tuple["pd.DataFrame", bool]]:
-            return [(model.read(path), unnamed) for path, unnamed in paths]
+            return [(model.read(path, need_outputs=need_outputs), unnamed) for path, unnamed in paths]
 
         systems: dict[str, list[pd.DataFrame]] = {}
         for name, tables in for_each_system(files, read, skip_unusable).items():

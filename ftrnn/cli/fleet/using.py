@@ -1,9 +1,9 @@
 """The commands that run a saved model on logs: predict, score, monitor and similarity."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from ftrnn.cli.console import Json, records, show, show_json, show_table
 from ftrnn.cli.fleet.logs import Logs, Reading, stem_of
@@ -17,13 +17,11 @@ if TYPE_CHECKING:
 
     from ftrnn.fleet.methods import FleetModel
 
-Log = Annotated[str, Argument(metavar="LOG", help="PATH or NAME=PATH.")]
-
 
 @grouped
 def predict(
     model_path: ModelPath,
-    log: Log,
+    logs: Logs,
     output: Output,
     reading: Reading,
     track: Track = False,
@@ -35,8 +33,8 @@ def predict(
     skip_unusable: Skip = False,
     plot: Plot = None,
 ) -> None:
-    """Write a prediction for each row of a log."""
-    check_outputs([output, plot], [log, model_path])
+    """Write a prediction for each row of the logs, as one table."""
+    check_outputs([output, plot], [*logs, model_path])
     check_plot(plot)
     import pandas as pd
 
@@ -46,15 +44,14 @@ def predict(
     with destination(output, "predicted.csv") as path:
         check_table_path(path)
         model = open_model(model_path).with_reading(**reading.given())
-        [(system, source)], columns = reading.named_paths([log]), model.columns()
-        table = model.read(source, need_outputs=False)
-        owners = table[columns.system].nunique() if system is None and columns.system in table else 0
-        if system is None and not owners:
-            system = _system_of_file(source, model)
+        columns = model.columns()
+        table, given, system = _to_predict(model, logs, reading, skip_unusable)
+        system_column = columns.system or "system"
+        owners = table[system_column].nunique() if system is None and system_column in table else 0
         if plot is not None and owners > 1:
-            raise InputError("--plot draws one system, and this log has several.")
+            raise InputError("--plot draws one system, and these logs have several.")
         run = model.predict(
-            table,
+            given,
             system,
             horizon=horizon,
             interval=interval,
@@ -62,9 +59,9 @@ def predict(
             delay=delay,
             details=True,
             skip_unusable=skip_unusable,
-        )
+        ).set_axis(table.index)
         keys = [
-            columns.system if reading.system_column or owners > 1 else None,
+            system_column if reading.system_column or owners > 1 else None,
             columns.episode,
             columns.time,
         ]
@@ -161,11 +158,27 @@ def similarity(
         plots.save_figure(plots.similarity(matrix), plot)
 
 
-def _systems(
+def _to_predict(
     model: "FleetModel", logs: list[str], reading: Reading, skip_unusable: bool
+) -> tuple["pd.DataFrame", Any, str | None]:
+    """The logs end to end, with a column of systems; and the first two arguments of `predict`."""
+    import pandas as pd
+
+    column = model.columns().system
+    if len(logs) == 1:
+        [(system, source)] = reading.named_paths(logs)
+        table = model.read(source, need_outputs=False)
+        return table, table, system if system or column in table else _system_of_file(source, model)
+    systems = _systems(model, logs, reading, skip_unusable, need_outputs=False)
+    named = [x.assign(**{column or "system": name}) for name, tables in systems.items() for x in tables]
+    return pd.concat(named, ignore_index=True), systems, None
+
+
+def _systems(
+    model: "FleetModel", logs: list[str], reading: Reading, skip_unusable: bool, need_outputs: bool = True
 ) -> dict[str, list["pd.DataFrame"]]:
     only = model.systems_[0] if len(model.systems_) == 1 else None
-    systems = reading.systems(logs, model, skip_unusable, fallback=only)
+    systems = reading.systems(logs, model, skip_unusable, fallback=only, need_outputs=need_outputs)
     named_after_files = [x for name, x in reading.named_paths(logs) if not name and stem_of(x) in systems]
     if len(systems) == 1 and named_after_files:
         _system_of_file(named_after_files[0], model)

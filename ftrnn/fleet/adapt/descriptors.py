@@ -63,6 +63,20 @@ class Descriptors:
     def used(self) -> np.ndarray:
         return np.any([x.scale for x in (self.own, self.level, self.size) if x is not None], 0)
 
+    @property
+    def ranges(self) -> np.ndarray:
+        """(2, descriptors): the sources' least and greatest, of those that are used; otherwise NaN."""
+        found = np.full((2, len(self.columns)), np.nan)
+        for x in filter(None, (self.own, self.level, self.size)):
+            values = x.centre[x.scale > 0] + x.points[:, x.scale > 0] / x.scale[x.scale > 0]
+            found[:, x.scale > 0] = values.min(0), values.max(0)
+        return found
+
+    def far(self, descriptors: np.ndarray) -> np.ndarray:
+        low, high = self.ranges
+        margin = defaults.RANGE_MARGIN * (high - low)
+        return (descriptors < low - margin) | (descriptors > high + margin)
+
     def sources_for(self, descriptors: np.ndarray, members: int) -> np.ndarray:
         """(members, sources, Q): the sources as they would be if they had these descriptors."""
         moved = self.own(descriptors) + self.own.misses - self.own.misses.mean(0)

@@ -102,8 +102,7 @@ def _update(
 
 def _warmed_up(model: Model, record: Record) -> Record:
     """Without the labels of each episode's warm-up, if others are left. Those errors are the cold start's."""
-    rows = np.arange(len(record))
-    cold = rows - record.bounds[record.episode_of(rows)] < model.hyperparameters.warmup
+    cold = record.ages < model.hyperparameters.warmup
     if (record.labelled & ~cold).sum() < defaults.WARM_SHARE * record.labelled.sum():
         return record
     return replace(record, outputs=np.where(cold[:, None], np.nan, record.outputs))

@@ -14,6 +14,7 @@ from ftrnn.fleet.adapt.transfer import SharedPart, adapted, input_ranges
 from ftrnn.fleet.dataset import Dataset
 from ftrnn.fleet.fit import sources
 from ftrnn.fleet.fit.calibration import calibrate
+from ftrnn.fleet.fit.cold_starts import cold_start_errors, starts_are_learned
 from ftrnn.fleet.fit.describing import learn_descriptors
 from ftrnn.fleet.fit.members import train_members
 from ftrnn.fleet.fit.noise import with_noise
@@ -107,6 +108,9 @@ def assemble(
     data, weights = trainer.data, Ensemble.joined([member.weights for member in members])
     step = data.step(trainer.spec, chosen, weights)
     calibration, ratios = calibrate(step, [member.task.fold for member in members], data)
+    calibration = replace(calibration, cold_start=cold_start_errors(step, chosen, data))
+    if starts_are_learned(data, calibration.settling):
+        calibration = replace(calibration, cold_start=np.zeros((1, 1 + len(layout.outputs))))
     settled = np.zeros((len(weights), defaults.DRAWS, weights.own.shape[2]))
 
     def facts(at: int) -> SystemFacts:

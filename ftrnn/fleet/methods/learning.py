@@ -2,16 +2,18 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Self
 
 import pandas as pd
 
 from ftrnn.budget import Budget, Progress
-from ftrnn.data.descriptors import descriptor_table
+from ftrnn.data.descriptors import Expected, descriptor_table
 from ftrnn.data.record import Record
 from ftrnn.errors import DataWarning, InputError
+from ftrnn.fleet.adapt.lessons import Lesson
 from ftrnn.fleet.adapt.transfer import adapted
-from ftrnn.fleet.adapt.unlabelled import matched, with_unlabelled
+from ftrnn.fleet.adapt.unlabelled import matched, warn_of_far_descriptors, with_unlabelled
 from ftrnn.fleet.adapt.update import updated
 from ftrnn.fleet.base import FleetEstimator
 from ftrnn.fleet.dataset import Dataset
@@ -20,12 +22,8 @@ from ftrnn.fleet.fit.checkpoints import Checkpoints
 from ftrnn.fleet.fit.trainer import Trainer
 from ftrnn.fleet.logs import (
     Logs,
-    check_alive,
-    extent_of,
     fleet_record,
     for_each_system,
-    labelled_episodes,
-    span_of_moving,
     warn_of_idle_inputs,
 )
 from ftrnn.fleet.use import reports
@@ -80,15 +78,22 @@ class Learning(FleetEstimator):
         given = {str(name): weight for name, weight in (weights or {}).items()}
         if unknown := given.keys() - systems.keys():
             raise InputError(f'there is a weight for "{min(unknown)}", but no log.')
-        record, names, layout = fleet_record(systems, reader.layout, spec.kind, skip_unusable)
+        record, endings, layout = fleet_record(systems, reader.layout, spec.kind, skip_unusable)
+        names = list(endings)
         data = Dataset.of(record, {name: given.get(name, 1.0) for name in names}, spec.kind)
         if descriptors is not None:
-            data = data.described(descriptor_table(descriptors, layout.cells))
+            data = data.described(
+                descriptor_table(descriptors, layout.cells, Expected(layout.system_column, names))
+            )
         warn_of_idle_inputs(record, layout)
         stored = None if checkpoints is None else Checkpoints(checkpoints, spec, data, resume)
         model = pipeline.fit(Trainer(spec, data, workers, budget, stored), layout, self)
         model = model.with_units(data.levels, {names[at]: x for at, x in data.units.items()})
+        model = model.with_bookmarks(
+            {name: (endings[name], record.of_system(at)) for at, name in enumerate(names)}
+        )
         if data.descriptors is not None:
+            warn_of_far_descriptors(model, data.descriptors)
             model = with_unlabelled(model, data.descriptors, systems)
         self._holding(model)
         vars(self).pop("_given", None)
@@ -124,7 +129,8 @@ class Learning(FleetEstimator):
             As for `fit`, which must have had them too. They are remembered for each system.
         update
             Add the logs to what the model knows of these systems, in place of fitting them afresh. What it
-            knows fades at the rate at which the fleet drifts. A system that it lacks is added as usual.
+            knows fades at the rate at which the fleet drifts. Rows that it has learned are passed over,
+            and a log whose stamps continue goes on from its state there. A system that it lacks is added.
         skip_unusable, jobs, scheduler, max_seconds, progress
             As for `fit`.
         """
@@ -132,27 +138,18 @@ class Learning(FleetEstimator):
         if update and not prior:
             raise InputError("--update builds on what is known, so it cannot go with --no-prior.")
 
-        def record(name: str, tables: list[pd.DataFrame]) -> Record:
-            found = Record.of([labelled_episodes(tables, model.layout, model.kind, name, model.seen)])
-            check_alive(model.layout, usual, name, extent_of(found))
-            return found
-
-        usual = span_of_moving(model.extents)
         only_described = descriptors is not None and (
             logs is None or (isinstance(logs, Mapping) and not logs)
         )
         given = {} if only_described else self._reader.systems({} if logs is None else logs)
         systems = {model.spelling(name): tables for name, tables in given.items()}
-        table = (
-            None
-            if descriptors is None
-            else matched(descriptor_table(descriptors, model.layout.cells), model, systems)
-        )
-        records = for_each_system(systems, record, skip_unusable)
-        known = {name: records.pop(name) for name in list(records) if update and name in model.systems}
+        table = None if descriptors is None else matched(descriptors, model, systems)
+        lessons = for_each_system(systems, partial(Lesson.of, model, update=update), skip_unusable)
+        known = {name: x for name, x in lessons.items() if update and name in model.systems}
+        fresh = {name: x for name, x in lessons.items() if name not in known}
         changed = adapted(
-            updated(model, known, workers, budget, seed=self.seed, skip_unusable=skip_unusable),
-            records,
+            updated(model, _records(known), workers, budget, seed=self.seed, skip_unusable=skip_unusable),
+            _records(fresh),
             workers,
             budget,
             seed=self.seed,
@@ -160,10 +157,17 @@ class Learning(FleetEstimator):
             skip_unusable=skip_unusable,
             descriptors=table,
         )
-        self._holding(changed if table is None else with_unlabelled(changed, table, systems))
+        changed = changed if table is None else with_unlabelled(changed, table, systems)
         self.adapted_ = [
-            name for name, facts in self._model.systems.items() if facts is not model.systems.get(name)
+            name for name, facts in changed.systems.items() if facts is not model.systems.get(name)
         ]
+        # A log that teaches nothing still warms the state up for the next.
+        passed = {
+            name: x for name, x in lessons.items() if name in self.adapted_ or not x.record.labelled.any()
+        }
+        self._holding(
+            changed.with_bookmarks({name: (x.ending, x.record) for name, x in passed.items()}, update)
+        )
         if budget.cut_short:
             warnings.warn(f"adapting {budget.reason}.", DataWarning, stacklevel=2)
         return self
@@ -190,3 +194,7 @@ class Learning(FleetEstimator):
             Its name now, and one that no other system has.
         """
         return self._holding(self._fitted.renamed(old, str(new)))
+
+
+def _records(lessons: Mapping[str, Lesson]) -> dict[str, Record]:
+    return {name: x.record for name, x in lessons.items() if x.record.labelled.any()}

@@ -1,20 +1,23 @@
 """The methods that run a model on logs."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ftrnn.data.episodes import wide
+from ftrnn.data.joining import recordings
 from ftrnn.data.systems import part_of, rows_by_name
 from ftrnn.errors import InputError
 from ftrnn.fleet.base import FleetEstimator
 from ftrnn.fleet.logs import (
     Logs,
     for_each_system,
+    tables_of,
     warn_if_mixed,
 )
 from ftrnn.fleet.model import Model
+from ftrnn.fleet.reading import LogReader
 from ftrnn.fleet.track import log as tracking
 from ftrnn.fleet.track.backtest import backtest
 from ftrnn.fleet.track.monitor import Monitoring, examine, ranked
@@ -25,7 +28,7 @@ from ftrnn.fleet.use.predict import predict
 class Predicting(FleetEstimator):
     def predict(
         self,
-        log: pd.DataFrame,
+        log: Logs,
         system: str | None = None,
         *,
         horizon: int | None = None,
@@ -40,7 +43,9 @@ class Predicting(FleetEstimator):
         Parameters
         ----------
         log
-            One recording. A soft sensor needs no outputs, and a simulator only the states it starts from.
+            A table. A soft sensor needs no outputs, and a simulator only the states it starts from. A list of
+            tables gives their rows end to end. So does a mapping from systems' names to tables or to lists,
+            with the system as a first level of the index.
         system
             Its name. It may be left out if the model has one system, or the log has the system column.
         horizon
@@ -63,10 +68,11 @@ class Predicting(FleetEstimator):
         model = self._fitted
         schedule = _schedule(model, track, delay, horizon)
         reports.check_interval(model, interval)
-        table = wide(log, model.layout, "the log")
-        self._reader.check(table, "the log")
-        column = model.layout.system_column if system is None else None
-        parts = rows_by_name(table, column, "system", table.attrs.get("source", "the log"))
+        if system is not None and isinstance(log, Mapping):
+            raise InputError("a mapping names its systems, so leave out `system`.")
+        given = (
+            self._reader.as_given(log) if isinstance(log, Mapping) else {system: tables_of(log, model.layout)}
+        )
 
         def predicted(name: str | None, part: pd.DataFrame) -> pd.DataFrame:
             alone, name = model.alone(name)
@@ -82,13 +88,16 @@ class Predicting(FleetEstimator):
             run = predict(alone, part, name, horizon, bands=interval is not None, need_outputs=False)
             return reports.prediction_table(model, run, interval, details)
 
-        def of_rows(name: str, rows: np.ndarray) -> pd.DataFrame:
-            return predicted(name, part_of(table, rows, name)).set_axis(rows)
+        def of_system(name: str | None, parts: list[tuple[pd.DataFrame, np.ndarray]]) -> pd.DataFrame:
+            places = np.concatenate([rows for _, rows in parts])
+            whole = recordings([table for table, _ in parts], model.layout, name or "the log")
+            return pd.concat(predicted(name, x.table).set_axis(places[x.rows]) for x in whole)
 
-        if not parts:
-            return predicted(system, table).set_axis(table.index)
-        found = pd.concat(for_each_system(parts, of_rows, skip_unusable).values())
-        return found.reindex(range(len(table))).set_axis(table.index)
+        systems = _parts_by_system(given, self._reader)
+        found = pd.concat(for_each_system(systems, of_system, skip_unusable).values())
+        indexes = {name: pd.concat([x.iloc[:, :0] for x in tables]) for name, tables in given.items()}
+        index = (pd.concat(indexes, names=["system"]) if isinstance(log, Mapping) else indexes[system]).index
+        return found.reindex(range(len(index))).set_axis(index)
 
     def score(
         self,
@@ -111,7 +120,7 @@ class Predicting(FleetEstimator):
         system, horizon, delay, skip_unusable
             As for `predict`.
         track
-            Score the tracked predictions, each table by itself. This adds the bands' ``coverage``, and as
+            Score the tracked predictions, each recording by itself. This adds the bands' ``coverage``, and as
             ``persistence`` the rmse of holding the last reading. With a `horizon`, each ``lead`` has a row.
         interval
             With `track`, the share that those bands should hold.
@@ -143,7 +152,7 @@ class Predicting(FleetEstimator):
         Parameters
         ----------
         logs
-            As for `score`. A system's tables are taken to follow one another.
+            As for `score`. A system's tables follow one another, in the order of their stamps if any.
         false_alarms
             The share of sound logs that may raise an alarm, if their errors are like the held-out ones.
         skip_unusable
@@ -182,6 +191,25 @@ class Predicting(FleetEstimator):
             skip_unusable,
         )
         return pd.DataFrame(found, pd.Index(model.systems, name="model")).rename_axis(columns="data")
+
+
+def _parts_by_system(given: Mapping[Any, list[pd.DataFrame]], reader: LogReader) -> dict[Any, list]:
+    """Each system's tables, with their rows' places among all. Unnamed ones split by the system column."""
+    systems: dict[Any, list[tuple[pd.DataFrame, np.ndarray]]] = {}
+    before = 0
+    for name, tables in given.items():
+        for table in tables:
+            reader.check(table, "the log")
+            column = reader.layout.system_column if name is None else None
+            parts = rows_by_name(table, column, "system", table.attrs.get("source", "the log"))
+            for owner, rows in parts.items():
+                systems.setdefault(owner, []).append((part_of(table, rows, owner), before + rows))
+            if not parts:
+                systems.setdefault(name, []).append((table, before + np.arange(len(table))))
+            before += len(table)
+    if not systems:
+        raise InputError("give at least one log.")
+    return systems
 
 
 def _schedule(model: Model, track: bool, delay: int, horizon: int | None) -> tracking.Schedule | None:

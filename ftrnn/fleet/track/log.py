@@ -14,7 +14,13 @@ from ftrnn.data.stamps import stamps_of
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet import defaults
 from ftrnn.fleet.model import Model
-from ftrnn.fleet.use.predict import Prediction, unscored_steps, warn_if_diverged, warn_of_ranges
+from ftrnn.fleet.use.predict import (
+    Prediction,
+    resumed_to_predict,
+    unscored_steps,
+    warn_if_diverged,
+    warn_of_ranges,
+)
 
 _CHUNK = 20_000  # steps
 _FAR_OFF = 10**12
@@ -64,6 +70,7 @@ def track(model: Model, table: pd.DataFrame, system: str, schedule: Schedule, *,
 
     layout, source, lag = model.layout, table.attrs.get("source", system), model.kind.copied_rows
     episodes = unscreened_episodes(model, table, system, need_outputs=False)
+    episodes = resumed_to_predict(model, system, episodes)
     warn_of_ranges(model, episodes, system, source)
     tracker = tracker_of(model, system, schedule.delay, schedule.horizon, sum(map(len, episodes)), bands)
     mean, error, measured = np.full((3, len(table), len(layout.outputs)), np.nan)
@@ -71,12 +78,12 @@ def track(model: Model, table: pd.DataFrame, system: str, schedule: Schedule, *,
     doubted = []
     for at, (episode, begin) in enumerate(zip(episodes, first_steps(episodes, table, layout), strict=True)):
         rows, steps = episode.rows, episode.steps
-        measured[rows], starting[rows] = episode.measured, steps < unscored_steps(model)
+        measured[rows], starting[rows] = episode.measured, episode.age + steps < unscored_steps(model)
         clock[rows], owners[rows], counts[rows] = begin + steps, at, tracker.rows + steps
         for start in range(0, len(episode), _CHUNK):
             end = min(start + _CHUNK, len(episode))
             part = episode.inputs[start:end], episode.outputs[start:end]
-            found = tracker.advance(begin + np.arange(start, end), *part, begins=not start)
+            found = tracker.advance(begin + np.arange(start, end), *part, begins=not start, past=episode.past)
             filled = slice(*np.searchsorted(steps, [start + lag, end + lag]))
             places = steps[filled] - start - lag
             mean[rows[filled]], error[rows[filled]] = found.mean[places], found.error[places]
@@ -88,14 +95,16 @@ def track(model: Model, table: pd.DataFrame, system: str, schedule: Schedule, *,
     scored = (owners >= 0) & ~starting
     _warn_of_readings(table, layout, measured, wild, source)
     warn_if_diverged(model, mean, scored, table, source)
-    return TrackedLog(mean, error if bands else None, measured, starting, scored, clock, owners, wild)
+    return TrackedLog(
+        mean, error if bands else None, measured, starting, scored, np.ones_like(scored), clock, owners, wild
+    )
 
 
 def unscreened_episodes(model: Model, table: pd.DataFrame, system: str, need_outputs: bool) -> list[Episode]:
     """Wild outputs are kept. Screening would judge a reading by later ones, and could hide a fault."""
     seen = model.seen.copy()
     seen[:, len(model.layout.inputs) :] = [[-np.inf], [np.inf]]
-    return episodes_of(table, model.layout, system, need_outputs=need_outputs, seen=seen)
+    return episodes_of(table, model.layout, system, need_outputs=need_outputs, reads_outputs=True, seen=seen)
 
 
 def first_steps(episodes: list[Episode], table: pd.DataFrame, layout: Layout) -> list[int]:

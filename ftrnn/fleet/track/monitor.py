@@ -13,6 +13,7 @@ from ftrnn.fleet import defaults
 from ftrnn.fleet.model import Model
 from ftrnn.fleet.track.alarms import Detector
 from ftrnn.fleet.track.residuals import Residuals
+from ftrnn.fleet.use.predict import warn_of_cold_start
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,11 @@ def examine(
         model.systems[system].labels // defaults.ALARM_BLOCK,
     )
     whole = [residuals.misfits(at, np.ones_like(outside)) for at in channels]
-    if not any(len(spans) for spans, _ in whole[: len(outputs)]):
+    is_blind = not any(len(spans) for spans, _ in whole[: len(outputs)])
+    if residuals.unsettled > (~np.isnan(residuals.errors)).any(1).sum():
+        source = tables[0].attrs.get("source", f"the log of {system}")
+        warn_of_cold_start(model.settling, source, " Those are not judged.")
+    elif is_blind:
         raise InputError(f"too few rows: monitor needs {defaults.ALARM_BLOCK} labels after the warm-up.")
     thresholds = [
         detector.threshold(at, max(len(whole[at][0]), 1), known, false_alarms / len(channels))
@@ -103,7 +108,13 @@ def examine(
         "since": since,
         "until": until,
         **_whereabouts(model, tables, since),
-        "verdict": "changed" if alarm else "new inputs" if unjudged else "as usual",
+        "verdict": "changed"
+        if alarm
+        else "no data"
+        if is_blind
+        else "new inputs"
+        if unjudged
+        else "as usual",
         "output": outputs[output],
         **sizes.iloc[output],
         "evidence": within.strength,

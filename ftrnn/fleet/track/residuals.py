@@ -28,6 +28,7 @@ class Residuals:
     outside: np.ndarray  # (steps, inputs): flags an input beyond the range, and the steps that remember it
     windows: np.ndarray  # (windows, 2): the first and the last step of each
     along: np.ndarray  # their `along_modes`
+    unsettled: int  # labelled steps that are left out, since the linear states had not warmed up
 
     @classmethod
     def of(
@@ -35,9 +36,15 @@ class Residuals:
     ) -> "Residuals":
         episodes, rows, before = [], [], 0
         for table in tables:
-            for episode in unscreened_episodes(model, table, system, need_outputs=True):
+            for episode in model.resumed(
+                system, unscreened_episodes(model, table, system, need_outputs=True)
+            ):
+                steps = np.arange(-len(episode.past.inputs) if episode.past else 0, len(episode))
                 episodes.append(episode)
-                rows.append(before + episode.rows[np.searchsorted(episode.steps, np.arange(len(episode)))])
+                rows.append(
+                    before
+                    + episode.rows[np.searchsorted(episode.steps, steps).clip(max=len(episode.rows) - 1)]
+                )
             before += len(table)
         record, own = Record.of([episodes]), model.own_of(system)[0, 0]
         windows, (errors, expected) = windows_of(model, record), np.full((2, *record.outputs.shape), np.nan)
@@ -54,9 +61,11 @@ class Residuals:
             if modes and model.noise_model:
                 watched = model.noise_model.modes[:modes]
                 along[chosen] = along_modes(model, own, stretch, found / spread, spread, watched)
-        errors[np.concatenate([np.arange(len(x)) < unscored_steps(model) for x in episodes])] = np.nan
+        errors[record.ages < unscored_steps(model)] = np.nan
+        unsettled = int((~np.isnan(errors[record.ages < model.settling])).any(1).sum())
+        errors[record.ages < model.settling] = np.nan
         outside = _outside(model, system, record.inputs, fleet_range)
-        return cls(np.concatenate(rows), errors, expected, outside, spans, along)
+        return cls(np.concatenate(rows), errors, expected, outside, spans, along, unsettled)
 
     @cached_property
     def scores(self) -> np.ndarray:

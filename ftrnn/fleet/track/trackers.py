@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ftrnn.data.episodes import Past
 from ftrnn.errors import InputError
 from ftrnn.fleet import defaults
 from ftrnn.fleet.model import Model
@@ -58,9 +59,20 @@ class Tracker(ABC):
     def rows(self) -> int:
         return int(self.memory.counters[ROWS])
 
-    def advance(self, clock: np.ndarray, inputs: np.ndarray, readings: np.ndarray, begins: bool) -> Tracked:
+    @property
+    def next_clock(self) -> float:
+        return self.memory.times[(self.rows - 1) % self._ring, 0] + 1 if self.rows else 0.0
+
+    def advance(
+        self,
+        clock: np.ndarray,
+        inputs: np.ndarray,
+        readings: np.ndarray,
+        begins: bool,
+        past: Past | None = None,
+    ) -> Tracked:
         """Through consecutive steps of an episode, which the first of them `begins` or not."""
-        first = int(self.memory.counters[TAKEN])
+        first, self._past = int(self.memory.counters[TAKEN]), past
         found = np.empty((len(inputs), 2, self._outputs))
         wild = np.zeros((self.rows - first + len(inputs), self._outputs), bool)
         inputs, readings = (np.array(x, float, order="C") for x in (inputs, readings))
@@ -161,11 +173,9 @@ class SensorTracker(Tracker):
     def _start(self, first: np.ndarray) -> None:
         start, parts, (state, changes) = self._loop.start, len(self.sizes), self.arrays[:2]
         with stepping():
-            state[...], changes[...] = (
-                _joined(start.function.value(*self._starting, first), self._members)[..., 0],
-                0,
-            )
-            if self._start_tangents:
+            started = self._model.step.start(self._local, first[..., 0], self._past)
+            state[...], changes[...] = _joined(started, self._members)[..., 0], 0
+            if self._start_tangents and self._past is None:
                 run = start.linearise([x[:1] for x in self._starting], [], first[..., None], parts)
                 changes[...] = _joined(run.push(self._start_tangents, [], None, parts), self._modes)[
                     ..., 0, 0

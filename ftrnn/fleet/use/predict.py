@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ftrnn.data.columns import counted
-from ftrnn.data.episodes import Episode, episodes_of
+from ftrnn.data.episodes import Episode, Past, episodes_of
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet import defaults
 from ftrnn.fleet.kinds import Runs
@@ -23,6 +23,7 @@ class Prediction:
     measured: np.ndarray
     starting: np.ndarray  # flags warm-up rows, or those copied from the log
     scored: np.ndarray  # flags the other rows that have a prediction
+    settled: np.ndarray  # flags the rows on which a cold start has been forgotten
 
 
 def predict(
@@ -36,20 +37,37 @@ def predict(
     mean, measured = np.full((2, len(table), len(model.layout.outputs)), np.nan)
     spread = np.full_like(mean, np.nan) if bands else None
     starting, scored = np.zeros((2, len(table)), bool)
-    for episode in episodes:
+    settled = np.ones(len(table), bool)
+    for episode in resumed_to_predict(model, system, episodes):
         runs = checked_runs(model, episode, horizon, table, source)
-        values = by_step(model, episode, moments(model, system, runs.first, runs.inputs, bands))[
-            :, episode.steps
-        ]
+        found = moments(model, system, runs.first, runs.inputs, bands, episode.past)
+        values = by_step(model, episode, found)[:, episode.steps]
         mean[episode.rows], measured[episode.rows] = values[0], episode.measured
-        starting[episode.rows] = episode.steps < unscored_steps(model)
+        starting[episode.rows] = episode.age + episode.steps < unscored_steps(model)
         scored[episode.rows] = scored_rows(model, episode, runs)
+        settled[episode.rows] = episode.age + episode.steps >= model.calibration.settling
         if spread is not None:
             spread[episode.rows] = np.sqrt(
                 np.where((episode.steps >= kind.copied_rows)[:, None], values[1], 0)
             )
     warn_if_diverged(model, mean, scored, table, source)
-    return Prediction(mean, spread, measured, starting, scored)
+    if 2 * (scored & ~settled).sum() > scored.sum():
+        warn_of_cold_start(model.calibration.settling, table.attrs.get("source", f"the log of {system}"))
+    return Prediction(mean, spread, measured, starting, scored, settled)
+
+
+def resumed_to_predict(model: Model, system: str, episodes: list[Episode]) -> list[Episode]:
+    """Units alone forget within their warm-up, so then a log starts afresh, as graphs and exports do."""
+    return episodes if model.step.linear is None else model.resumed(system, episodes)
+
+
+def warn_of_cold_start(settling: int, source: str, consequence: str = "") -> None:
+    warnings.warn(
+        f"{source} is short beside the model's memory, which needs {settling:,} rows to warm up."
+        f"{consequence} Give the rows before it in the same log, or logs whose time stamps continue.",
+        DataWarning,
+        stacklevel=4,
+    )
 
 
 def warn_if_diverged(
@@ -65,16 +83,17 @@ def warn_if_diverged(
         )
 
 
-def moments(model: Model, system: str, first: np.ndarray, inputs: np.ndarray, bands: bool) -> np.ndarray:
+def moments(
+    model: Model, system: str, first: np.ndarray, inputs: np.ndarray, bands: bool, past: Past | None = None
+) -> np.ndarray:
     """(1 or 2, windows, steps, outputs): the members' mean and, for bands, the variance of its error."""
     result = np.zeros((1 + bands, *inputs.shape[:2], len(model.layout.outputs)))
     with np.errstate(all="ignore"):  # a divergence is reported with its row
-        for place, outputs in model.step.run_all(cases_of(model, system, bands), first, inputs):
+        for place, outputs in model.step.run_all(cases_of(model, system, bands), first, inputs, past):
             result[0][place] = outputs[:, :1].mean((0, 1))
             if bands:
-                result[1][place] = error_variance(
-                    model, system, outputs, np.arange(inputs.shape[1])[place[1]] + 1
-                )
+                ahead = np.arange(inputs.shape[1])[place[1]] + 1 + (past.age if past else 0)
+                result[1][place] = error_variance(model, system, outputs, ahead)
     return result
 
 
@@ -96,7 +115,8 @@ def error_variance(model: Model, system: str, outputs: np.ndarray, ahead: np.nda
     variance = facts.disagreement * members.var((0, 1))
     if draws.size:
         variance += np.square(draws - members).mean((0, 1))
-    return variance + facts.error_ratio * unexplained * model.step.scalings.outputs.spread**2
+    cold = 0 if model.step.linear is None else calibration.cold_start_errors(ahead)
+    return variance + (facts.error_ratio * unexplained + cold) * model.step.scalings.outputs.spread**2
 
 
 def half_width(model: Model, interval: float) -> float:
@@ -128,7 +148,7 @@ def unscored_steps(model: Model) -> int:
 
 def scored_rows(model: Model, episode: Episode, runs: Runs) -> np.ndarray:
     run = np.maximum(episode.steps - model.kind.copied_rows, 0) // runs.inputs.shape[1]
-    return (episode.steps >= unscored_steps(model)) & ~np.isnan(runs.first).any(1)[run]
+    return (episode.age + episode.steps >= unscored_steps(model)) & ~np.isnan(runs.first).any(1)[run]
 
 
 def input_limits(model: Model, system: str) -> np.ndarray:

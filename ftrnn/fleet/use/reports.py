@@ -12,7 +12,7 @@ from ftrnn.data.layout import Layout
 from ftrnn.data.options import ReadOptions
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet import defaults
-from ftrnn.fleet.model import Model, horizon_bins
+from ftrnn.fleet.model import Model
 from ftrnn.fleet.use.predict import Prediction
 
 
@@ -33,7 +33,7 @@ def prediction_table(model: Model, run: Prediction, interval: float | None, deta
     if not details:
         return table
     measured = pd.DataFrame(run.measured, columns=model.layout.outputs)
-    flags = pd.DataFrame({"warmup": run.starting})
+    flags = pd.DataFrame({"warmup": run.starting | ~run.settled})
     return pd.concat({"predicted": table, "measured": measured, "flags": flags}, axis=1)
 
 
@@ -50,10 +50,7 @@ def history(model: Model) -> pd.DataFrame:
 
 def expected_errors(model: Model) -> pd.DataFrame:
     """Of each system and output, with the system's number of labels."""
-    calibration = model.calibration
-    squares = calibration.squared_errors[
-        horizon_bins(calibration.horizons, np.array(defaults.STATED_HORIZON))
-    ]
+    squares = model.stated_errors
     rows = []
     for name, facts in model.systems.items():
         baseline = np.nan * squares if facts.baseline is None else facts.baseline

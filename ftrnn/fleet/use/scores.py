@@ -16,8 +16,13 @@ _SYSTEMS_AT_ONCE = 64
 def score(model: Model, system: str, tables: Sequence[pd.DataFrame], horizon: int | None) -> pd.DataFrame:
     """A prediction that is not finite gives an infinite error, even where there is no label."""
     runs = [predict(model, table, system, horizon, bands=False, need_outputs=True) for table in tables]
-    mean = np.concatenate([run.mean[run.scored] for run in runs])
-    measured = np.concatenate([run.measured[run.scored] for run in runs])
+    mean, measured, scored, settled = (
+        np.concatenate([getattr(run, name) for run in runs])
+        for name in ("mean", "measured", "scored", "settled")
+    )
+    if np.isfinite(measured[scored & settled]).any():  # a log that is too short for that has drawn a warning
+        scored &= settled
+    mean, measured = mean[scored], measured[scored]
     _require_labels(model, int(np.sum(~np.isnan(measured))))
     rows = []
     for guess, truth in zip(mean.T, measured.T, strict=True):

@@ -15,6 +15,7 @@ from pytensor.graph import graph_replace
 from pytensor.tensor import TensorVariable
 
 from ftrnn import nn
+from ftrnn.data.episodes import Past
 from ftrnn.data.record import Record
 from ftrnn.data.scaling import Scaling, Scalings
 from ftrnn.fleet.kinds import Kind
@@ -93,6 +94,13 @@ class FittedStep:
     def widened(self, record: Record) -> Record:
         return record if self.linear is None else self.linear.widened(record, self.scalings.inputs)
 
+    def usual_windows(self, windows: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        """First rows and held inputs, drawn with the training logs' means and spreads."""
+        rng, (inputs, outputs) = np.random.default_rng(0), self.scalings
+        held = inputs.undo(rng.standard_normal((windows, len(inputs.mean))))
+        first = self.spec.kind.first_of(held, outputs.undo(rng.standard_normal((windows, len(outputs.mean)))))
+        return first, held[:, None].repeat(steps, 1)
+
     def graph(self, own: np.ndarray, first: Any, inputs: Any) -> TensorVariable:
         """The members' mean for one case, from (windows, columns) and (windows, steps, inputs)."""
         arrays = [pytensor.shared(x) for x in self.weights.with_own(own).arrays]
@@ -116,6 +124,18 @@ class FittedStep:
         values = [*self.weights.split(np.concatenate(own)), *shared, *scalings, *linear]
         return [np.ascontiguousarray(stack(x)) for x in values]
 
+    def start(self, local: Values, first: np.ndarray, past: Past | None = None) -> Values:
+        """The state before windows with these `first` rows, or before one window that has a `past`."""
+        loop = self.loop
+        first = first if past is None else past.inputs[:1]
+        state = loop.start.function.value(*loop.start.given(local, ANY_SYSTEM), stack(first[None]))
+        if past is None:
+            return state
+        if self.linear is not None:
+            state = [*state[:-1], past.linear_states[None, :, None]]
+        with stepping():
+            return loop.run(loop.step.given(local, ANY_SYSTEM), state, stack(past.inputs[None, None]))[0]
+
     def run_each(self, own: np.ndarray, first: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         """(members, windows, steps, outputs), where each window is a case with parameters of its own."""
 
@@ -127,15 +147,15 @@ class FittedStep:
         return stack(outputs).reshape(len(own), *inputs.shape[:2], self.spec.outputs)
 
     def run_all(
-        self, own: np.ndarray, first: np.ndarray, inputs: np.ndarray
+        self, own: np.ndarray, first: np.ndarray, inputs: np.ndarray, past: Past | None = None
     ) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
         """Every case on every window, in pieces (members, cases, windows, steps, outputs) by place."""
         loop, local, (windows, steps, _) = self.loop, self.local(own), inputs.shape
-        starting, given = loop.start.given(local, ANY_SYSTEM), loop.step.given(local, ANY_SYSTEM)
+        given = loop.step.given(local, ANY_SYSTEM)
         width = min(windows, _WINDOWS_AT_ONCE)
         for window in range(0, windows, width):
             across = slice(window, window + width)
-            state = loop.start.function.value(*starting, stack(first[None, across]))
+            state = self.start(local, first[across], past)
             for step in range(0, steps, _CHUNK // width):
                 along = slice(step, step + _CHUNK // width)
                 with stepping():

@@ -1,8 +1,8 @@
 """Step a model one row at a time, as a controller does."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,8 @@ from scipy.linalg import block_diag
 
 from ftrnn import storage
 from ftrnn.checks import check_count
+from ftrnn.data.episodes import Past
+from ftrnn.data.rows import Position, Row, RowReader, Step
 from ftrnn.errors import InputError
 from ftrnn.fleet import model_file
 from ftrnn.fleet.model import Model
@@ -20,7 +22,6 @@ from ftrnn.fleet.use.stream_runs import FreeRun, TrackedRun
 from ftrnn.graphs.stacked import stepping
 from ftrnn.nn import Architecture
 
-Row: TypeAlias = Mapping[str, float] | pd.Series | Sequence[float] | np.ndarray
 _NOT_TRACKING = "this stream takes no measurements. Make it with track=True."
 
 
@@ -50,7 +51,8 @@ class Stream:
     Attributes
     ----------
     outside : list of str
-        The last row's inputs that lay far outside the range that the system was fitted on.
+        The last row's inputs that lay far outside the range that the system was fitted on. A wild one,
+        such as -9999, was not used: the last good value was held in its place.
     wild : list of str
         The outputs of which the last step met a reading that it did not believe.
     """
@@ -68,12 +70,12 @@ class Stream:
         schedule, outputs, bands = Schedule.of(track, delay, None), model.layout.outputs, interval is not None
         if model.kind.copied_rows and first_state is None and not track:
             raise InputError("a simulator's stream needs a first state, unless it tracks.")
-        first = None if first_state is None else _values(first_state, outputs, complete=not track)
-        self._model, self._layout, self._arguments = (
-            model,
-            model.layout,
-            (system, first, interval, track, delay),
-        )
+        self._model, self._layout = model, model.layout
+        self._reader = RowReader(model.layout, model.wild_limits)
+        self._position, first = self._reader.first_position(), None
+        if first_state is not None:
+            first = self._readings(first_state) if track else self._reader.complete(first_state, outputs)
+        self._arguments = system, first, interval, track, delay
         self._run = (
             TrackedRun(model, system, first, bands, delay)
             if schedule
@@ -81,7 +83,7 @@ class Stream:
         )
         self._width = interval and half_width(with_tracked_bands(model) if track else model, interval)
         self._names = [name + x for name in outputs for x in (("", "_lower", "_upper") if bands else ("",))]
-        self._limits, self._row = input_limits(model, system), np.full(len(model.layout.inputs), np.nan)
+        self._limits, self._outside = input_limits(model, system), np.zeros(len(model.layout.inputs), bool)
 
     def step(self, inputs: Row, measured: Row | None = None) -> dict[str, float]:
         """A soft sensor's outputs for this row, or a simulator's state after these inputs.
@@ -91,26 +93,52 @@ class Stream:
         Parameters
         ----------
         inputs
-            A mapping by column, or values in the model's order. None may be missing.
+            A mapping by column, or values in the model's order. It is read as a log's row is, stamp and
+            episode included. An input may be missing only if the model holds it, or knows its code for a gap.
         measured
             For a stream that tracks: this row's measurements, of which any may be missing or NaN. A
             simulator's are its state before these inputs. By default, those that the mapping `inputs` holds.
         """
-        row, tracks = _values(inputs, self._layout.inputs), isinstance(self._run, TrackedRun)
+        tracks, last = isinstance(self._run, TrackedRun), self._position
         if measured is not None and not tracks:
             raise InputError(_NOT_TRACKING)
-        readings = None
-        if measured is not None:
-            readings = self._readings(measured)
-        elif tracks:
-            readings = _values(
-                inputs if isinstance(inputs, Mapping | pd.Series) else {}, self._layout.outputs, False
-            )
-        mean, spread = self._run.step(row, readings)
-        self._row = row
+        step = self._reader.step(inputs, last)
+        if measured is None and tracks:
+            measured = inputs if self._reader.has_any(inputs, self._layout.outputs) else {}
+        readings = None if measured is None else self._readings(measured)
+        mean = spread = np.full(len(self._layout.outputs), np.nan)
+        if not np.isnan(
+            step.inputs
+        ).any():  # as in a log, nothing is predicted before every input has a value
+            self._reach(step, inputs)
+            mean, spread = self._run.step(step.inputs, readings)
+        self._position = Position(step.inputs, last.outputs, step.time, step.episode)
+        self._outside = step.held | (step.inputs < self._limits[0]) | (step.inputs > self._limits[1])
         if self._width:
             mean = np.column_stack([mean, mean - self._width * spread, mean + self._width * spread]).ravel()
         return dict(zip(self._names, mean.tolist(), strict=True))
+
+    def _reach(self, step: Step, row: Row) -> None:
+        """Bring the run up to this step: from the model's bookmark, through a gap, or afresh."""
+        run, model, held = self._run, self._model, self._position.inputs
+        if not run.has_state:
+            run.begin(None, self._past(step), 0)
+        elif step.begins_episode:
+            needs_state = model.kind.copied_rows and not isinstance(run, TrackedRun)
+            if needs_state and not self._reader.has_any(row, self._layout.outputs):
+                raise InputError("a new episode starts with this row, so it must hold the simulator's state.")
+            run.begin(
+                self._reader.complete(row, self._layout.outputs) if needs_state else None, None, step.skipped
+            )
+        elif not np.isnan(held).any():
+            for _ in range(step.skipped):
+                run.step(held, np.full(len(self._layout.outputs), np.nan))
+
+    def _past(self, step: Step) -> Past | None:
+        bookmark = self._model.systems[self._arguments[0]].bookmark
+        if bookmark is None or self._model.step.linear is None:
+            return None
+        return bookmark.past_at(step.time, step.episode, self._layout.period)
 
     def measure(self, measured: Row, age: int = 0) -> None:
         """Give a stream that tracks the measurements of a row that it has stepped already.
@@ -129,8 +157,7 @@ class Stream:
 
     @property
     def outside(self) -> list[str]:
-        beyond = (self._row < self._limits[0]) | (self._row > self._limits[1])
-        return [name for name, flag in zip(self._layout.inputs, beyond, strict=True) if flag]
+        return [name for name, flag in zip(self._layout.inputs, self._outside, strict=True) if flag]
 
     @property
     def wild(self) -> list[str]:
@@ -151,6 +178,7 @@ class Stream:
         if np.shape(vector) != (shape := self._run.vector().shape):
             raise InputError(f"the state has the shape {shape}, not {np.shape(vector)}.")
         self._run.restore(np.array(vector, float))
+        self._position.time, self._position.episode = np.nan, None  # the vector does not say when it was
 
     def jacobians(self, inputs: Row) -> Jacobians:
         """Of the step that `step(inputs)` would take. The stream stays where it is.
@@ -162,7 +190,10 @@ class Stream:
         inputs
             As for `step`.
         """
-        row, members = _values(inputs, self._layout.inputs)[None, :, None], len(self._model.step.weights)
+        row, members = (
+            self._reader.complete(inputs, self._layout.inputs)[None, :, None],
+            len(self._model.step.weights),
+        )
         point = [np.broadcast_to(x, (members, *x.shape[1:])) for x in [*self._run.networks(row), row]]
         ends = np.cumsum([x.shape[1] for x in point])
         # Each direction is a window of the batch.
@@ -189,6 +220,7 @@ class Stream:
             "cell": None if isinstance(design, Architecture) else design,
             "arguments": self._arguments,
             "state": self.state if self._run.has_state else None,
+            "position": asdict(self._position),
         }
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
@@ -196,30 +228,13 @@ class Stream:
         Stream.__init__(self, model, *saved["arguments"])
         if saved["state"] is not None:
             self.state = saved["state"]
+        if "position" in saved:
+            self._position = Position(**saved["position"])
 
     def _readings(self, measured: Row) -> np.ndarray:
         """A misspelt name would otherwise be a reading that is lost in silence."""
         names = self._layout.outputs
-        if (
-            isinstance(measured, Mapping | pd.Series)
-            and len(measured)
-            and not any(x in measured for x in names)
-        ):
+        is_named = isinstance(measured, Mapping | pd.Series)
+        if is_named and len(measured) and not self._reader.has_any(measured, names):
             raise InputError(f"the measurements hold none of: {', '.join(names)}.")
-        return _values(measured, names, complete=False)
-
-
-def _values(row: Any, names: Sequence[str], complete: bool = True) -> np.ndarray:
-    try:
-        if isinstance(row, Mapping | pd.Series):
-            row = [row[name] if complete else row.get(name) for name in names]
-        values = np.array(row if complete else [np.nan if pd.isna(x) else x for x in row], float)
-    except KeyError as error:
-        raise InputError(f"the row has no {error}. Needed: {', '.join(names)}.") from None
-    except (TypeError, ValueError) as error:
-        raise InputError(f"the row must hold numbers ({error}).") from None
-    if values.shape != (len(names),) or (complete and not np.isfinite(values).all()):
-        raise InputError(
-            f"the row needs one {'finite ' * complete}number for each of {', '.join(names)}, not {values}."
-        )
-    return values
+        return self._reader.readings(measured, self._position)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ftrnn.data.episodes import Past
 from ftrnn.errors import InputError
 from ftrnn.fleet import defaults
 from ftrnn.fleet.model import Model
@@ -27,6 +28,10 @@ class Run(ABC):
     @abstractmethod
     def step(self, row: np.ndarray, readings: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """The prediction, and the spread of its band if it has one."""
+
+    @abstractmethod
+    def begin(self, first: np.ndarray | None, past: Past | None, skipped: int) -> None:
+        """Start an episode with the next step, so many steps after the last."""
 
     @abstractmethod
     def vector(self) -> np.ndarray:
@@ -59,18 +64,19 @@ class FreeRun(Run):
         super().__init__(model, system)
         own = cases_of(model, system, bands)
         self._bands, self._cases, self._steps = bands, own.shape[:2], 0
-        self._start_all, self._given_all = (
-            x.given(model.step.local(own), ANY_SYSTEM) for x in (self._loop.start, self._loop.step)
-        )
-        self._state = (
-            None if first is None else self._loop.start.function.value(*self._start_all, first[None, :, None])
-        )
-        self.has_state = first is not None
+        self._local = model.step.local(own)
+        self._given_all = self._loop.step.given(self._local, ANY_SYSTEM)
+        self.begin(first, None, 0)
+
+    def begin(self, first: np.ndarray | None, past: Past | None, skipped: int) -> None:
+        first = first if past is None else past.inputs[0]
+        self._state = None if first is None else self._model.step.start(self._local, first[None], past)
+        self._steps, self.has_state = past.age if past else 0, first is not None
 
     def step(self, row: np.ndarray, readings: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         row = row[None, :, None]
         with stepping():
-            state = self._state or self._loop.start.function.value(*self._start_all, row)
+            state = self._state or self._model.step.start(self._local, row[..., 0])
             *self._state, outputs = self._loop.step.function.value(*state, *self._given_all, row)
             self._steps, self.has_state = self._steps + 1, True
             if not self._bands:
@@ -106,16 +112,20 @@ class TrackedRun(Run):
             )
         super().__init__(model, system)
         self.tracker, self._first = tracker_of(model, system, delay, 1, delay + 1, bands), first
-        self.has_state = False
+        self.has_state, self._begins, self._skipped = False, True, 0
+        self._past: Past | None = None
+
+    def begin(self, first: np.ndarray | None, past: Past | None, skipped: int) -> None:
+        self._begins, self._past, self._skipped = True, past, skipped
 
     def step(self, row: np.ndarray, readings: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         assert readings is not None
         if not self.has_state and self._first is not None:
             readings = np.where(np.isnan(readings), self._first, readings)
-        found = self.tracker.advance(
-            np.array([self.tracker.rows]), row[None], readings[None], not self.has_state
-        )
+        clock = np.array([self.tracker.next_clock + self._skipped])
+        found = self.tracker.advance(clock, row[None], readings[None], self._begins, self._past)
         self.wild, self.has_state = found.wild[:, 1].tolist(), True
+        self._begins, self._skipped = False, 0
         return found.mean[0], found.error[0]
 
     def vector(self) -> np.ndarray:
@@ -126,4 +136,4 @@ class TrackedRun(Run):
         arrays = self.tracker.arrays
         parts = np.split(np.where(vector == np.inf, np.nan, vector), np.cumsum([x.size for x in arrays])[:-1])
         self.tracker.restore([part.reshape(x.shape) for x, part in zip(arrays, parts, strict=True)])
-        self.has_state = True
+        self.has_state, self._begins = True, False

@@ -17,6 +17,7 @@ from ftrnn.fleet.use.explain.point import operating_point, point_names
 from ftrnn.fleet.use.explain.residuals import COLUMNS, residual_correlations
 from ftrnn.fleet.use.explain.responses import Responses, step_responses
 from ftrnn.fleet.use.explain.shapes import Shape, shape_of
+from ftrnn.fleet.use.explain.ties import ties
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,6 +79,9 @@ def explain(
     with np.errstate(all="ignore"):  # a run that diverges counts as one that does not settle
         responses = step_responses(model, system, point, steps)
         shares = importances(model, system, point, episodes)
+        # A tied input's own response means nothing, so it draws no other caution.
+        tied, free_shares = ties(episodes), shares.copy()
+        free_shares[:, [at for tie in tied for at in tie.inputs]] = 0
         return Explanation(
             system,
             dict(zip(point_names(model), [*point.inputs.tolist(), *point.first.tolist()], strict=False)),
@@ -86,8 +90,10 @@ def explain(
             _curves(model, responses, period),
             residual_correlations(model, system, episodes) if episodes else pd.DataFrame(columns=COLUMNS),
             [
+                *cautions.of_ties(model, tied, responses),
+                *cautions.of_inverse_responses(model, responses, free_shares),
                 *cautions.of_feedback(model, episodes),
-                *cautions.of_signs(model, system, point, responses, shares),
+                *cautions.of_signs(model, system, point, responses, free_shares),
                 *cautions.of_ranges(model, system, point),
                 *cautions.of_settling(model, responses),
             ],

@@ -11,10 +11,51 @@ from ftrnn.fleet.model import Model
 from ftrnn.fleet.use.explain.feedback import feedbacks
 from ftrnn.fleet.use.explain.point import OperatingPoint
 from ftrnn.fleet.use.explain.responses import Responses, held_runs
+from ftrnn.fleet.use.explain.ties import Tie
 
+_WRONG_WAY = 0.1  # of the gain
 _IMPORTANT = 0.15
 _LEVELS = 5  # across an input's range
 _REVERSAL = 0.2  # the lesser of the output's rise and fall across that range, over the greater
+
+
+def of_ties(model: Model, tied: Sequence[Tie], responses: Responses) -> Iterator[str]:
+    names, gains = model.layout.inputs, np.where(responses.settled, responses.mean[..., -1], np.nan)
+    for tie in tied:
+        others = np.flatnonzero(tie.slopes)
+        terms = [f'{tie.slopes[at]:.4g} "{names[at]}"' for at in others] + [f"{tie.offset:.4g}"] * bool(
+            tie.offset
+        )
+        joint = [
+            f'{gain:.3g} from "{names[at]}" to "{output}"'
+            for at in others
+            for output, gain in zip(
+                model.layout.outputs, gains[:, at] + tie.slopes[at] * gains[:, tie.input], strict=True
+            )
+            if np.isfinite(gain)
+        ]
+        yield (
+            f'"{names[tie.input]}" is {" + ".join(terms).replace("+ -", "- ")} in this log. If it was so in '
+            f"training too, only their joint gain is known{': ' * bool(joint)}{listed(joint, 6)}. "
+            "Their separate gains mean nothing: leave one input out, or log a test in which they move apart."
+        )
+
+
+def of_inverse_responses(model: Model, responses: Responses, importances: np.ndarray) -> Iterator[str]:
+    """Of responses that first move against their gain."""
+    for output, at in np.argwhere(responses.settled & (importances > _IMPORTANT)):
+        curve = responses.mean[output, at]
+        toward = np.sign(curve[-1]) * curve
+        lowest, size = int(toward.argmin()), abs(curve[-1])
+        if (
+            -toward[lowest] > _WRONG_WAY * size > toward[: lowest + 1].max()
+            and size > responses.floors[output, at]
+        ):
+            yield (
+                f'after a step in "{model.layout.inputs[at]}", "{model.layout.outputs[output]}" first '
+                f"moves the wrong way, to {curve[lowest]:.2g} for each unit, and then settles at "
+                f"{curve[-1]:.3g}. Such an inverse response limits how fast a controller can be."
+            )
 
 
 def of_feedback(model: Model, episodes: Sequence[Episode]) -> Iterator[str]:

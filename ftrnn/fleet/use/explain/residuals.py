@@ -60,7 +60,10 @@ def _correlations(now: np.ndarray, before: np.ndarray, most: int) -> tuple[np.nd
     pairs[pairs < _FEWEST_PAIRS] = np.nan
     if np.isnan(pairs).all() or not (np.ptp(now[known[0]]) and np.ptp(before[known[1]])):
         return pairs * np.nan, pairs
-    scaled = (
-        np.where(k, (x - x[k].mean()) / x[k].std(), 0) for x, k in zip((now, before), known, strict=True)
-    )
-    return np.clip(lagged_sums(*scaled) / pairs, -1, 1), pairs
+    x, y = (np.where(k, x - x[k].mean(), 0) for x, k in zip((now, before), known, strict=True))
+    has_x, has_y = (k.astype(float) for k in known)
+    # Means and spreads are those of the pairs, which may be unlike those of all the rows.
+    sum_x, sum_y = lagged_sums(x, has_y), lagged_sums(has_x, y)
+    squares_x = lagged_sums(x**2, has_y) - sum_x**2 / pairs
+    squares_y = lagged_sums(has_x, y**2) - sum_y**2 / pairs
+    return ((lagged_sums(x, y) - sum_x * sum_y / pairs) / np.sqrt(squares_x * squares_y)).clip(-1, 1), pairs

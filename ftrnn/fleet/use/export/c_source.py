@@ -28,7 +28,7 @@ _INTERFACE = """/* A {kind} exported by ftrnn, in C99. Link with -lm. Values are
 #define {upper}_OUTPUTS {output_count}
 #define {upper}_STATE {state_size}
 
-#define {upper}_HELD 1         /* an input was not finite, and its last good value was used */
+#define {upper}_HELD 1         /* an input was wild or not finite, and its last good value was used */
 #define {upper}_OUT_OF_RANGE 2 /* an input lies outside the range that the system was fitted on */
 #define {upper}_NO_OUTPUT 4    /* an output is not finite */
 
@@ -65,8 +65,15 @@ const char *const {name}_inputs[] = {{{inputs}}};
 const char *const {name}_outputs[] = {{{outputs}}};
 const {real} {name}_input_low[] = {{{low}}};
 const {real} {name}_input_high[] = {{{high}}};
+static const {real} {name}_wild_below[] = {{{wild_below}}};
+static const {real} {name}_wild_above[] = {{{wild_above}}};
 
 {constants}
+
+static int {name}_is_good({real} value, int input)
+{{
+    return isfinite(value) && value >= {name}_wild_below[input] && value <= {name}_wild_above[input];
+}}
 
 static void {name}_start_members({real} *state, const {real} *x)
 {{
@@ -95,7 +102,7 @@ void {name}_start({real} *state, const {real} *first)
     {real} known[{first_count}], *held = state + {members} * {width};
     int status = 0;
     for (int i = 0; i < {first_count}; i++) {{
-        known[i] = isfinite(first[i]) ? first[i] : ({real})NAN;
+        known[i] = {first_is_good} ? first[i] : ({real})NAN;
         if (isnan(known[i])) status = {upper}_NO_OUTPUT;
     }}
     for (int i = 0; i < {upper}_INPUTS; i++) held[i] = {first_held};
@@ -108,7 +115,7 @@ void {name}_step({real} *state, const {real} *inputs, {real} *outputs)
     {real} each[{members}][{upper}_OUTPUTS], *held = state + {members} * {width};
     int status = 0, ready = 1;
     for (int i = 0; i < {upper}_INPUTS; i++) {{
-        if (isfinite(inputs[i])) held[i] = inputs[i];
+        if ({name}_is_good(inputs[i], i)) held[i] = inputs[i];
         else status |= {upper}_HELD;
         if (isnan(held[i])) ready = 0;
         else if (held[i] < {name}_input_low[i] || held[i] > {name}_input_high[i])
@@ -186,6 +193,11 @@ def _fields(lowered: Lowered, stem: str, tracking: Tracking | None) -> dict[str,
         "outputs": ", ".join([*map(_c_string, layout.outputs), "0"]),
         "low": c_numbers([*lowered.ranges[0], 0], real),
         "high": c_numbers([*lowered.ranges[1], 0], real),
+        "wild_below": c_numbers([*lowered.wild_limits[0], 0], real),
+        "wild_above": c_numbers([*lowered.wild_limits[1], 0], real),
+        "first_is_good": f"{name}_is_good(first[i], i)"
+        if lowered.starts_from_inputs
+        else "isfinite(first[i])",
         "constants": "\n".join(constants),
         "first_held": "known[i]" if lowered.starts_from_inputs else f"({real})NAN",
         "restart": _RESTART.format(name=name, upper=name.upper()) * lowered.starts_from_inputs,

@@ -192,7 +192,9 @@ class Tracking:
         weights = model.step.weights.members([*range(len(own)), *[0] * len(modes)])
         own = np.concatenate([own, own[:1] + _NUDGES[self.precision] * modes[:, None]])
         widened = replace(model, step=replace(model.step, weights=weights))
-        return widened.with_systems({self.system: model.systems[self.system]}, own)
+        alone = widened.with_systems({self.system: model.systems[self.system]}, own)
+        vars(alone)["seen"] = model.seen
+        return alone
 
     @property
     def state_size(self) -> int:

@@ -57,6 +57,12 @@ class Lowered:
         return self.model.systems[self.system].ranges
 
     @property
+    def wild_limits(self) -> np.ndarray:
+        """(2, inputs), as finite numbers of this precision."""
+        largest = float(np.finfo(self.precision).max) / 2
+        return self.model.wild_limits.clip(-largest, largest)
+
+    @property
     def starts_from_inputs(self) -> bool:
         """Such a model can start again by itself."""
         return self.model.kind.first_of(True, False)

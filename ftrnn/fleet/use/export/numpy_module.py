@@ -23,11 +23,13 @@ MEMBERS = {members}
 INPUT_LOW = np.array([{low}])
 INPUT_HIGH = np.array([{high}])
 
-HELD = 1  # an input was not finite, and its last good value was used
+HELD = 1  # an input was wild or not finite, and its last good value was used
 OUT_OF_RANGE = 2  # an input lies outside that range
 NO_OUTPUT = 4  # an output is not finite
 
 _STARTS_FROM_INPUTS = {starts_from_inputs}
+_WILD_BELOW = np.array([{wild_below}])
+_WILD_ABOVE = np.array([{wild_above}])
 
 {constants}
 
@@ -45,8 +47,13 @@ def _step(parts, inputs):
     return [{stepped}], {output}.mean(0)
 
 
+def _are_good(inputs):
+    return (_WILD_BELOW <= inputs) & (inputs <= _WILD_ABOVE)
+
+
 def start(first):
-    first = np.where(np.isfinite(first), np.asarray(first, float), np.nan)
+    first = np.asarray(first, float)
+    first = np.where(_are_good(first) if _STARTS_FROM_INPUTS else np.isfinite(first), first, np.nan)
     held = first if _STARTS_FROM_INPUTS else np.full(len(INPUTS), np.nan)
     return [*_start(first), held, np.array([NO_OUTPUT * np.isnan(first).any()])]
 
@@ -54,7 +61,7 @@ def start(first):
 def step(state, inputs):
     *parts, held, _ = state
     inputs = np.asarray(inputs, float)
-    good = np.isfinite(inputs)
+    good = _are_good(inputs)
     held, outputs = np.where(good, inputs, held), np.full(len(OUTPUTS), np.nan)
     if not np.isnan(held).any():
         if _STARTS_FROM_INPUTS and status(state) & NO_OUTPUT:
@@ -89,6 +96,8 @@ def files(lowered: Lowered, path: Path) -> dict[Path, bytes]:
         outputs=ascii(layout.outputs),
         low=numbers(lowered.ranges[0]),
         high=numbers(lowered.ranges[1]),
+        wild_below=numbers(lowered.wild_limits[0]),
+        wild_above=numbers(lowered.wild_limits[1]),
         starts_from_inputs=lowered.starts_from_inputs,
         constants="\n".join(constants),
         start=indented(numpy_lines(lowered.start.operations), 4),
