@@ -29,7 +29,7 @@ def load(path: storage.StrPath, architecture: Callable[..., Any] | None = None) 
 
             return SequenceModel.from_stored(stored)
         from ftrnn.fleet.estimators import Simulator, SoftSensor
-        from ftrnn.fleet.kinds import SENSOR, SIMULATOR
+        from ftrnn.fleet.model.kinds import SENSOR, SIMULATOR
 
         if stored.kind not in (SENSOR.name, SIMULATOR.name):
             raise ValueError(f"it holds a {stored.kind}")

@@ -54,3 +54,16 @@ def test_imports_run_one_way():
 def test_the_command_starts_without_the_numerical_libraries():
     code = "import sys, ftrnn.cli; print(*{'numpy', 'pandas', 'pytensor'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_imports_run_downward_within_the_fleet():
+    root, layers = Path(ftrnn.__file__).parent / "fleet", ["model", "learn", "track", "use"]
+    for at, layer in enumerate(layers):
+        names = {
+            name.split(".")[2]
+            for x in (root / layer).rglob("*.py")
+            for name in imports(x)
+            if ".fleet." in name
+        }
+        assert layer in names
+        assert names <= {*layers[: at + 1], "Pickled"}, layer

@@ -14,7 +14,7 @@ import pytest
 
 from ftrnn import DataWarning, machine_code, nn
 from ftrnn.codegen import native
-from ftrnn.fleet.use import step
+from ftrnn.fleet.model import dynamics as step
 from tests.fleets import QUICK_FLAGS, heater, heaters, spring
 
 

@@ -1,14 +1,19 @@
-"""Splitting a long table by the system or the episode that each row names."""
+"""Splitting a long table by the system or the episode that each row names, and working through them."""
 
 import warnings
+from collections.abc import Callable, Mapping
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
-from ftrnn.data.columns import find_columns, loosely, refuse_cells
+from ftrnn.data.columns import find_columns, listed, loosely, refuse_cells
 from ftrnn.data.numerals import TEXT
 from ftrnn.data.row_kinds import SUMMARY
-from ftrnn.errors import DataWarning
+from ftrnn.errors import DataWarning, InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 _UNSEEN = {
     **dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x3000], " "),
@@ -52,3 +57,23 @@ def part_of(table: pd.DataFrame, rows: np.ndarray, name: str) -> pd.DataFrame:
     part = table.iloc[rows]
     part.attrs["source"] = f"{table.attrs['source']} ({name})" if "source" in table.attrs else name
     return part
+
+
+def for_each_system(
+    systems: Mapping[str, Item], work: Callable[[str, Item], Result], skip_unusable: bool
+) -> dict[str, Result]:
+    """One system's bad input stops the others only until the user agrees to go on without it."""
+    results, faults = {}, {}
+    for name, item in systems.items():
+        try:
+            results[name] = work(name, item)
+        except InputError as error:
+            faults[name] = error
+    if faults and not results:
+        raise next(iter(faults.values()))
+    if faults and not skip_unusable:
+        name, fault = next(iter(faults.items()))
+        raise InputError(f'system "{name}": {fault} To go on without {listed(faults)}, give --skip-unusable.')
+    for name, fault in faults.items():
+        warnings.warn(f'skipped system "{name}": {fault}', DataWarning, stacklevel=3)
+    return results

@@ -1,4 +1,7 @@
-"""Models of fleets: shared weights, and a few parameters for each system."""
+"""Models of fleets: shared weights, and a few parameters for each system.
+
+Imports run downward only: from the estimators here through `use`, `track` and `learn` to `model`.
+"""
 
 import sys
 from importlib import import_module
@@ -6,21 +9,27 @@ from types import ModuleType
 from typing import Any
 
 
-class _Moved(ModuleType):
-    """A module that pickles of release 0.1 name. It is served by the one that now has its classes."""
+class Pickled:
+    """Holds the attributes of an object that release 0.1 pickled, until `model.format1` reads them."""
 
-    def __init__(self, name: str, home: str, classes: dict[str, str]) -> None:
+
+class _Moved(ModuleType):
+    """A module that the pickles of a release name. It is served by the one that now has its classes."""
+
+    def __init__(self, name: str, home: str, *classes: str) -> None:
         super().__init__(f"{__name__}.{name}")
-        self._home, self._classes = f"{__name__}.{home}", classes
+        self._home, self._classes = home and f"{__name__}.{home}", classes
 
     def __getattr__(self, name: str) -> Any:
         if name not in self._classes:
             raise AttributeError(name)
-        return getattr(import_module(self._home), self._classes[name])
+        return getattr(import_module(self._home), name) if self._home else Pickled
 
 
 for _module in (
-    _Moved("training", "hyperparameters", {"Recipe": "Hyperparameters"}),
-    _Moved("stream", "use.stream", {"Jacobians": "Jacobians"}),
+    _Moved("training", "", "Recipe"),
+    _Moved("network", "", "Blueprint", "Weights"),
+    _Moved("stream", "use.stream", "Jacobians"),
+    _Moved("kinds", "model.kinds", "SensorKind", "SimulatorKind"),
 ):
     sys.modules[_module.__name__] = _module

@@ -9,13 +9,14 @@ import pandas as pd
 
 from ftrnn import storage
 from ftrnn.errors import InputError
-from ftrnn.fleet import format1, model_file
-from ftrnn.fleet.kinds import Kind
-from ftrnn.fleet.limits import MAX_COLUMNS
-from ftrnn.fleet.model import Model
-from ftrnn.fleet.network import Cell, NetworkSpec
-from ftrnn.fleet.options import LearningOptions, LogOptions, check
-from ftrnn.fleet.reading import LogReader
+from ftrnn.fleet.learn.options import LearningOptions, check
+from ftrnn.fleet.model import file as model_file
+from ftrnn.fleet.model import format1
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.kinds import Kind
+from ftrnn.fleet.model.limits import MAX_COLUMNS
+from ftrnn.fleet.model.network import Cell, NetworkSpec
+from ftrnn.fleet.reading import LogOptions, LogReader
 from ftrnn.fleet.use import reports
 from ftrnn.nn import Architecture
 from ftrnn.optimize import Settings

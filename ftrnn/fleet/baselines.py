@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ftrnn.data.windows import Frame, Windows
-from ftrnn.fleet.dataset import Dataset
+from ftrnn.fleet.learn.dataset import Dataset
 
 LAGS = 5
 

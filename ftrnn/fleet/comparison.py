@@ -13,18 +13,19 @@ from ftrnn.data.layout import Layout
 from ftrnn.data.record import Record
 from ftrnn.data.windows import Frame, SimulatorWindows, Windows
 from ftrnn.errors import DataWarning, InputError
-from ftrnn.fleet import baselines, defaults
-from ftrnn.fleet.dataset import Dataset
-from ftrnn.fleet.fit import pipeline
-from ftrnn.fleet.fit.search import search
-from ftrnn.fleet.fit.trainer import Trainer
-from ftrnn.fleet.kinds import SENSOR, SIMULATOR
-from ftrnn.fleet.limits import MIN_LABELS
+from ftrnn.fleet import baselines
+from ftrnn.fleet.learn import pipeline
+from ftrnn.fleet.learn.dataset import Dataset
+from ftrnn.fleet.learn.options import LearningOptions
+from ftrnn.fleet.learn.search import search
+from ftrnn.fleet.learn.trainer import Trainer
 from ftrnn.fleet.logs import Logs, fleet_record
 from ftrnn.fleet.methods import FleetModel
-from ftrnn.fleet.model import Model
-from ftrnn.fleet.options import LearningOptions
-from ftrnn.fleet.use.predict import moments
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.free_run import moments
+from ftrnn.fleet.model.kinds import SENSOR, SIMULATOR
+from ftrnn.fleet.model.limits import MIN_LABELS
 from ftrnn.parallel import Workers
 
 # Each model's architecture (None: the estimator's own), and whether it learns from the sources too.

@@ -10,8 +10,8 @@ from pytensor.tensor import TensorVariable
 
 from ftrnn.data.rows import Row
 from ftrnn.errors import InputError
-from ftrnn.fleet.kinds import SENSOR, SIMULATOR
 from ftrnn.fleet.methods import FleetModel
+from ftrnn.fleet.model.kinds import SENSOR, SIMULATOR
 from ftrnn.fleet.use.stream import Stream
 
 

@@ -3,28 +3,26 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from ftrnn.data.columns import find_columns, listed
+from ftrnn.data.columns import find_columns
 from ftrnn.data.episodes import Episode, episodes_of, wide, with_period
 from ftrnn.data.joining import recordings
 from ftrnn.data.layout import Layout
 from ftrnn.data.record import Record
 from ftrnn.data.screening import is_dead, span_of_moving
-from ftrnn.data.systems import part_of, rows_by_name, tidy_names
+from ftrnn.data.systems import for_each_system, part_of, rows_by_name, tidy_names
 from ftrnn.errors import DataWarning, InputError
-from ftrnn.fleet.bookmarks import Ending
-from ftrnn.fleet.kinds import Kind
-from ftrnn.fleet.limits import MAX_SYSTEMS, MAX_VALUE
+from ftrnn.fleet.model.bookmarks import Ending
+from ftrnn.fleet.model.kinds import Kind
+from ftrnn.fleet.model.limits import MAX_SYSTEMS, MAX_VALUE
 
 Log: TypeAlias = pd.DataFrame | Sequence[pd.DataFrame]
 Logs: TypeAlias = Log | Mapping[str, Log]
 Named = dict[str, list[pd.DataFrame]]
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def named(logs: Logs, layout: Layout, default: Callable[[], str] | None = None) -> Named:
@@ -68,26 +66,6 @@ def warn_if_mixed(table: pd.DataFrame, layout: Layout, name: str) -> None:
     if (count := tidy_names(table.iloc[:, found[column]]).nunique()) > 1:
         message = f'{source}: column "{column}" names {count:,} systems, but every row is taken for {name}.'
         warnings.warn(message, DataWarning, stacklevel=2)
-
-
-def for_each_system(
-    systems: Mapping[str, Item], work: Callable[[str, Item], Result], skip_unusable: bool
-) -> dict[str, Result]:
-    """One system's bad input stops the others only until the user agrees to go on without it."""
-    results, faults = {}, {}
-    for name, item in systems.items():
-        try:
-            results[name] = work(name, item)
-        except InputError as error:
-            faults[name] = error
-    if faults and not results:
-        raise next(iter(faults.values()))
-    if faults and not skip_unusable:
-        name, fault = next(iter(faults.items()))
-        raise InputError(f'system "{name}": {fault} To go on without {listed(faults)}, give --skip-unusable.')
-    for name, fault in faults.items():
-        warnings.warn(f'skipped system "{name}": {fault}', DataWarning, stacklevel=3)
-    return results
 
 
 def labelled_episodes(

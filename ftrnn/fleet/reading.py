@@ -1,6 +1,6 @@
 """How a model reads logs: as its options say, and later as it remembers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -14,8 +14,27 @@ from ftrnn.data.tables import read_table
 from ftrnn.data.timing import RATE_TOLERANCE, parse_period
 from ftrnn.errors import InputError
 from ftrnn.fleet.logs import Logs, Named, joined, named
-from ftrnn.fleet.options import LogOptions
 from ftrnn.storage import StrPath
+
+
+@dataclass(kw_only=True, eq=False)
+class LogOptions:
+    """The estimators' options about logs. `estimators` explains each."""
+
+    time_column: str | None = None
+    time_format: str | None = None
+    time_unit: str | None = None
+    resample: str | float | None = None
+    system_column: str | None = None
+    episode_column: str | None = None
+    tag_column: str | None = None
+    value_column: str | None = None
+    missing: Sequence[str | float] | None = None
+    hold: Sequence[str] | None = None
+    changes_only: Sequence[str] | None = None
+    keep_wild: bool = False
+    file_options: Mapping[str, Any] | None = None
+
 
 _OF_CELLS = [x.name for x in fields(ReadOptions)]
 _OF_ROWS = [x.name for x in fields(LogOptions) if x.name not in (*_OF_CELLS, "file_options")]

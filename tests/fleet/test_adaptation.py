@@ -7,10 +7,10 @@ from ftrnn import InputError, Simulator, SoftSensor
 from ftrnn.budget import Deadline
 from ftrnn.data.episodes import episodes_of
 from ftrnn.data.record import Record
-from ftrnn.fleet.adapt.linear import Linear, Quadratic
-from ftrnn.fleet.adapt.prior import PriorGrid, Spread
-from ftrnn.fleet.adapt.solve import minimise
-from ftrnn.fleet.adapt.transfer import SharedPart
+from ftrnn.fleet.learn.solve import minimise
+from ftrnn.fleet.learn.transfer import SharedPart
+from ftrnn.fleet.model.linear import Linear, Quadratic
+from ftrnn.fleet.model.prior import PriorGrid, Spread
 from tests.fleets import NOISE, QUICK, heater, heaters, spring, springs
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*was fitted on")

@@ -2,7 +2,7 @@ import pytensor.tensor as pt
 import pytest
 
 from ftrnn import SoftSensor
-from ftrnn.fleet.fit import checkpoints, trainer
+from ftrnn.fleet.learn import checkpoints, trainer
 from tests.cells import Gated
 from tests.fleets import heaters
 

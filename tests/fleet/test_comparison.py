@@ -4,7 +4,7 @@ import pytest
 
 from ftrnn import InputError, Simulator, SoftSensor, compare
 from ftrnn.fleet.comparison import verdict
-from ftrnn.fleet.fit import trainer
+from ftrnn.fleet.learn import trainer
 from tests.fleets import QUICK, heater, heaters, spring, springs
 
 BRIEF = {**QUICK, "members": 1, "updates": 15}

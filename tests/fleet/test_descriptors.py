@@ -7,7 +7,7 @@ import pytest
 from ftrnn import DataWarning, InputError, SoftSensor, load
 from ftrnn.data import ReadOptions
 from ftrnn.data.descriptors import descriptor_table
-from ftrnn.fleet.adapt.descriptors import Regression
+from ftrnn.fleet.model.descriptors import Regression
 from tests.fleets import NOISE, QUICK, heater
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*was fitted on")

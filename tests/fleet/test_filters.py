@@ -9,10 +9,10 @@ from scipy.linalg import block_diag
 from scipy.signal import lfilter
 
 from ftrnn import Simulator, SoftSensor, nn
-from ftrnn.fleet.fit.cycles import strongest_period
-from ftrnn.fleet.fit.variances import Sets, most_likely
+from ftrnn.fleet.learn.cycles import strongest_period
+from ftrnn.fleet.learn.variances import Sets, most_likely
+from ftrnn.fleet.model.noise import Signal
 from ftrnn.fleet.track import log, readings, trackers
-from ftrnn.fleet.track.noise import Signal
 from ftrnn.graphs import compiled
 from tests.fleets import QUICK, heater, spring, springs
 

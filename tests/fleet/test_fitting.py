@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 from sklearn.base import clone
 
 from ftrnn import DataWarning, InputError, Simulator, SoftSensor
-from ftrnn.fleet.fit import pipeline, sources, trainer, training
+from ftrnn.fleet.learn import pipeline, sources, trainer, training
 from ftrnn.optimize import Settings, update
 from tests.fleets import NOISE, QUICK, heater, heaters, spring, springs
 

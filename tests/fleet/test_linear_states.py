@@ -11,8 +11,8 @@ from scipy.signal import lfilter
 
 from ftrnn import InputError, Simulator, SoftSensor, load
 from ftrnn.data.record import Record
-from ftrnn.fleet.dataset import Dataset
-from ftrnn.fleet.kinds import SENSOR
+from ftrnn.fleet.learn.dataset import Dataset
+from ftrnn.fleet.model.kinds import SENSOR
 from tests.fleets import NOISE
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*was fitted on")

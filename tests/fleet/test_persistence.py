@@ -11,7 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ftrnn import InputError, ModelFileError, SoftSensor, load, nn, storage
-from ftrnn.fleet import defaults
+from ftrnn.fleet.model import defaults
 from ftrnn.optimize import Settings
 from tests.cells import Gated
 from tests.fleets import QUICK, heater, heaters, spring
@@ -76,6 +76,16 @@ def test_a_saved_model_with_every_extension_predicts_and_tracks_as_before():
     for system, track in (("new", False), ("c", True)):
         found = model.predict(log, system, interval=0.9, track=track)
         np.testing.assert_allclose(found, log.filter(like=f"{system}: "), rtol=1e-7)
+
+
+@pytest.mark.parametrize("kind", ["soft-sensor", "simulator"])
+@pytest.mark.parametrize("way", ["free", "bands", "tracked", "delayed"])
+def test_a_stream_that_a_release_pickled_goes_on(kind, way):
+    """Each has stepped 20 rows of its model's log, and comes with what that release gave for the rest."""
+    content, expected = pickle.loads((HERE / "format-2" / "streams.pickle").read_bytes())[kind, way]
+    stream, log = pickle.loads(content), pd.read_csv(HERE / "format-2" / f"{kind}.csv")
+    found = pd.DataFrame([stream.step(row) for row in log[20:].to_dict("records")])
+    pd.testing.assert_frame_equal(found, pd.DataFrame(expected), rtol=1e-8)
 
 
 def test_other_objects_pickled_by_the_first_release_load():

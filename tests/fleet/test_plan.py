@@ -6,9 +6,9 @@ import pytest
 from ftrnn import SoftSensor
 from ftrnn.cli.console import Pace
 from ftrnn.data.windows import Frame
-from ftrnn.fleet import defaults
-from ftrnn.fleet.fit import trainer
-from ftrnn.fleet.hyperparameters import Hyperparameters
+from ftrnn.fleet.learn import trainer
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.hyperparameters import Hyperparameters
 from ftrnn.optimize import Stop
 from tests.fleets import heaters
 
@@ -21,7 +21,7 @@ def fitted():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trainer, "train", lambda *task: networks.append(train(*task)) or networks[-1])
         space = defaults.SearchSpace(defaults.SENSOR_SEARCH.frames, (1e-5, 0.1), 10.0, 400)
-        patch.setattr("ftrnn.fleet.kinds.SensorKind.search", space)
+        patch.setattr("ftrnn.fleet.model.kinds.SensorKind.search", space)
         model.fit(heaters(), jobs=1, progress=lambda share, _: shares.append(share))
     return networks, shares
 

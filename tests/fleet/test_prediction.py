@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from ftrnn import DataWarning, InputError, SoftSensor
-from ftrnn.fleet.use import step
+from ftrnn.fleet.model import dynamics as step
 from tests.fleets import heater, spring
 
 HEATER, SPRING = heater(1.4, 200, 9), spring(1.5, 60, 9)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ftrnn import DataWarning, SoftSensor
-from ftrnn.fleet.fit import trainer, training
+from ftrnn.fleet.learn import trainer, training
 from tests.fleets import NOISE, QUICK, heater, heaters, spring
 
 
@@ -55,8 +55,8 @@ def test_a_stable_pilot_is_kept_if_every_member_diverges(monkeypatch):
 
 
 def test_training_goes_on_while_validation_falls_unless_the_updates_are_given(monkeypatch):
-    monkeypatch.setattr("ftrnn.fleet.fit.members.UPDATES", 12)
-    monkeypatch.setattr("ftrnn.fleet.defaults.PILOT_UPDATES", 6)
+    monkeypatch.setattr("ftrnn.fleet.learn.members.UPDATES", 12)
+    monkeypatch.setattr("ftrnn.fleet.model.defaults.PILOT_UPDATES", 6)
     log = heater(1.0, 600, 0)
     log = log.assign(heat=np.sin(2 * log.power) * log.wind)
     lengths = [

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from ftrnn import InputError
-from ftrnn.fleet.adapt.update import wander
-from ftrnn.fleet.track.noise import Signal
+from ftrnn.fleet.learn.update import wander
+from ftrnn.fleet.model.noise import Signal
 from tests.fleets import heater, spring
 
 pytestmark = pytest.mark.filterwarnings("ignore::ftrnn.DataWarning")

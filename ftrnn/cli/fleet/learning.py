@@ -165,7 +165,7 @@ def _show_grouping(systems: dict[str, list["pd.DataFrame"]]) -> None:
 
 def _tidy(checkpoints: Path, cut_short: bool) -> None:
     """Only a whole fit, once saved, makes them needless."""
-    from ftrnn.fleet.fit.checkpoints import discard
+    from ftrnn.fleet.learn.checkpoints import discard
 
     if cut_short:
         report(f"--resume continues from {checkpoints}.")

@@ -103,7 +103,8 @@ class Reading:
 
         A log that neither the user nor a system column names is `fallback`'s, or is named after its file.
         """
-        from ftrnn.fleet.logs import by_system, for_each_system
+        from ftrnn.data.systems import for_each_system
+        from ftrnn.fleet.logs import by_system
 
         files: dict[str, list[tuple[Path, bool]]] = {}
         for name, path in self.named_paths(arguments, stems_name_systems=fallback is None):

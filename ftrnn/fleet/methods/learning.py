@@ -10,22 +10,18 @@ import pandas as pd
 from ftrnn.budget import Budget, Progress
 from ftrnn.data.descriptors import Expected, descriptor_table
 from ftrnn.data.record import Record
+from ftrnn.data.systems import for_each_system
 from ftrnn.errors import DataWarning, InputError
-from ftrnn.fleet.adapt.lessons import Lesson
-from ftrnn.fleet.adapt.transfer import adapted
-from ftrnn.fleet.adapt.unlabelled import matched, warn_of_far_descriptors, with_unlabelled
-from ftrnn.fleet.adapt.update import updated
 from ftrnn.fleet.base import FleetEstimator
-from ftrnn.fleet.dataset import Dataset
-from ftrnn.fleet.fit import pipeline
-from ftrnn.fleet.fit.checkpoints import Checkpoints
-from ftrnn.fleet.fit.trainer import Trainer
-from ftrnn.fleet.logs import (
-    Logs,
-    fleet_record,
-    for_each_system,
-    warn_of_idle_inputs,
-)
+from ftrnn.fleet.learn import pipeline
+from ftrnn.fleet.learn.checkpoints import Checkpoints
+from ftrnn.fleet.learn.dataset import Dataset
+from ftrnn.fleet.learn.trainer import Trainer
+from ftrnn.fleet.learn.transfer import adapted
+from ftrnn.fleet.learn.unlabelled import matched, warn_of_far_descriptors, with_unlabelled
+from ftrnn.fleet.learn.update import updated
+from ftrnn.fleet.lessons import Lesson
+from ftrnn.fleet.logs import Logs, fleet_record, warn_of_idle_inputs
 from ftrnn.fleet.use import reports
 from ftrnn.parallel import Workers
 from ftrnn.storage import StrPath

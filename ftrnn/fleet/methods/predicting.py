@@ -7,22 +7,17 @@ import numpy as np
 import pandas as pd
 
 from ftrnn.data.joining import recordings
-from ftrnn.data.systems import part_of, rows_by_name
+from ftrnn.data.systems import for_each_system, part_of, rows_by_name
 from ftrnn.errors import InputError
 from ftrnn.fleet.base import FleetEstimator
-from ftrnn.fleet.logs import (
-    Logs,
-    for_each_system,
-    tables_of,
-    warn_if_mixed,
-)
-from ftrnn.fleet.model import Model
+from ftrnn.fleet.logs import Logs, tables_of, warn_if_mixed
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.free_run import predict
 from ftrnn.fleet.reading import LogReader
 from ftrnn.fleet.track import log as tracking
 from ftrnn.fleet.track.backtest import backtest
 from ftrnn.fleet.track.monitor import Monitoring, examine, ranked
 from ftrnn.fleet.use import reports, scores
-from ftrnn.fleet.use.predict import predict
 
 
 class Predicting(FleetEstimator):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.signal import lfilter
 
-from ftrnn.fleet import defaults
+from ftrnn.fleet.model import defaults
 
 _AT_ONCE, _LONGEST = 250, 2000  # trial logs, and the blocks in each
 

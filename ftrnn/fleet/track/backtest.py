@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ftrnn.errors import InputError
-from ftrnn.fleet.model import Model
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.free_run import half_width
 from ftrnn.fleet.track.log import Schedule, TrackedLog, track, with_tracked_bands
-from ftrnn.fleet.use.predict import half_width
 
 
 def backtest(

@@ -12,9 +12,9 @@ from ftrnn.data.episodes import Episode, episodes_of
 from ftrnn.data.layout import Layout
 from ftrnn.data.stamps import stamps_of
 from ftrnn.errors import DataWarning, InputError
-from ftrnn.fleet import defaults
-from ftrnn.fleet.model import Model
-from ftrnn.fleet.use.predict import (
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.free_run import (
     Prediction,
     resumed_to_predict,
     unscored_steps,

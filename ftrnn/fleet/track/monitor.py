@@ -9,11 +9,11 @@ import pandas as pd
 
 from ftrnn.data.columns import find_columns
 from ftrnn.errors import InputError
-from ftrnn.fleet import defaults
-from ftrnn.fleet.model import Model
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.free_run import warn_of_cold_start
 from ftrnn.fleet.track.alarms import Detector
 from ftrnn.fleet.track.residuals import Residuals
-from ftrnn.fleet.use.predict import warn_of_cold_start
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ftrnn.fleet import defaults
+from ftrnn.fleet.model import defaults
 from ftrnn.fleet.track.jit import inner
 
 # An output's row of habits: what its latest readings say.

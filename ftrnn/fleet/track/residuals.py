@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.ndimage import maximum_filter1d
 
 from ftrnn.data.record import Record
-from ftrnn.fleet import defaults
-from ftrnn.fleet.model import Model
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.free_run import input_limits, unscored_steps
+from ftrnn.fleet.model.misfit import Stretch, along_modes, by_block, windows_of
 from ftrnn.fleet.track.log import unscreened_episodes
-from ftrnn.fleet.track.misfit import Stretch, along_modes, by_block, windows_of
-from ftrnn.fleet.use.predict import input_limits, unscored_steps
 
 _STEPS_AT_ONCE = 100_000
 

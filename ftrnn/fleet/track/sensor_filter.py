@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ftrnn.fleet.model.noise import FIRST_MODE, Latent
 from ftrnn.fleet.track.compiled_step import Buffers, step
 from ftrnn.fleet.track.jit import entry, inner
-from ftrnn.fleet.track.noise import FIRST_MODE, Latent
 from ftrnn.fleet.track.readings import BAND, HASTE, Rules, condition, judge, last_seen, resize_band
 
 # Counters: the rows so far, those of them that were taken in, and the age at the last reading (-1 for none).

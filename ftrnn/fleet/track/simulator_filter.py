@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ftrnn.fleet.model.noise import FIRST_MODE, Latent
 from ftrnn.fleet.track.compiled_step import Buffers, call, step
 from ftrnn.fleet.track.jit import entry, inner
-from ftrnn.fleet.track.noise import FIRST_MODE, Latent
 from ftrnn.fleet.track.readings import (
     BAND,
     Rules,

@@ -8,15 +8,15 @@ import numpy as np
 
 from ftrnn.data.episodes import Past
 from ftrnn.errors import InputError
-from ftrnn.fleet import defaults
-from ftrnn.fleet.model import Model
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.default_noise import noise_of
+from ftrnn.fleet.model.dynamics import ANY_SYSTEM
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.modes import first_member
 from ftrnn.fleet.track import sensor_filter, simulator_filter
 from ftrnn.fleet.track.compiled_step import CompiledStep, Sizes
-from ftrnn.fleet.track.default_noise import noise_of
-from ftrnn.fleet.track.modes import first_member
 from ftrnn.fleet.track.readings import Rules, first_habits
 from ftrnn.fleet.track.sensor_filter import ROWS, TAKEN
-from ftrnn.fleet.use.step import ANY_SYSTEM
 from ftrnn.graphs.differentiable import Values
 from ftrnn.graphs.stacked import stack, stepping
 

@@ -11,9 +11,9 @@ from ftrnn.data.columns import counted, listed
 from ftrnn.data.layout import Layout
 from ftrnn.data.options import ReadOptions
 from ftrnn.errors import DataWarning, InputError
-from ftrnn.fleet import defaults
-from ftrnn.fleet.model import Model
-from ftrnn.fleet.use.predict import Prediction
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.free_run import Prediction
 
 
 def check_interval(model: Model, interval: float | None) -> None:

@@ -7,8 +7,8 @@ import pandas as pd
 
 from ftrnn.data.episodes import episodes_of
 from ftrnn.errors import InputError
-from ftrnn.fleet.model import Model
-from ftrnn.fleet.use.predict import by_step, checked_runs, predict, scored_rows
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.free_run import by_step, checked_runs, predict, scored_rows
 
 _SYSTEMS_AT_ONCE = 64
 

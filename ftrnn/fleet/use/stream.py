@@ -13,10 +13,10 @@ from ftrnn.checks import check_count
 from ftrnn.data.episodes import Past
 from ftrnn.data.rows import Position, Row, RowReader, Step
 from ftrnn.errors import InputError
-from ftrnn.fleet import model_file
-from ftrnn.fleet.model import Model
+from ftrnn.fleet.model import file as model_file
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.free_run import half_width, input_limits
 from ftrnn.fleet.track.log import Schedule, with_tracked_bands
-from ftrnn.fleet.use.predict import half_width, input_limits
 from ftrnn.fleet.use.reports import check_interval
 from ftrnn.fleet.use.stream_runs import FreeRun, TrackedRun
 from ftrnn.graphs.stacked import stepping

@@ -8,10 +8,10 @@ import numpy as np
 
 from ftrnn.data.episodes import Past
 from ftrnn.errors import InputError
-from ftrnn.fleet import defaults
-from ftrnn.fleet.model import Model
-from ftrnn.fleet.use.predict import cases_of, error_variance
-from ftrnn.fleet.use.step import ANY_SYSTEM
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.dynamics import ANY_SYSTEM
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.free_run import cases_of, error_variance
 from ftrnn.graphs.differentiable import Values
 from ftrnn.graphs.stacked import stepping
 

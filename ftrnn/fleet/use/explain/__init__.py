@@ -10,7 +10,7 @@ import pandas as pd
 from ftrnn.checks import check_count
 from ftrnn.data.episodes import episodes_of
 from ftrnn.errors import InputError
-from ftrnn.fleet.model import Model
+from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.use.explain import cautions
 from ftrnn.fleet.use.explain.importance import importances
 from ftrnn.fleet.use.explain.point import operating_point, point_names

@@ -7,7 +7,7 @@ import numpy as np
 
 from ftrnn.data.columns import listed
 from ftrnn.data.episodes import Episode
-from ftrnn.fleet.model import Model
+from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.use.explain.feedback import feedbacks
 from ftrnn.fleet.use.explain.point import OperatingPoint
 from ftrnn.fleet.use.explain.responses import Responses, held_runs

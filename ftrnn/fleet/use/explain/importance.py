@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ftrnn.data.episodes import Episode
-from ftrnn.fleet.model import Model
+from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.use.explain.point import OperatingPoint
 from ftrnn.fleet.use.explain.residuals import predicted
 from ftrnn.fleet.use.explain.responses import held_runs

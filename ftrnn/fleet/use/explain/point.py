@@ -9,8 +9,8 @@ import numpy as np
 from ftrnn.data.columns import listed
 from ftrnn.data.episodes import Episode
 from ftrnn.errors import InputError
-from ftrnn.fleet.levels import moments
-from ftrnn.fleet.model import Model
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.levels import moments
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ftrnn.data.episodes import Episode
-from ftrnn.fleet.model import Model
-from ftrnn.fleet.use.predict import by_step, moments, unscored_steps
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.free_run import by_step, moments, unscored_steps
 
 _LAGS = (10, 50)  # the training window, within these
 _FEWEST_PAIRS = 20

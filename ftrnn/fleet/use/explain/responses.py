@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ftrnn.fleet.model import Model
+from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.use.explain.point import OperatingPoint
 
 _STEP = 1.0  # up and down, in the input's deviations

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ftrnn.errors import InputError
-from ftrnn.fleet.model import Model
+from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.use.export import c_source
 from ftrnn.fleet.use.export.c_tracking import Tracking
 from ftrnn.fleet.use.export.formats import FORMATS, chosen_format

@@ -11,9 +11,9 @@ import numpy as np
 
 from ftrnn.codegen.c_printer import c_numbers
 from ftrnn.errors import InputError
-from ftrnn.fleet.model import Model
-from ftrnn.fleet.track.default_noise import noise_of
-from ftrnn.fleet.track.noise import NoiseModel
+from ftrnn.fleet.model.default_noise import noise_of
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.noise import NoiseModel
 from ftrnn.fleet.track.readings import HASTE, MISS, NORMAL_MISS, Rules, first_habits
 
 _NUDGES = {"float64": 1e-5, "float32": 1e-2}  # along a mode; rounding must not drown the difference

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from ftrnn.codegen.form import Routine, Vector
-from ftrnn.fleet.model import Model
-from ftrnn.fleet.use.step import ANY_SYSTEM
+from ftrnn.fleet.model.dynamics import ANY_SYSTEM
+from ftrnn.fleet.model.fitted import Model
 from ftrnn.graphs.loop import routine_of
 
 

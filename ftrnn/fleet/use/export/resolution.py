@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from ftrnn.errors import DataWarning
-from ftrnn.fleet.model import Model
+from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.use.reports import expected_errors
 
 # Numbers this far apart, as a share of the model's own error, add about 2 % to that error.

@@ -1,1 +1,0 @@
-"""Fitting one system's own parameters while the shared ones stay as they are."""

@@ -1,0 +1,144 @@
+"""A fleet's logs, ready to learn from: one record with its folds, scalings and weights."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from ftrnn.data.columns import listed
+from ftrnn.data.record import Record
+from ftrnn.data.scaling import Scaling, Scalings
+from ftrnn.data.splits import FOLDS, block_folds
+from ftrnn.data.systems import tidy_name
+from ftrnn.data.windows import Frame, Windows
+from ftrnn.errors import InputError
+from ftrnn.fleet.learn.linear_fit import LinearFit
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.dynamics import FittedStep
+from ftrnn.fleet.model.hyperparameters import Hyperparameters
+from ftrnn.fleet.model.kinds import Kind
+from ftrnn.fleet.model.levels import Levels, fleet_units, in_fleet_units
+from ftrnn.fleet.model.limits import MIN_DESCRIBED, MIN_LABELS
+from ftrnn.fleet.model.linear_states import LinearStates
+from ftrnn.fleet.model.network import Ensemble, NetworkSpec
+
+
+@dataclass(frozen=True)
+class Dataset:
+    record: Record
+    names: tuple[str, ...]  # of the systems
+    kind: Kind
+    scalings: Scalings
+    folds: np.ndarray  # of each row
+    weights: np.ndarray  # of each system, with a mean of 1 over the labels
+    levels: Levels | None = None
+    units: dict[int, Scaling] = field(default_factory=dict)  # of unlike systems, as applied to the record
+    descriptors: pd.DataFrame | None = None  # by the systems' names
+
+    @classmethod
+    def of(cls, record: Record, weights: dict[str, float], kind: Kind) -> "Dataset":
+        """`weights` has every system's name, in the record's order."""
+        shares = np.array(list(weights.values()), float)
+        if not (np.isfinite(shares).all() and shares.min() >= 0 and shares.max() > 0):
+            raise InputError("weights must be zero or positive, and not all zero.")
+        counted = (shares > 0)[record.systems]
+        if (labels := int((counted & record.labelled).sum())) < MIN_LABELS:
+            raise InputError(f"too few rows: {labels} have a label, and a fit needs {MIN_LABELS}.")
+        folds = block_folds(record, defaults.MIN_BLOCK)
+        sources = np.flatnonzero(~_is_target(record.per_system(record.labelled) * (shares > 0)))
+        levels = Levels.of(record, sources) if kind.takes_own_units else None
+        record = in_fleet_units(record, units := fleet_units(record, levels, sources))
+        # Settings are chosen on fold 0, so it has no say in the scaling.
+        training = counted & (folds != 0)
+        scalings = Scalings(Scaling.of(record.inputs, training), Scaling.of(record.outputs, training))
+        data = cls(record, tuple(weights), kind, scalings, folds, shares, levels, units)
+        upsampling = (data.labels[~data.is_target].mean() / np.maximum(data.labels, 1)).clip(
+            1, defaults.MAX_UPSAMPLING
+        )
+        shares = shares / shares.max() * np.where(data.is_target, upsampling, 1)
+        return replace(data, weights=shares / np.average(shares, weights=data.labels))
+
+    def described(self, table: pd.DataFrame) -> "Dataset":
+        source, table = table.attrs["source"], table.rename(index={tidy_name(x): x for x in self.names})
+        if lacking := [self.names[at] for at in self.sources if self.names[at] not in table.index]:
+            raise InputError(
+                f"{source} has no row for {listed(lacking)}. Every source needs its descriptors."
+            )
+        if len(self.sources) < MIN_DESCRIBED:
+            raise InputError(f"descriptors are learned from {MIN_DESCRIBED} or more well-observed systems.")
+        return replace(self, descriptors=table)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """How many labelled rows each system has, of those that count."""
+        return self.record.per_system(self.record.labelled) * (self.weights > 0)
+
+    @cached_property
+    def is_target(self) -> np.ndarray:
+        """Flags the little-observed systems. The others are the sources."""
+        return _is_target(self.labels)
+
+    @property
+    def sources(self) -> np.ndarray:
+        return np.flatnonzero(~self.is_target)
+
+    @property
+    def targets(self) -> np.ndarray:
+        """Without those of no weight."""
+        return np.flatnonzero(self.is_target & (self.labels > 0))
+
+    @cached_property
+    def linear_fit(self) -> LinearFit:
+        return LinearFit(self.record, self.scalings, self.folds, self.sources)
+
+    def linear_states(self, memory: int) -> LinearStates | None:
+        if memory and memory not in self._linear_states:
+            self._linear_states[memory] = self.linear_fit.states(memory)
+        return self._linear_states.get(memory)
+
+    @cached_property
+    def _linear_states(self) -> dict[int, LinearStates]:
+        return {}
+
+    def widened(self, linear: LinearStates | None) -> "Dataset":
+        """With the linear states' signals as further inputs."""
+        if linear is None:
+            return self
+        record = linear.widened(self.record, self.scalings.inputs)
+        return replace(self, record=record, scalings=linear.widened_scalings(self.scalings))
+
+    def step(self, spec: NetworkSpec, chosen: Hyperparameters, weights: Ensemble) -> FittedStep:
+        """Of networks that were trained on this data."""
+        linear = self.linear_states(chosen.memory)
+        return FittedStep(
+            spec.sized(chosen, linear.offset.size if linear else 0), self.scalings, weights, linear
+        )
+
+    def rows(self, fold: int, held_out: bool) -> np.ndarray:
+        return ((self.folds == fold) == held_out) & self._counted
+
+    @cached_property
+    def _counted(self) -> np.ndarray:
+        """A few episodes cannot teach a sensor how one starts, and their unknown states would mislead it."""
+        record = self.record
+        counted = (self.weights > 0)[record.systems]
+        if not self.kind.copied_rows and len(record.episode_systems) < FOLDS:
+            for start, end in pairwise(record.bounds):
+                unsettled = slice(
+                    start, start + min((end - start) // defaults.SETTLING_PARTS, defaults.SETTLING)
+                )
+                # Labels that are crowded at the start are all that there is to learn from.
+                counted[unsettled] &= (
+                    record.labelled[unsettled].sum() > 0.1 * record.labelled[start:end].sum()
+                )
+        return counted
+
+    def windows(self, rows: np.ndarray, frame: Frame, tiled: bool = False) -> Windows:
+        return self.kind.windows(self.record, rows, frame, tiled)
+
+
+def _is_target(labels: np.ndarray) -> np.ndarray:
+    usual = np.quantile(labels[labels > 0], 0.75, method="higher")
+    return labels < min(defaults.TARGET_SHARE * usual, defaults.TARGET_LABELS)

@@ -1,0 +1,184 @@
+"""A fit from top to bottom: choose settings, train members, measure their errors, and learn the prior."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+
+from ftrnn.budget import Budget
+from ftrnn.data.layout import Layout
+from ftrnn.errors import DataWarning
+from ftrnn.fleet.learn import sources
+from ftrnn.fleet.learn.calibration import calibrate
+from ftrnn.fleet.learn.cold_starts import cold_start_errors, starts_are_learned
+from ftrnn.fleet.learn.dataset import Dataset
+from ftrnn.fleet.learn.describing import learn_descriptors
+from ftrnn.fleet.learn.members import train_members
+from ftrnn.fleet.learn.noise import with_noise
+from ftrnn.fleet.learn.options import LearningOptions
+from ftrnn.fleet.learn.search import search
+from ftrnn.fleet.learn.trainer import Trainer
+from ftrnn.fleet.learn.training import Trained, eased
+from ftrnn.fleet.learn.transfer import SharedPart, adapted, input_ranges
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.fitted import Model, Prior, SystemFacts
+from ftrnn.fleet.model.hyperparameters import Hyperparameters
+from ftrnn.fleet.model.limits import MAX_OWN_PARAMETERS
+from ftrnn.fleet.model.network import Ensemble
+from ftrnn.fleet.model.prior import PriorGrid
+from ftrnn.parallel import Workers
+
+
+def fit(trainer: Trainer, layout: Layout, options: LearningOptions) -> Model:
+    pilot = search(trainer, options)
+    chosen = for_members(trainer, options, pilot)
+    return fit_chosen(trainer, layout, options, chosen, pilot)
+
+
+def fit_chosen(
+    trainer: Trainer, layout: Layout, options: LearningOptions, chosen: Hyperparameters, pilot: Trained
+) -> Model:
+    """Ctrl-C and the clock can cut any step short, except that a model's errors are always measured."""
+    data, budget = trainer.data, trainer.budget
+    members = without_diverging(train_members(trainer, options, chosen, pilot))
+    budget.report(defaults.TRAINING_ENDS, "measuring errors")
+    model = budget.insist(lambda: assemble(trainer, layout, options, chosen, members))
+    # For one member, or with no time left, starting workers would cost more than they save.
+    workers = Workers() if budget.cut_short or len(members) == 1 else trainer.workers
+    with budget.interruptible():
+        if not members[0].diverged and budget.allows(defaults.WORK_ENDS):
+            model = with_trials(model, data, workers, budget)
+        if not members[0].diverged and budget.allows(defaults.WORK_ENDS):
+            systems = data.sources if options.pull is None else np.flatnonzero(data.labels)
+            model = with_posteriors(model, systems, data, workers, budget)
+        if not members[0].diverged and budget.allows(defaults.WORK_ENDS) and options.pull is None:
+            model = with_targets_adapted(model, data, workers, budget, options.seed)
+        if not members[0].diverged and budget.allows(defaults.WORK_ENDS):
+            model = with_noise(model, data, [x.task.fold for x in members])
+            budget.allows(defaults.WORK_ENDS)
+    return replace(model, cut_short=budget.cut_short)
+
+
+def for_members(trainer: Trainer, options: LearningOptions, pilot: Trained) -> Hyperparameters:
+    """The pilot's settings, with the penalties that suit the noise that it has found."""
+    chosen, data, budget = pilot.task.hyperparameters, trainer.data, trainer.budget
+    if options.l2 is None:
+        chosen = replace(chosen, l2=eased(chosen.l2, pilot.history))
+    if options.pull is not None:
+        return chosen
+    pull = _noise([pilot], data) / defaults.SOURCE_VARIANCE
+    chosen = replace(chosen, source_pull=pull, target_pull=pull)
+    if _has_targets(data, pilot.weights) and not (budget.cut_short or pilot.diverged):
+        shared = SharedPart(data.step(trainer.spec, chosen, pilot.weights), chosen, options.loss)
+        with budget.interruptible():
+            deadline = budget.deadline(defaults.TRAINING_ENDS)
+            return replace(
+                chosen,
+                target_pull=sources.cross_validated_pull(shared, data, trainer.workers, deadline),
+            )
+    return chosen
+
+
+def without_diverging(members: list[Trained]) -> list[Trained]:
+    """Those that hold in a long free run, unless none does."""
+    stable = [member for member in members if not member.diverged]
+    if not stable:
+        warnings.warn(
+            "the model diverges in a long free run on held-out rows. Predict with a short horizon, "
+            "or fit with a longer window or a larger l2.",
+            DataWarning,
+            stacklevel=2,
+        )
+    elif len(stable) < len(members):
+        warnings.warn(
+            f"left out {len(members) - len(stable)} of {len(members)} members: they diverge in free run.",
+            DataWarning,
+            stacklevel=2,
+        )
+    return stable or members
+
+
+def assemble(
+    trainer: Trainer,
+    layout: Layout,
+    options: LearningOptions,
+    chosen: Hyperparameters,
+    members: list[Trained],
+) -> Model:
+    data, weights = trainer.data, Ensemble.joined([member.weights for member in members])
+    step = data.step(trainer.spec, chosen, weights)
+    calibration, ratios = calibrate(step, [member.task.fold for member in members], data)
+    calibration = replace(calibration, cold_start=cold_start_errors(step, chosen, data))
+    if starts_are_learned(data, calibration.settling):
+        calibration = replace(calibration, cold_start=np.zeros((1, 1 + len(layout.outputs))))
+    settled = np.zeros((len(weights), defaults.DRAWS, weights.own.shape[2]))
+
+    def facts(at: int) -> SystemFacts:
+        record = data.record.of_system(at)
+        baseline = data.kind.baseline_error(record) / data.scalings.outputs.spread
+        return SystemFacts(int(data.labels[at]), input_ranges(record), ratios[at], settled, baseline=baseline)
+
+    systems = {name: facts(at) for at, name in enumerate(data.names)}
+    prior = Prior(
+        tuple(data.names[at] for at in data.sources), weights.own_of(data.sources), PriorGrid.default()
+    )
+    history = np.concatenate([_numbered(at, member.history) for at, member in enumerate(members)])
+    noise = _noise(members, data)
+    model = Model(step, layout, chosen, options.loss, systems, calibration, prior, noise, history, False)
+    if data.descriptors is None:
+        return model
+    described = learn_descriptors(model, data, data.descriptors)
+    return replace(model, prior=replace(prior, descriptors=described)).described(data.descriptors)
+
+
+def with_trials(model: Model, data: Dataset, workers: Workers, budget: Budget) -> Model:
+    budget.report(defaults.TRAINING_ENDS, "learning the prior")
+    shared, deadline = SharedPart.of(model), budget.deadline(defaults.WORK_ENDS)
+    table = sources.trial_errors(shared, model.prior.grid, data, workers, deadline)
+    described = model.prior.descriptors
+    if described is not None and described.own.scale.any():
+        found = sources.trial_errors(shared, model.prior.grid, data, workers, deadline, described.own)
+        described = replace(described, trial_errors=found)
+    return replace(model, prior=replace(model.prior, trial_errors=table, descriptors=described))
+
+
+def with_targets_adapted(model: Model, data: Dataset, workers: Workers, budget: Budget, seed: int) -> Model:
+    """The prior has a better shape than the penalty of the joint fit, so targets are fitted once more."""
+    if not _has_targets(data, model.step.weights):
+        return model
+    records = {data.names[at]: data.record.of_system(at) for at in data.targets}
+    part = Budget(budget.remaining)
+    try:
+        return adapted(model, records, workers, part, seed=seed, skip_unusable=True)
+    finally:
+        budget.ran_out |= part.ran_out
+
+
+def with_posteriors(
+    model: Model, systems: np.ndarray, data: Dataset, workers: Workers, budget: Budget
+) -> Model:
+    budget.report(defaults.WORK_ENDS, "measuring uncertainty")
+    deadline = budget.deadline(defaults.WORK_ENDS)
+    found = sources.posteriors(SharedPart.of(model), systems, model.noise, data, workers, deadline)
+    # Held-out blocks lie between training rows, but a model is used on later ones.
+    later = max(float(np.median([drift for _, drift in found.values()] or [1])), 1)
+    known = model.calibration
+    calibration = replace(
+        known, squared_errors=later * known.squared_errors, unexplained=later * known.unexplained
+    )
+    changed = {name: replace(model.systems[name], covariance=x) for name, (x, _) in found.items()}
+    return replace(model, systems=model.systems | changed, calibration=calibration)
+
+
+def _has_targets(data: Dataset, weights: Ensemble) -> bool:
+    return len(data.targets) > 0 and 0 < weights.own.shape[2] <= MAX_OWN_PARAMETERS
+
+
+def _noise(members: list[Trained], data: Dataset) -> float:
+    """The loss is half the squared error, summed over the outputs."""
+    losses = [member.history[:, 1].min(initial=1.0) for member in members]
+    return float(2 * np.mean(losses) / data.record.outputs.shape[1])
+
+
+def _numbered(member: int, history: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.full(len(history), member), np.arange(len(history)) + 1, history])

@@ -1,0 +1,115 @@
+"""What the sources teach: which prior serves a new system, and how sure their own parameters are."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ftrnn.budget import Deadline
+from ftrnn.data.record import Record
+from ftrnn.fleet.learn.dataset import Dataset
+from ftrnn.fleet.learn.describing import described_sources
+from ftrnn.fleet.learn.solve import Posterior
+from ftrnn.fleet.learn.transfer import SharedPart
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.descriptors import Regression
+from ftrnn.fleet.model.limits import MAX_COVARIANCE_NUMBERS
+from ftrnn.fleet.model.linear import Linear
+from ftrnn.fleet.model.prior import PriorGrid, Spread
+from ftrnn.parallel import Workers
+
+
+def trial_errors(
+    shared: SharedPart,
+    grid: PriorGrid,
+    data: Dataset,
+    workers: Workers,
+    deadline: Deadline,
+    described: Regression | None = None,
+) -> np.ndarray | None:
+    """The table of `PriorGrid.summarise`. It takes two sources at least.
+
+    With a regression on descriptors, the prior is centred on what that predicts.
+    """
+    sources, weights = data.sources if described is None else described_sources(data), shared.step.weights
+    if len(sources) < 2 or not 0 < weights.own.shape[2] <= defaults.MAX_TRIAL_PARAMETERS:
+        return None
+
+    def spread(member: int, at: int) -> Spread:
+        own = weights.own[member, sources]
+        if described is None:
+            return Spread.of(np.delete(own, at, 0))
+        missed = described.misses.reshape(len(sources), len(weights), -1)[at, member]
+        return replace(Spread.of(described.misses_without(at, own)), centre=own[at] - missed)
+
+    chosen = np.linspace(0, len(sources) - 1, min(len(sources), defaults.TRIAL_SOURCES)).astype(int)
+    members = range(min(len(weights), defaults.TRIAL_PAIRS // len(chosen)))
+    tasks = [
+        (member, sources[at], data.record.of_system(sources[at]), spread(member, at))
+        for member in members
+        for at in chosen
+    ]
+    with workers.map(_trial, (shared, grid, deadline), tasks, deadline) as finished:
+        return grid.summarise([x for _, x in sorted(finished, key=lambda pair: pair[0]) if x is not None])
+
+
+def _trial(
+    job: tuple[SharedPart, PriorGrid, Deadline], task: tuple[int, int, Record, Spread]
+) -> np.ndarray | None:
+    (shared, grid, deadline), (member, source, record, spread) = job, task
+    if deadline.passed:
+        return None
+    linear = shared.sensitivity(record, member, sliding=False).linear(shared.step.weights.own[member, source])
+    return grid.trial(linear, spread, np.random.default_rng([member, source]))
+
+
+def cross_validated_pull(pilot: SharedPart, data: Dataset, workers: Workers, deadline: Deadline) -> float:
+    """The asymmetric penalty: the median over targets of the best isotropic prior's pull."""
+    grid, own = PriorGrid.default(), pilot.step.weights.own[0]
+    table = trial_errors(pilot, grid, data, workers, deadline)
+    spread, pulls = Spread.of(own[data.sources]), []
+    for target in data.targets[: defaults.TRIAL_SOURCES]:
+        linear = pilot.sensitivity(data.record.of_system(target), 0, sliding=True).linear(own[target])
+        expected = None if table is None else grid.expected_errors(table, linear.rows)[:1]
+        pulls.append(grid.choose(linear, spread, expected)[1])
+    return float(np.quantile(pulls, 0.5, method="higher"))
+
+
+def posteriors(
+    shared: SharedPart, systems: np.ndarray, noise: float, data: Dataset, workers: Workers, deadline: Deadline
+) -> dict[str, tuple[np.ndarray, float]]:
+    """For each of these systems, as the joint fit has left them: (members, Q, Q), and its `_drift`."""
+    members, _, size = shared.step.weights.own.shape
+    if (
+        not 0 < size <= defaults.MAX_TRIAL_PARAMETERS
+        or len(systems) * members * size**2 > MAX_COVARIANCE_NUMBERS
+    ):
+        return {}
+    chosen = shared.hyperparameters
+    pulls = np.where(data.is_target, chosen.target_pull, chosen.source_pull)
+    tasks = [(system, data.record.of_system(system), pulls[system]) for system in systems]
+    with workers.map(_posterior, (shared, noise, deadline), tasks, deadline) as finished:
+        return {data.names[systems[at]]: found for at, found in finished if found is not None}
+
+
+def _posterior(
+    job: tuple[SharedPart, float, Deadline], task: tuple[int, Record, float]
+) -> tuple[np.ndarray, float] | None:
+    (shared, noise, deadline), (system, record, pull) = job, task
+    found, drifts = [], []
+    for member, own in enumerate(shared.step.weights.own[:, system]):
+        if deadline.passed:
+            return None
+        linear = shared.sensitivity(record, member, False, defaults.COVARIANCE_SAMPLE).linear(own)
+        if not np.isfinite(linear.jacobian).all():
+            return None
+        found.append(Posterior.of(linear, pull * np.eye(len(own)), noise).covariance)
+        drifts.append(_drift(linear, pull))
+    return np.array(found), float(np.median(drifts))
+
+
+def _drift(linear: Linear, pull: float) -> float:
+    """By what factor the last rows' squared error grows if the own parameters come from earlier rows."""
+    late = linear.rows >= np.quantile(linear.rows, 1 - defaults.TEST_SHARE)
+    before, after = (linear.normal_equations(rows, linear.at) for rows in (~late, late))
+    move = np.linalg.lstsq(before.gram + pull * np.eye(len(linear.at)), before.moment)[0]
+    return float(after(move) / after(0 * move))

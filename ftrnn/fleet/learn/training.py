@@ -1,0 +1,151 @@
+"""Train one network from one start."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ftrnn.budget import Budget, Deadline
+from ftrnn.data.windows import Windows
+from ftrnn.errors import InputError
+from ftrnn.fleet.learn.dataset import Dataset
+from ftrnn.fleet.learn.validation import free_run_errors
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.dynamics import FittedStep
+from ftrnn.fleet.model.hyperparameters import Hyperparameters
+from ftrnn.fleet.model.limits import MAX_PARAMETERS
+from ftrnn.fleet.model.network import Ensemble, NetworkSpec
+from ftrnn.optimize import HessianFree, Settings, Stop, Update
+from ftrnn.optimize.batches import Column
+
+
+@dataclass(frozen=True)
+class Task:
+    """With the network's design and the data, it determines the result."""
+
+    hyperparameters: Hyperparameters
+    fold: int  # held out for validation
+    seed: tuple[int, ...]
+    updates: int
+    optimizer: Settings | None = None
+    loss: str = "squared"
+    rival: tuple[float, ...] = ()  # the best pilot's lowest validation loss by each update
+    most_updates: int = 0  # it goes on toward these while its validation loss falls fast
+    eases_decay: bool = False  # as that loss falls
+    start: "Trained | None" = None  # a network to go on from, which held out the same fold
+
+
+@dataclass(frozen=True)
+class Trained:
+    task: Task
+    weights: Ensemble = field(repr=False)  # the task says the same, and names a checkpoint
+    stop: Stop
+    log_errors: np.ndarray = field(repr=False)  # on parts of the held-out fold, in free run
+    diverged: bool
+    history: np.ndarray = field(repr=False)  # (updates, 2): the training and the validation loss
+
+    @property
+    def score(self) -> float:
+        return float(self.log_errors.mean())
+
+    @property
+    def complete(self) -> bool:
+        return self.stop not in (Stop.TIME_LIMIT, Stop.INTERRUPTED)
+
+
+def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Deadline()) -> Trained:
+    chosen, rng = task.hyperparameters, np.random.default_rng(task.seed)
+    linear, frame = data.linear_states(chosen.memory), data.kind.validation_frame(chosen)
+    data, spec = data.widened(linear), spec.sized(chosen)
+    spec = replace(spec, inputs=data.record.inputs.shape[1])
+    training = data.windows(data.rows(task.fold, held_out=False), chosen.training_frame)
+    validation = data.windows(data.rows(task.fold, held_out=True), frame, tiled=True)
+    if not len(training) or not len(validation):
+        raise InputError("too few rows: no unbroken stretch of states is left to train or validate on.")
+
+    network = spec.network
+    network.assign(task.start.weights if task.start else _start(spec, len(data.weights), rng))
+    network.l2.set_value(chosen.l2)
+    network.sources.set_value((~data.is_target).astype(float))
+    pulls = np.where(data.is_target, chosen.target_pull, chosen.source_pull)
+    network.pulls.set_value(pulls / (2 * data.labels.sum()))
+    settings = task.optimizer or chosen.optimizer(
+        task.updates, frame, int(data.labels.sum()), int(np.count_nonzero(data.labels))
+    )
+    columns = standardised(training, data), standardised(validation, data)
+    history = task.start.history if task.start else np.empty((0, 2))
+    while True:
+        result = HessianFree(network.problem(task.loss), network.parameters, settings).fit(
+            *columns,
+            rng=rng,
+            callback=_trailing(task) if task.rival else None,
+            max_seconds=deadline.seconds_left,
+        )
+        history = np.vstack([history, *((update.training, update.validation) for update in result.history)])
+        more = min(len(history) // 2, task.most_updates - len(history))
+        if (
+            result.stop not in (Stop.MAX_UPDATES, Stop.NO_IMPROVEMENT)
+            or more <= 0
+            or not _still_falling(history[:, 1])
+        ):
+            break
+        network.l2.set_value(eased(chosen.l2, history) if task.eases_decay else chosen.l2)
+        settings = replace(settings, max_updates=more, damping=result.history[-1].damping)
+
+    step, finishing = FittedStep(spec, data.scalings, Ensemble.of(network.parameters)), Budget()
+    log_errors, diverged = finishing.insist(lambda: free_run_errors(step, data, task.fold))
+    stop = Stop.INTERRUPTED if finishing.interrupted else result.stop
+    return Trained(task, step.weights, stop, log_errors, diverged, history)
+
+
+def eased(l2: float, history: np.ndarray) -> float:
+    return float(min(l2, defaults.DECAY_PER_LOSS * history[:, 1].min(initial=np.inf)))
+
+
+def _still_falling(losses: np.ndarray) -> bool:
+    return losses.min() < defaults.STILL_FALLING * losses[: 2 * len(losses) // 3].min()
+
+
+def _trailing(task: Task) -> Callable[[Update], bool]:
+    """Ends a pilot that is losing."""
+    lowest = np.inf
+
+    def callback(update: Update) -> bool:
+        nonlocal lowest
+        lowest, rival = min(lowest, update.validation), task.rival[min(update.number, len(task.rival)) - 1]
+        return update.number >= defaults.PILOT_GRACE * task.updates and lowest > defaults.PILOT_LAG * rival
+
+    return callback
+
+
+def standardised(windows: Windows, data: Dataset) -> list[Column]:
+    """The inputs of `Network.problem`. The mask carries the weights, to make the loss a mean over labels."""
+    scalings, weights = data.scalings, data.weights / windows.label_counts.mean()
+    gathers = (
+        lambda chosen: data.kind.first_of(*scalings).apply(windows.first(chosen)),
+        lambda chosen: scalings.inputs.apply(windows.inputs(chosen)),
+        lambda chosen: scalings.outputs.apply(windows.outputs(chosen)),
+        lambda chosen: windows.mask(chosen) * weights[windows.systems[chosen], None, None],
+    )
+    return [*(_Gathered(len(windows), gather) for gather in gathers), windows.systems]
+
+
+@dataclass(frozen=True)
+class _Gathered:
+    """A column whose items are made only when a batch is drawn."""
+
+    count: int
+    gather: Callable[[np.ndarray], np.ndarray]
+
+    def __len__(self) -> int:
+        return self.count
+
+    def __getitem__(self, windows: np.ndarray) -> np.ndarray:
+        return self.gather(windows)
+
+
+def _start(spec: NetworkSpec, systems: int, rng: np.random.Generator) -> Ensemble:
+    one = Ensemble.of(spec.build(1, np.random.default_rng(0)).parameters)
+    if (size := sum(x.size for x in one.arrays) + (systems - 1) * one.own.size) > MAX_PARAMETERS:
+        raise InputError(f"the network would have {size:,} parameters; the limit is {MAX_PARAMETERS:,}.")
+    return Ensemble.of(spec.build(systems, rng).parameters)

@@ -1,0 +1,176 @@
+"""The one fitted step: (state, inputs, own parameters) -> (state, outputs), in the log's units.
+
+Predictions, free runs, adaptation, streams, exports and users' graphs all run this graph.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph import graph_replace
+from pytensor.tensor import TensorVariable
+
+from ftrnn import nn
+from ftrnn.data.episodes import Past
+from ftrnn.data.record import Record
+from ftrnn.data.scaling import Scaling, Scalings
+from ftrnn.fleet.model.kinds import Kind
+from ftrnn.fleet.model.linear_states import BesideUnits, LinearStates
+from ftrnn.fleet.model.network import Ensemble, Network, NetworkSpec
+from ftrnn.graphs.differentiable import Values
+from ftrnn.graphs.loop import Loop
+from ftrnn.graphs.stacked import stack, stepping
+
+ANY_SYSTEM = np.zeros(1, np.int64)  # own parameters are given as values, so the index is not used
+
+_CHUNK = 20_000  # steps of all windows, whose outputs are held at once
+_WINDOWS_AT_ONCE = 1024
+
+
+def in_physical_units(cell: Any, kind: Kind, scalings: Scalings, first: Any, inputs: Any) -> nn.Recurrence:
+    """A cell's run. Its state stays standardised."""
+
+    def start(first: TensorVariable, system: TensorVariable) -> Any:
+        return cell.start(kind.first_of(*scalings).apply(first), system)
+
+    def step(state: Any, row: TensorVariable, system: TensorVariable) -> tuple[Any, TensorVariable]:
+        state, outputs = cell.step(state, scalings.inputs.apply(row), system)
+        return state, scalings.outputs.undo(outputs)
+
+    return nn.Recurrence(step, start, inputs, first=first)
+
+
+class _MeanCell:
+    """An ensemble as one cell, so that a user's graph holds one operation. Its state is all the members'."""
+
+    def __init__(self, cell: Any, arrays: list[TensorVariable], members: int) -> None:
+        self._cell = cell
+        self._values = [
+            dict(zip(cell.parameters, (x[at] for x in arrays), strict=True)) for at in range(members)
+        ]
+
+    def start(self, first: TensorVariable, system: TensorVariable) -> tuple[TensorVariable, ...]:
+        started = self._cell.start(first, system)
+        self._several = isinstance(started, tuple | list)
+        return tuple(
+            x for values in self._values for x in graph_replace(self._parts(started), values, strict=False)
+        )
+
+    def step(self, state: tuple, row: TensorVariable, system: TensorVariable) -> tuple[tuple, TensorVariable]:
+        count, stepped, outputs = len(state) // len(self._values), [], []
+        for at, values in enumerate(self._values):
+            own = state[at * count : (at + 1) * count]
+            moved, output = self._cell.step(own if self._several else own[0], row, system)
+            *parts, output = graph_replace([*self._parts(moved), output], values, strict=False)
+            stepped += parts
+            outputs.append(output)
+        return tuple(stepped), sum(outputs[1:], outputs[0]) / len(outputs)
+
+    def _parts(self, state: Any) -> list[TensorVariable]:
+        return list(state) if self._several else [state]
+
+
+@dataclass(frozen=True)
+class FittedStep:
+    """Its methods take `own` (members, cases, Q). A case is a system, or a draw of its parameters."""
+
+    spec: NetworkSpec
+    scalings: Scalings
+    weights: Ensemble
+    linear: LinearStates | None = None
+
+    @property
+    def of_windows(self) -> "FittedStep":
+        """The step for windows of a `widened` record, which start from the linear states' exact values."""
+        if self.linear is None:
+            return self
+        spec = replace(self.spec, inputs=self.spec.inputs + self.spec.signals, signals=0)
+        return FittedStep(spec, self.linear.widened_scalings(self.scalings), self.weights)
+
+    def widened(self, record: Record) -> Record:
+        return record if self.linear is None else self.linear.widened(record, self.scalings.inputs)
+
+    def usual_windows(self, windows: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
+        """First rows and held inputs, drawn with the training logs' means and spreads."""
+        rng, (inputs, outputs) = np.random.default_rng(0), self.scalings
+        held = inputs.undo(rng.standard_normal((windows, len(inputs.mean))))
+        first = self.spec.kind.first_of(held, outputs.undo(rng.standard_normal((windows, len(outputs.mean)))))
+        return first, held[:, None].repeat(steps, 1)
+
+    def graph(self, own: np.ndarray, first: Any, inputs: Any) -> TensorVariable:
+        """The members' mean for one case, from (windows, columns) and (windows, steps, inputs)."""
+        arrays = [pytensor.shared(x) for x in self.weights.with_own(own).arrays]
+        cell: Any = _MeanCell(self.spec.build(1, np.random.default_rng(0)), arrays, len(self.weights))
+        if self.linear is not None:
+            cell = BesideUnits(cell, LinearStates(*map(pytensor.shared, vars(self.linear).values())))
+        scalings = Scalings(*(Scaling(*map(pytensor.shared, (x.mean, x.spread))) for x in self.scalings))
+        return in_physical_units(cell, self.spec.kind, scalings, first, inputs).outputs
+
+    @property
+    def loop(self) -> Loop:
+        """The same graph on the fast path. Its derivatives are by the own parameters."""
+        return _loop(self.spec.network, self.spec.kind, self.linear is not None)
+
+    def local(self, own: np.ndarray) -> Values:
+        """The values that `loop` takes, with every pair of a member and a case stacked."""
+        repeats = own.shape[1] if len(own) > 1 else 1
+        shared = [x.repeat(repeats, 0) for x in self.weights.shared]
+        scalings = [x[None] for scaling in self.scalings for x in (scaling.mean, scaling.spread)]
+        linear = [] if self.linear is None else [x[None] for x in vars(self.linear).values()]
+        values = [*self.weights.split(np.concatenate(own)), *shared, *scalings, *linear]
+        return [np.ascontiguousarray(stack(x)) for x in values]
+
+    def start(self, local: Values, first: np.ndarray, past: Past | None = None) -> Values:
+        """The state before windows with these `first` rows, or before one window that has a `past`."""
+        loop = self.loop
+        first = first if past is None else past.inputs[:1]
+        state = loop.start.function.value(*loop.start.given(local, ANY_SYSTEM), stack(first[None]))
+        if past is None:
+            return state
+        if self.linear is not None:
+            state = [*state[:-1], past.linear_states[None, :, None]]
+        with stepping():
+            return loop.run(loop.step.given(local, ANY_SYSTEM), state, stack(past.inputs[None, None]))[0]
+
+    def run_each(self, own: np.ndarray, first: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        """(members, windows, steps, outputs), where each window is a case with parameters of its own."""
+
+        def cases(values: np.ndarray) -> np.ndarray:
+            return stack(np.concatenate([values] * len(own))[:, None])
+
+        with stepping():
+            outputs = self.loop.outputs(self.local(own), ANY_SYSTEM, cases(first), cases(inputs))
+        return stack(outputs).reshape(len(own), *inputs.shape[:2], self.spec.outputs)
+
+    def run_all(
+        self, own: np.ndarray, first: np.ndarray, inputs: np.ndarray, past: Past | None = None
+    ) -> Iterator[tuple[tuple[slice, slice], np.ndarray]]:
+        """Every case on every window, in pieces (members, cases, windows, steps, outputs) by place."""
+        loop, local, (windows, steps, _) = self.loop, self.local(own), inputs.shape
+        given = loop.step.given(local, ANY_SYSTEM)
+        width = min(windows, _WINDOWS_AT_ONCE)
+        for window in range(0, windows, width):
+            across = slice(window, window + width)
+            state = self.start(local, first[across], past)
+            for step in range(0, steps, _CHUNK // width):
+                along = slice(step, step + _CHUNK // width)
+                with stepping():
+                    state, outputs = loop.run(given, state, stack(inputs[None, across, along]))
+                outputs = stack(outputs)
+                if len(outputs) == 1:  # nothing differs between the cases
+                    outputs = outputs.repeat(own.shape[0] * own.shape[1], 0)
+                yield (across, along), outputs.reshape(*own.shape[:2], *outputs.shape[1:])
+
+
+@lru_cache(maxsize=32)
+def _loop(network: Network, kind: Kind, has_linear_states: bool) -> Loop:
+    moments = [pytensor.shared(np.ones(2)) for _ in range(4)]
+    scalings = Scalings(Scaling(*moments[:2]), Scaling(*moments[2:]))
+    linear = [pytensor.shared(np.ones((2,) * axes)) for axes in (1, 2, 1, 2, 2, 1) if has_linear_states]
+    cell = BesideUnits(network.cell, LinearStates(*linear)) if linear else network.cell
+    run = in_physical_units(cell, kind, scalings, pt.dmatrix("first"), pt.dtensor3("inputs"))
+    return Loop(run.trace, network.own, [*network.shared, *moments, *linear], np.float64)

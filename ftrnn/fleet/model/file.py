@@ -1,0 +1,349 @@
+"""A fleet model to and from the contents of a model file. docs/format.md describes them."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+
+from ftrnn.checks import check_choice, check_count, check_not_negative
+from ftrnn.data.episodes import Past
+from ftrnn.data.layout import Layout
+from ftrnn.data.options import ReadOptions
+from ftrnn.data.scaling import Scaling, Scalings
+from ftrnn.errors import ModelFileError
+from ftrnn.fleet.model import format1, limits
+from ftrnn.fleet.model.bookmarks import Bookmark
+from ftrnn.fleet.model.descriptors import Descriptors, Regression
+from ftrnn.fleet.model.dynamics import FittedStep
+from ftrnn.fleet.model.fitted import Calibration, Model, Prior, SystemFacts
+from ftrnn.fleet.model.hyperparameters import Hyperparameters
+from ftrnn.fleet.model.kinds import Kind
+from ftrnn.fleet.model.levels import Levels
+from ftrnn.fleet.model.linear_states import LinearStates
+from ftrnn.fleet.model.network import LOSSES, Cell, Ensemble, NetworkSpec
+from ftrnn.fleet.model.noise import NoiseModel
+from ftrnn.fleet.model.prior import PriorGrid
+from ftrnn.nn import Architecture
+from ftrnn.storage import Stored
+
+_VERSION = 2
+_UNITS, _LINEAR, _DESCRIPTORS, _NOISE = _EXTENSIONS = "units", "linear states", "descriptors", "noise model"
+_REGRESSIONS = ("own", "level", "size")
+_FACTS = ("labels", "ranges", "error_ratio", "deviations", "disagreement")
+
+
+def to_stored(model: Model, options: dict[str, Any]) -> Stored:
+    step, prior, facts = model.step, model.prior, list(model.systems.values())
+    design = step.spec.architecture
+    unlike = {at: x.units for at, x in enumerate(facts) if x.units is not None}
+    description = {
+        "extensions": [_UNITS] * bool(unlike)
+        + [_LINEAR] * bool(step.linear)
+        + [_DESCRIPTORS] * bool(prior.descriptors)
+        + [_NOISE] * bool(model.noise_model),
+        "architecture": design.to_json() if isinstance(design, Architecture) else None,
+        "layout": asdict(model.layout),
+        "hyperparameters": asdict(model.hyperparameters),
+        "loss": model.loss,
+        "systems": list(model.systems),
+        "sources": list(prior.names),
+        "noise": model.noise,
+        "cut_short": model.cut_short,
+        "options": options,
+    }
+    known = [at for at, x in enumerate(facts) if x.covariance is not None]
+    arrays = {
+        **dict(zip(step.spec.weight_names(), step.weights.arrays, strict=True)),
+        **{f"scaling/{side}": np.array([x.mean, x.spread]) for side, x in step.scalings._asdict().items()},
+        **{f"systems/{name}": np.array([getattr(x, name) for x in facts]) for name in _FACTS},
+        **{
+            f"calibration/{name}": array
+            for name, array in asdict(model.calibration).items()
+            if array is not None
+        },
+        **_bookmark_arrays([x.bookmark for x in facts]),
+        **{f"prior/{name}": array for name, array in vars(prior.grid).items()},
+        "prior/sources": prior.own,
+        "history": model.history,
+    }
+    if prior.trial_errors is not None:
+        arrays["prior/trial_errors"] = prior.trial_errors
+    if step.linear is not None:
+        arrays |= {f"linear/{name}": array for name, array in vars(step.linear).items()}
+    if model.levels is not None:
+        arrays |= {f"levels/{name}": array for name, array in vars(model.levels).items()}
+    for name in ("descriptors", "baseline", "variances"):
+        if have := {at: getattr(x, name) for at, x in enumerate(facts) if getattr(x, name) is not None}:
+            arrays[f"{name}/systems"], arrays[f"{name}/values"] = (
+                np.array([*have]),
+                np.array([*have.values()]),
+            )
+    if (described := prior.descriptors) is not None:
+        description["descriptors"] = list(described.columns)
+        for part in (part for part in _REGRESSIONS if getattr(described, part)):
+            arrays |= {f"descriptors/{part}/{name}": x for name, x in vars(getattr(described, part)).items()}
+        if described.trial_errors is not None:
+            arrays["descriptors/trial_errors"] = described.trial_errors
+    if model.noise_model is not None:
+        arrays |= {f"noise/{x.name}": getattr(model.noise_model, x.name) for x in fields(NoiseModel)}
+    if unlike:
+        arrays["units/systems"] = np.array(list(unlike))
+        arrays["units/scalings"] = np.array([[x.mean, x.spread] for x in unlike.values()])
+    if known:
+        arrays["posterior/systems"] = np.array(known)
+        arrays["posterior/covariances"] = np.array([facts[at].covariance for at in known])
+    return Stored(model.kind.name, description, arrays, _VERSION)
+
+
+def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
+    """Raises ValueError, KeyError and their like for contents that do not fit together."""
+    stored = format1.upgraded(stored) if stored.version == 1 else stored
+    facts, arrays = stored.description, _Arrays(stored.arrays)
+    if unknown := set(facts["extensions"]) - set(_EXTENSIONS):
+        raise ModelFileError(f"this model has {', '.join(unknown)}, which needs a later ftrnn.")
+    layout, chosen = _layout(facts["layout"]), _hyperparameters(facts["hyperparameters"])
+    check_not_negative("noise", facts["noise"])
+    check_choice("loss", facts["loss"], LOSSES)
+    design = cell if facts["architecture"] is None else Architecture.from_json(facts["architecture"])
+    if design is None:
+        raise ModelFileError("this model has a cell of your own: open it with load(path, architecture=...).")
+    hash(design)  # a list or a mapping in place of one of its flags fails here
+    spec = NetworkSpec(design, kind, len(layout.inputs), len(layout.outputs), chosen.hidden)
+    names = _names(facts["systems"], limits.MAX_SYSTEMS)
+    step = _step(arrays, spec, len(names))
+    sources = facts["sources"] or format1.source_names(names, step.weights, stored.arrays["prior/sources"])
+    columns, prior = (
+        _names(facts.get("descriptors", []), limits.MAX_COLUMNS),
+        _prior(arrays, tuple(sources), step.weights),
+    )
+    return Model(
+        step=step,
+        layout=layout,
+        hyperparameters=chosen,
+        loss=facts["loss"],
+        systems=dict(zip(names, _systems(arrays, step, len(names), len(columns)), strict=True)),
+        calibration=_calibration(arrays, spec.outputs),
+        prior=replace(prior, descriptors=_descriptors(arrays, columns, prior, spec.outputs))
+        if columns
+        else prior,
+        noise=float(facts["noise"]),
+        history=stored.arrays["history"].reshape(-1, 4),
+        cut_short=bool(facts["cut_short"]),
+        levels=_levels(arrays, spec.outputs) if "levels/centre" in stored.arrays else None,
+        noise_model=_noise_model(arrays, step) if "noise/white" in stored.arrays else None,
+    )
+
+
+@dataclass(frozen=True)
+class _Arrays:
+    stored: Mapping[str, np.ndarray]
+
+    def of_shape(self, name: str, *shape: int | None) -> np.ndarray:
+        """None stands for any positive length."""
+        found = self.stored[name].astype(np.float64, copy=False)
+        wanted = [max(n, 1) if m is None else m for n, m in zip(found.shape, shape, strict=False)]
+        if found.ndim != len(shape) or list(found.shape) != wanted:
+            raise ValueError(f"{name} has the shape {found.shape}")
+        if not np.isfinite(found).all():
+            raise ValueError(f"{name} is not finite")
+        return found
+
+    def of_some(self, group: str, name: str, count: int, *shape: int) -> list[Any]:
+        """For each of `count` systems, its array in a group that not all are in, or None."""
+        found: list[Any] = [None] * count
+        if f"{group}/systems" in self.stored:
+            members = self.of_shape(f"{group}/systems", None).astype(int)
+            for at, array in zip(
+                members, self.of_shape(f"{group}/{name}", len(members), *shape), strict=True
+            ):
+                found[at] = array
+        return found
+
+
+def _layout(facts: dict[str, Any]) -> Layout:
+    lists = {
+        key: _names(facts[key], limits.MAX_COLUMNS) for key in ("inputs", "outputs", "hold", "changes_only")
+    }
+    cells = ReadOptions(**facts["cells"])
+    texts = [facts[f"{role}_column"] for role in ("time", "system", "episode")]
+    texts += [
+        cells.encoding,
+        cells.sheet,
+        cells.time_format,
+        cells.tag_column,
+        cells.value_column,
+        *cells.rename.values(),
+    ]
+    if not all(isinstance(x, str | None) for x in texts):
+        raise ValueError("a name is not text")
+    return Layout(**{**facts, **lists, "cells": cells})
+
+
+def _hyperparameters(facts: dict[str, Any]) -> Hyperparameters:
+    chosen = Hyperparameters(**facts)
+    check_count("hidden", chosen.hidden, 1, limits.MAX_HIDDEN)
+    check_count("window", chosen.window, 1, limits.MAX_WINDOW)
+    check_count("warmup", chosen.warmup, 0, limits.MAX_WINDOW)
+    for name, value in facts.items():
+        check_not_negative(name, value)
+    return chosen
+
+
+def _step(arrays: _Arrays, spec: NetworkSpec, systems: int) -> FittedStep:
+    check_count("members", members := len(arrays.stored["prior/sources"]), 1, limits.MAX_MEMBERS)
+    linear = _linear_states(arrays, spec.inputs) if "linear/decay" in arrays.stored else None
+    spec = replace(spec, signals=linear.offset.size if linear else 0)
+    like = Ensemble.of(spec.build(1, np.random.default_rng(0)).parameters)
+    values = (
+        arrays.of_shape(name, members, *([systems] if is_own else []), *one.shape[1 + is_own :])
+        for name, one, is_own in zip(spec.weight_names(), like.arrays, like.is_own, strict=True)
+    )
+    sides = {"inputs": spec.inputs, "outputs": spec.outputs}
+    scalings = Scalings(
+        *(Scaling(*arrays.of_shape(f"scaling/{side}", 2, size)) for side, size in sides.items())
+    )
+    if any((scaling.spread <= 0).any() for scaling in scalings):
+        raise ValueError("a column's spread is not positive")
+    return FittedStep(spec, scalings, Ensemble(tuple(values), like.is_own), linear)
+
+
+def _linear_states(arrays: _Arrays, inputs: int) -> LinearStates:
+    states, signals = arrays.of_shape("linear/readout", None, None).shape
+    shapes = [(states,), (inputs, states), (states,), (inputs, states), (states, signals), (signals,)]
+    pairs = zip(fields(LinearStates), shapes, strict=True)
+    return LinearStates(*(arrays.of_shape(f"linear/{x.name}", *shape) for x, shape in pairs))
+
+
+def _systems(arrays: _Arrays, step: FittedStep, count: int, descriptors: int) -> list[SystemFacts]:
+    (members, _, size), processes = step.weights.own.shape, len(arrays.stored.get("noise/processes", ()))
+    columns = (
+        arrays.of_shape("systems/labels", count).astype(int).tolist(),
+        arrays.of_shape("systems/ranges", count, 2, step.spec.inputs),
+        arrays.of_shape("systems/error_ratio", count, step.spec.outputs),
+        arrays.of_shape("systems/deviations", count, members, None, size),
+        arrays.of_some("posterior", "covariances", count, members, size, size),
+        [
+            x if x is None else Scaling(*x)
+            for x in arrays.of_some("units", "scalings", count, 2, step.spec.outputs)
+        ],
+        arrays.of_some("descriptors", "values", count, descriptors),
+        arrays.of_some("baseline", "values", count, step.spec.outputs),
+        arrays.of_shape("systems/disagreement", count)
+        if "systems/disagreement" in arrays.stored
+        else [1.0] * count,
+        arrays.of_some("variances", "values", count, processes + 1, step.spec.outputs),
+        _bookmarks(arrays, step, count),
+    )
+    return list(map(SystemFacts, *columns))
+
+
+def _bookmark_arrays(bookmarks: list[Bookmark | None]) -> dict[str, np.ndarray]:
+    if not (have := {at: x for at, x in enumerate(bookmarks) if x is not None}):
+        return {}
+    marks = have.values()
+    return {
+        "bookmarks/systems": np.array([*have]),
+        "bookmarks/times": np.array([(x.time, x.labelled_until) for x in marks]),
+        "bookmarks/counts": np.array(
+            [(x.recording, x.past.start_age, len(x.past.inputs), len(x.digests)) for x in marks]
+        ),
+        "bookmarks/states": np.array([x.past.linear_states for x in marks]),
+        "bookmarks/inputs": np.vstack([x.past.inputs for x in marks]),
+        "bookmarks/digests": np.vstack([x.digests for x in marks]),
+    }
+
+
+def _bookmarks(arrays: _Arrays, step: FittedStep, count: int) -> list[Bookmark | None]:
+    found: list[Bookmark | None] = [None] * count
+    if "bookmarks/systems" not in arrays.stored:
+        return found
+    systems = arrays.of_shape("bookmarks/systems", None).astype(int)
+    times = arrays.stored["bookmarks/times"].astype(float).reshape(len(systems), 2)
+    recordings, ages, steps, episodes = arrays.of_shape("bookmarks/counts", len(systems), 4).astype(int).T
+    if steps.min() < 1 or min(ages.min(), episodes.min()) < 0:
+        raise ValueError("a bookmark's count is not positive")
+    states = arrays.of_shape("bookmarks/states", len(systems), len(step.linear.decay) if step.linear else 0)
+    inputs = np.split(arrays.of_shape("bookmarks/inputs", steps.sum(), step.spec.inputs), steps.cumsum())
+    digests = np.split(arrays.of_shape("bookmarks/digests", episodes.sum(), 2).astype(int), episodes.cumsum())
+    for at, system in enumerate(systems):
+        past = Past(inputs[at], states[at], int(ages[at]))
+        found[system] = Bookmark(*times[at], int(recordings[at]), past, digests[at])  # type: ignore[call-arg]
+    return found
+
+
+def _descriptors(arrays: _Arrays, columns: tuple[str, ...], prior: Prior, outputs: int) -> Descriptors:
+    def regression(part: str, values: int) -> Regression:
+        count, sources = len(columns), len(arrays.stored[f"descriptors/{part}/points"])
+        shapes = [(count,), (count,), (2,), (sources, count), (1 + sources, values), (sources, values)]
+        pairs = zip(fields(Regression), shapes, strict=True)
+        return Regression(*(arrays.of_shape(f"descriptors/{part}/{x.name}", *shape) for x, shape in pairs))
+
+    units = {
+        part: regression(part, outputs)
+        for part in _REGRESSIONS[1:]
+        if f"descriptors/{part}/points" in arrays.stored
+    }
+    table = _trial_errors(arrays, "descriptors", prior.grid)
+    return Descriptors(columns, regression("own", prior.own[:, 0].size), **units, trial_errors=table)
+
+
+def _levels(arrays: _Arrays, outputs: int) -> Levels:
+    found = {x.name: arrays.of_shape(f"levels/{x.name}", outputs) for x in fields(Levels)}
+    return Levels(**found | {"all_unlike": found["all_unlike"] > 0})
+
+
+def _noise_model(arrays: _Arrays, step: FittedStep) -> NoiseModel:
+    outputs, size = step.spec.outputs, step.weights.own.shape[2]
+    modes, processes, blocks = (len(arrays.stored[f"noise/{x}"]) for x in ("modes", "processes", "usual"))
+    shapes = {
+        "modes": (modes, size),
+        "centres": (outputs, modes),
+        "processes": (processes, 3),
+        "variances": (processes, outputs),
+        "correlation": (outputs, outputs),
+        "usual": (blocks, None),
+        **dict.fromkeys(["trust", "white", "shocks"], (outputs,)),
+    }
+    noise = NoiseModel(**{name: arrays.of_shape(f"noise/{name}", *x) for name, x in shapes.items()}).checked()
+    for own in arrays.stored.get("variances/values", ()):
+        noise.with_variances(own).checked()
+    return noise
+
+
+def _calibration(arrays: _Arrays, outputs: int) -> Calibration:
+    horizons, levels = (arrays.of_shape(f"calibration/{name}", None) for name in ("horizons", "levels"))
+    errors = (
+        arrays.of_shape(f"calibration/{name}", len(horizons), outputs)
+        for name in ("squared_errors", "unexplained")
+    )
+    cold_start = None
+    if "calibration/cold_start" in arrays.stored:
+        cold_start = arrays.of_shape("calibration/cold_start", None, 1 + outputs)
+    quantiles = arrays.of_shape("calibration/quantiles", len(levels))
+    return Calibration(horizons, next(errors), next(errors), levels, quantiles, cold_start)
+
+
+def _prior(arrays: _Arrays, names: tuple[str | None, ...], weights: Ensemble) -> Prior:
+    grid = PriorGrid(
+        *(arrays.of_shape(f"prior/{name}", None) for name in ("isotropies", "pulls", "counts", "spacings"))
+    )
+    own = arrays.of_shape("prior/sources", len(weights), len(names), weights.own.shape[2])
+    return Prior(names, own, grid, _trial_errors(arrays, "prior", grid))
+
+
+def _trial_errors(arrays: _Arrays, group: str, grid: PriorGrid) -> np.ndarray | None:
+    if (name := f"{group}/trial_errors") not in arrays.stored:
+        return None
+    table = arrays.of_shape(name, None, *map(len, (grid.spacings, grid.isotropies, grid.pulls)))
+    if len(table) > len(grid.counts):
+        raise ValueError(f"{name} does not fit its grid")
+    return table
+
+
+def _names(items: Any, most: int) -> tuple[str, ...]:
+    if not isinstance(items, list | tuple) or not all(isinstance(x, str) for x in items):
+        raise ValueError("a list of names holds something else")
+    if not len(set(items)) == len(items) <= most:
+        raise ValueError("a list of names has repeats or is too long")
+    return tuple(items)

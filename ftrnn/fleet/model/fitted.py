@@ -1,0 +1,245 @@
+"""A fitted fleet model, as plain values."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ftrnn.data.columns import listed
+from ftrnn.data.episodes import Episode
+from ftrnn.data.layout import Layout
+from ftrnn.data.record import Record
+from ftrnn.data.scaling import Scaling
+from ftrnn.data.screening import span_of_moving, wild_limits
+from ftrnn.data.systems import tidy_name
+from ftrnn.errors import InputError
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.bookmarks import Bookmark, Ending
+from ftrnn.fleet.model.descriptors import Descriptors
+from ftrnn.fleet.model.dynamics import FittedStep
+from ftrnn.fleet.model.hyperparameters import Hyperparameters
+from ftrnn.fleet.model.kinds import Kind
+from ftrnn.fleet.model.levels import Levels
+from ftrnn.fleet.model.noise import NoiseModel
+from ftrnn.fleet.model.prior import PriorGrid
+
+_USUAL_DEVIATIONS = 3  # outputs keep no range, so their scaling stands in for one
+
+
+@dataclass(frozen=True)
+class SystemFacts:
+    """What is known of one system beside its Q own parameters."""
+
+    labels: int
+    ranges: np.ndarray  # (2, inputs): the least and the greatest that it was fitted on
+    error_ratio: np.ndarray  # (outputs,): its held-out squared error over the fleet's
+    deviations: np.ndarray  # (members, draws, Q): from their posterior, for the bands; zero for a source
+    covariance: np.ndarray | None = None  # (members, Q, Q): of that posterior
+    units: Scaling | None = None  # its outputs are `units.undo` of the networks'
+    descriptors: np.ndarray | None = None
+    baseline: np.ndarray | None = None  # (outputs,): `Kind.baseline_error` on its labels, standardised
+    disagreement: float = 1.0  # the factor on the variance between members, in its bands
+    variances: np.ndarray | None = None  # a source's own, for `NoiseModel.with_variances`
+    bookmark: Bookmark | None = None
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The fleet's errors on held-out rows, standardised."""
+
+    horizons: np.ndarray  # (bins,): the last number of steps ahead in each
+    squared_errors: np.ndarray  # (bins, outputs)
+    unexplained: np.ndarray  # the part of those that the members' disagreement does not account for
+    levels: np.ndarray
+    quantiles: np.ndarray  # of |error| / predicted spread, at those levels
+    cold_start: np.ndarray | None = None  # as `cold_start_errors` gives them; earlier releases have none
+
+    def cold_start_errors(self, ages: np.ndarray) -> np.ndarray | float:
+        if self.cold_start is None or not self.cold_start.any():
+            return 0.0
+        return np.stack([np.interp(ages, self.cold_start[:, 0], x) for x in self.cold_start.T[1:]], -1)
+
+    @cached_property
+    def settling(self) -> int:
+        """The steps after which a cold start adds little to the error."""
+        ages = np.arange(0 if self.cold_start is None else self.cold_start[-1, 0] + 1)
+        return int((self.cold_start_errors(ages) > defaults.SETTLED * self.squared_errors[:1]).any(1).sum())
+
+
+@dataclass(frozen=True)
+class Prior:
+    """What the sources say of a new system. It stays as fitted when they are adapted or removed."""
+
+    names: tuple[str | None, ...]  # None where a file of format 1 does not show it
+    own: np.ndarray  # (members, sources, Q)
+    grid: PriorGrid
+    trial_errors: np.ndarray | None = None  # `PriorGrid.summarise`
+    descriptors: Descriptors | None = None
+
+    def given(self, descriptors: np.ndarray | None) -> "Prior":
+        """For a system that is described so."""
+        if descriptors is None or self.descriptors is None or not self.descriptors.own.scale.any():
+            return self
+        own = self.descriptors.sources_for(descriptors, len(self.own))
+        return replace(self, own=own, trial_errors=self.descriptors.trial_errors)
+
+
+@dataclass(frozen=True)
+class Model:
+    step: FittedStep
+    layout: Layout
+    hyperparameters: Hyperparameters
+    loss: str
+    systems: dict[str, SystemFacts]
+    calibration: Calibration
+    prior: Prior
+    noise: float  # the mean squared error within a window, on held-out rows
+    history: np.ndarray  # (rows, 4): member, update, training loss and validation loss
+    cut_short: bool
+    levels: Levels | None = None
+    noise_model: NoiseModel | None = None
+
+    @property
+    def kind(self) -> Kind:
+        return self.step.spec.kind
+
+    @property
+    def settling(self) -> int:
+        """The steps after a cold start whose errors neither an update nor an alarm may go by."""
+        is_measured = self.calibration.cold_start is not None
+        chosen = self.hyperparameters
+        return max(chosen.warmup, self.calibration.settling if is_measured else 2 * chosen.memory)
+
+    @property
+    def stated_errors(self) -> np.ndarray:
+        """(outputs,): the fleet's standardised squared error, at the horizon that expected errors are for."""
+        horizons = self.calibration.horizons
+        return self.calibration.squared_errors[horizon_bins(horizons, np.array(defaults.STATED_HORIZON))]
+
+    def resumed(self, name: str, episodes: list[Episode]) -> list[Episode]:
+        """With their past, where they go on from what the system has been learned on."""
+        if (bookmark := self.systems[name].bookmark) is None or self.kind.copied_rows:
+            return episodes
+        return list(bookmark.resumed(episodes, self.layout.period))
+
+    def with_bookmarks(self, found: dict[str, tuple[Ending, Record]], keep_earlier: bool = False) -> "Model":
+        changed, kept = {}, max(self.hyperparameters.adaptation_frame.warmup, 1)
+        for name, (ending, record) in found.items():
+            facts = self.systems[name]
+            earlier = facts.bookmark if keep_earlier else None
+            changed[name] = replace(facts, bookmark=ending.bookmark(self.step, record, kept, earlier))
+        return replace(self, systems=self.systems | changed)
+
+    def system_name(self, name: object | None) -> str:
+        if name is None and len(self.systems) == 1:
+            return next(iter(self.systems))
+        if name is not None and (known := self.spelling(str(name))) in self.systems:
+            return known
+        problem = "name a system" if name is None else f'there is no system "{name}"'
+        raise InputError(f"{problem}. The model has: {listed(self.systems, 20)}. Add another with adapt.")
+
+    def spelling(self, name: str) -> str:
+        """The model's own, if it has that name with other kinds of blank."""
+        return name if name in self.systems else self._tidied.get(tidy_name(name), name)
+
+    @cached_property
+    def _tidied(self) -> dict[str, str]:
+        return {tidy_name(name): name for name in self.systems}
+
+    @cached_property
+    def extents(self) -> np.ndarray:
+        """(systems, 2, columns): the range of each one's inputs, then about that of its outputs."""
+        ends = np.array([[-1], [1]]) * _USUAL_DEVIATIONS
+        return np.array(
+            [np.hstack([x.ranges, self.output_scaling(name).undo(ends)]) for name, x in self.systems.items()]
+        )
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        """(2, columns): the same over all systems."""
+        return np.array([self.extents[:, 0].min(0), self.extents[:, 1].max(0)])
+
+    @cached_property
+    def usual_extent(self) -> np.ndarray:
+        return span_of_moving(self.extents)
+
+    @cached_property
+    def wild_limits(self) -> np.ndarray:
+        """(2, inputs): a stream or an export holds the last good value in place of one beyond these."""
+        limits = wild_limits(*self.seen[:, : len(self.layout.inputs)])
+        return np.copysign(np.inf, limits) if self.layout.keep_wild else limits
+
+    def output_scaling(self, name: str) -> Scaling:
+        fleet, units = self.step.scalings.outputs, self.systems[name].units
+        return fleet if units is None else Scaling(units.undo(fleet.mean), units.spread * fleet.spread)
+
+    def alone(self, name: object | None) -> tuple["Model", str]:
+        """The model to run one system by, whose step is in that system's units; and the system's name."""
+        name = self.system_name(name)
+        if (facts := self.systems[name]).units is None:
+            return self, name
+        step = replace(self.step, scalings=self.step.scalings._replace(outputs=self.output_scaling(name)))
+        alone = replace(self, step=step).with_systems({name: replace(facts, units=None)}, self.own_of(name))
+        vars(alone)["seen"] = self.seen  # wild values are judged by the whole fleet's range
+        return alone, name
+
+    def with_units(self, levels: Levels | None, units: dict[str, Scaling]) -> "Model":
+        changed = {name: replace(self.systems[name], units=x) for name, x in units.items()}
+        return replace(self, levels=levels, systems=self.systems | changed)
+
+    def least_baseline(self) -> np.ndarray | float:
+        """A few labels seldom span a system's range, so its baseline counts as no better than a source's."""
+        known = [self.systems[name].baseline for name in self.prior.names if name in self.systems]
+        found = [x for x in known if x is not None]
+        return np.median(found, 0) if found else 0.0
+
+    def described(self, table: pd.DataFrame) -> "Model":
+        """With the descriptors of those of its systems that the table has."""
+        rows = (
+            (name, row)
+            for name, row in zip(table.index, table.to_numpy(), strict=True)
+            if name in self.systems
+        )
+        changed = {name: replace(self.systems[name], descriptors=row) for name, row in rows}
+        return replace(self, systems=self.systems | changed)
+
+    def own_of(self, *names: str) -> np.ndarray:
+        """(members, names, Q)."""
+        return self.step.weights.own_of(np.array([self._positions[name] for name in names]))
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: at for at, name in enumerate(self.systems)}
+
+    def with_systems(self, systems: dict[str, SystemFacts], own: np.ndarray) -> "Model":
+        return replace(
+            self, systems=systems, step=replace(self.step, weights=self.step.weights.with_own(own))
+        )
+
+    def with_added(self, added: dict[str, tuple[SystemFacts, np.ndarray]]) -> "Model":
+        """Each has its facts and its own parameters, (members, Q). A known system keeps its place."""
+        own = dict(zip(self.systems, self.own_of(*self.systems).swapaxes(0, 1), strict=True))
+        own |= {name: x for name, (_, x) in added.items()}
+        systems = self.systems | {name: facts for name, (facts, _) in added.items()}
+        return self.with_systems(systems, np.stack(list(own.values()), 1))
+
+    def without(self, name: str) -> "Model":
+        name = self.system_name(name)
+        if not (kept := {other: facts for other, facts in self.systems.items() if other != name}):
+            raise InputError(f'"{name}" is the model\'s only system.')
+        return self.with_systems(kept, self.own_of(*kept))
+
+    def renamed(self, old: str, new: str) -> "Model":
+        old = self.system_name(old)
+        if not new.strip() or (new in self.systems and new != old):
+            raise InputError(
+                f'cannot call a system "{new}": the name is {"taken" if new.strip() else "empty"}.'
+            )
+        systems = {new if name == old else name: facts for name, facts in self.systems.items()}
+        sources = tuple(new if name == old else name for name in self.prior.names)
+        return replace(self, systems=systems, prior=replace(self.prior, names=sources))
+
+
+def horizon_bins(horizons: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+    return np.minimum(np.searchsorted(horizons, ahead), len(horizons) - 1)

@@ -1,0 +1,179 @@
+"""All that differs between a soft sensor and a simulator."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from ftrnn import nn
+from ftrnn.checks import check_count
+from ftrnn.data.episodes import Episode
+from ftrnn.data.record import Record
+from ftrnn.data.windows import Frame, SensorWindows, SimulatorWindows, Windows
+from ftrnn.errors import InputError
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.hyperparameters import Hyperparameters
+
+Side = TypeVar("Side")
+
+
+@dataclass(frozen=True)
+class Runs:
+    """An episode as free runs of equal length, end to end."""
+
+    starts: np.ndarray  # the step that each begins at
+    first: np.ndarray  # (runs, columns)
+    inputs: np.ndarray  # (runs, steps, inputs)
+
+
+@dataclass(frozen=True)
+class Kind(ABC):
+    name: ClassVar[str]  # in model files
+    title: ClassVar[str]
+    outputs_word: ClassVar[str]  # the estimator's argument
+    label_word: ClassVar[str]
+    baseline: ClassVar[str]  # the simplest rival
+    windows: ClassVar[type[Windows]]
+    search: ClassVar[defaults.SearchSpace]
+    horizons: ClassVar[np.ndarray]  # errors are kept apart by steps ahead, in bins that end at these
+    free_run_frames: ClassVar[tuple[Frame, ...]]
+    copied_rows: ClassVar[int]  # at an episode's start, whose outputs are read and not predicted
+    sliding_steps: ClassVar[int]  # the most that an adaptation spends on overlapping windows
+    takes_own_units: ClassVar[bool]  # a simulator does not: its states feed back, so their levels are physics
+
+    @abstractmethod
+    def architecture(self, name: str) -> nn.Architecture: ...
+
+    @abstractmethod
+    def cell(self, inputs: int, outputs: int, *rest: Any) -> Any:
+        """`rest` is the hidden size, the number of systems, the architecture and a generator."""
+
+    @abstractmethod
+    def first_of(self, inputs: Side, outputs: Side) -> Side:
+        """Whichever side the first state is made from."""
+
+    @abstractmethod
+    def check(self, inputs: int, warmup: int | None, memory: int | None) -> None: ...
+
+    @abstractmethod
+    def check_horizon(self, horizon: int | None) -> None: ...
+
+    @abstractmethod
+    def usable_labels(self, record: Record) -> np.ndarray: ...
+
+    @abstractmethod
+    def baseline_error(self, record: Record) -> np.ndarray:
+        """(outputs,): the baseline's RMSE on one system, or 0 without labels."""
+
+    @abstractmethod
+    def warmup_for(self, window: int) -> int: ...
+
+    @abstractmethod
+    def validation_frame(self, chosen: Hyperparameters) -> Frame: ...
+
+    @abstractmethod
+    def runs(self, episode: Episode, horizon: int | None) -> Runs: ...
+
+
+class SensorKind(Kind):
+    name, title, outputs_word, label_word = (
+        "soft-sensor",
+        "soft sensor",
+        "outputs",
+        "row with inputs and a label",
+    )
+    windows, search, horizons = SensorWindows, defaults.SENSOR_SEARCH, np.array([1])
+    baseline = "its mean"
+    free_run_frames = (Frame(*defaults.SENSOR_RUN),)
+    copied_rows, sliding_steps, takes_own_units = 0, 0, True
+
+    def architecture(self, name: str) -> nn.Architecture:
+        return nn.Architecture.named(name, simulator=False)
+
+    def cell(self, inputs: int, outputs: int, *rest: Any) -> Any:
+        return nn.Sensor(inputs, outputs, *rest)
+
+    def first_of(self, inputs: Side, outputs: Side) -> Side:
+        return inputs
+
+    def check(self, inputs: int, warmup: int | None, memory: int | None) -> None:
+        if not inputs:
+            raise InputError("a soft sensor needs at least one input.")
+
+    def check_horizon(self, horizon: int | None) -> None:
+        if horizon is not None:
+            raise InputError(
+                "a horizon is for simulators, or for --track; otherwise a sensor reads no outputs."
+            )
+
+    def usable_labels(self, record: Record) -> np.ndarray:
+        return record.labelled
+
+    def baseline_error(self, record: Record) -> np.ndarray:
+        return np.ma.masked_invalid(record.outputs).std(0).filled(0)
+
+    def warmup_for(self, window: int) -> int:
+        return max(window // 2, self.search.frames[0][1])
+
+    def validation_frame(self, chosen: Hyperparameters) -> Frame:
+        """A sensor is used long after its start, so early stopping judges it after a longer warm-up."""
+        return Frame(2 * chosen.window, 4 * chosen.warmup)
+
+    def runs(self, episode: Episode, horizon: int | None) -> Runs:
+        return Runs(np.zeros(1, int), episode.inputs[:1], episode.inputs[None])
+
+
+class SimulatorKind(Kind):
+    name = title = "simulator"
+    outputs_word, label_word = "states", "row with a whole state and a state after it"
+    windows, search, horizons = SimulatorWindows, defaults.SIMULATOR_SEARCH, defaults.HORIZONS
+    baseline = "holding the state"
+    free_run_frames = (Frame(defaults.SHORT_RUN), Frame(int(defaults.HORIZONS[-1])))
+    copied_rows, sliding_steps, takes_own_units = 1, defaults.SLIDING_STEPS, False
+
+    def architecture(self, name: str) -> nn.Architecture:
+        return nn.Architecture.named(name, simulator=True)
+
+    def cell(self, inputs: int, outputs: int, *rest: Any) -> Any:
+        return nn.Simulator(outputs, inputs, *rest)
+
+    def first_of(self, inputs: Side, outputs: Side) -> Side:
+        return outputs
+
+    def check(self, inputs: int, warmup: int | None, memory: int | None) -> None:
+        if warmup:
+            raise InputError("a simulator starts from a logged state, so it takes no warm-up.")
+        if memory:
+            raise InputError("a simulator carries its logged state, so it takes no memory.")
+
+    def check_horizon(self, horizon: int | None) -> None:
+        if horizon is not None:
+            check_count("horizon", horizon, 1, 10**12)
+
+    def usable_labels(self, record: Record) -> np.ndarray:
+        usable = record.labelled.copy()
+        usable[1:] &= ~np.isnan(record.outputs[:-1]).any(1)
+        usable[record.bounds[:-1]] = False
+        return usable
+
+    def baseline_error(self, record: Record) -> np.ndarray:
+        ahead, episodes = defaults.STATED_HORIZON, record.episode_of(np.arange(len(record)))
+        moves = (record.outputs[ahead:] - record.outputs[:-ahead])[episodes[ahead:] == episodes[:-ahead]]
+        return np.sqrt(np.ma.masked_invalid(moves**2).mean(0).filled(0))
+
+    def warmup_for(self, window: int) -> int:
+        return 0
+
+    def validation_frame(self, chosen: Hyperparameters) -> Frame:
+        return chosen.training_frame
+
+    def runs(self, episode: Episode, horizon: int | None) -> Runs:
+        moves = len(episode) - 1
+        length = max(min(horizon or moves, moves), 1)
+        starts = np.arange(0, max(moves, 1), length)
+        steps = np.minimum(starts[:, None] + np.arange(length), moves)
+        return Runs(starts, episode.outputs[starts], episode.inputs[steps])
+
+
+SENSOR, SIMULATOR = SensorKind(), SimulatorKind()
