@@ -48,13 +48,17 @@ def run_many(
     """Yield `(i, function(shared, tasks[i]))` as each task finishes. Closing the iterator cancels the rest.
 
     A `scheduler` address or an active Dask client takes the work. Otherwise up to `jobs` local processes do
-    (-1: one per core), and they stay for the next call. Every task gets one BLAS thread, so that its result
-    does not depend on where it ran. `function` must not change `shared`. A cluster's results are awaited only
-    until the `deadline`, since it may have no worker; tasks must watch the clock themselves.
+    (-1: one per core), and they stay for the next call. Inside a Dask task, that task does it all.
+
+    Every task gets one BLAS thread, so that its result does not depend on where it ran. `function` must not
+    change `shared`. A cluster's results are awaited only until the `deadline`, since it may have no worker;
+    tasks must watch the clock themselves.
     """
     check_jobs(jobs)
     work, tasks = partial(function, shared), list(tasks)
     if tasks and not _inside_a_task.get():
+        if _inside_a_dask_task():  # tasks of its own could wait for ever for the thread that it holds
+            return (_run_in_turn(index, task, work) for index, task in enumerate(tasks))
         if scheduler is not None or _active_client() is not None:
             return _on_cluster(work, tasks, scheduler, deadline)
         workers = joblib.cpu_count() if jobs == -1 else min(jobs, joblib.cpu_count())
@@ -222,3 +226,10 @@ def _active_client() -> Any:
         return sys.modules["distributed"].default_client()
     except (KeyError, ValueError):
         return None
+
+
+def _inside_a_dask_task() -> bool:
+    try:
+        return sys.modules["distributed"].get_worker() is not None
+    except (KeyError, ValueError):
+        return False

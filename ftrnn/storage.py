@@ -7,10 +7,13 @@ import math
 import os
 import secrets
 import shutil
+import stat
+import sys
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
@@ -25,6 +28,7 @@ MAX_UNPACKED_BYTES = 4 * 2**30
 MAX_DOCUMENT_BYTES = 64 * 2**20
 _DOCUMENT = "model.json"
 _LOCK_SECONDS = 30
+_MAX_LINKS = 40  # as many as Linux follows
 
 StrPath = str | os.PathLike[str]
 
@@ -39,23 +43,68 @@ class Stored:
     version: int = 1  # the oldest format that holds these contents
 
 
+def descriptor_of(path: StrPath) -> int | None:
+    """The number of the open file that a name such as /dev/stdout or /dev/fd/3 stands for."""
+    folders = {os.path.realpath(x) for x in ("/dev/fd", "/proc/self/fd")}
+    link = Path(path)
+    for _ in range(_MAX_LINKS):
+        if link.name.isdecimal() and os.path.realpath(link.parent) in folders:
+            return int(link.name)
+        if not link.is_symlink():
+            break
+        link = link.parent / link.readlink()
+    return None
+
+
+def is_stream(path: StrPath) -> bool:
+    """A pipe, a device or a file that the shell has opened is written to, and never replaced."""
+    return descriptor_of(path) is not None or (Path(path).exists() and not Path(path).is_file())
+
+
 def check_writable(path: StrPath) -> None:
     """Refuse an output path before the work that would fill it."""
     target = Path(path)
     if target.is_dir():
         raise InputError(f"cannot write {target}: it is a folder. Give a file name.")
-    if not target.parent.is_dir():
-        raise InputError(f"cannot write {target}: the folder {target.parent} does not exist.")
-    if not os.access(target if target.exists() else target.parent, os.W_OK):
+    if descriptor_of(target) is not None:
+        if not target.exists():
+            raise InputError(f"cannot write {target}: it is not open.")
+        return
+    folder = Path(os.path.realpath(target)).parent if target.is_symlink() else target.parent
+    if target.exists() and not os.access(target, os.W_OK):
         raise InputError(f"cannot write {target}: permission denied.")
+    if is_stream(target):
+        return
+    if not folder.is_dir():
+        raise InputError(f"cannot write {target}: the folder {folder} does not exist.")
+    if not os.access(folder, os.W_OK | os.X_OK) or _is_protected(target, folder):
+        raise InputError(
+            f"cannot write {target}: permission denied in the folder {folder.resolve()}, "
+            "where a new file would take its place. Give a path in another folder."
+        )
+
+
+def _is_protected(target: Path, folder: Path) -> bool:
+    """In a sticky folder such as /tmp, only an owner or root may replace a file."""
+    if not (folder.stat().st_mode & stat.S_ISVTX and target.exists()):
+        return False
+    return os.geteuid() not in (0, target.stat().st_uid, folder.stat().st_uid)
 
 
 @contextmanager
 def replacing(path: StrPath) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block completes."""
     check_writable(path)
-    if Path(path).exists() and not Path(path).is_file():
-        yield Path(path)  # a pipe or a device is written to, never replaced
+    if (descriptor := descriptor_of(path)) is not None:
+        # Opening the name again would erase a file that the shell has opened to append to.
+        with tempfile.TemporaryDirectory() as folder:
+            yield (scratch := Path(folder, "contents"))
+            sys.stdout.flush()
+            with scratch.open("rb") as source, open(descriptor, "wb", closefd=False) as stream:
+                shutil.copyfileobj(source, stream)
+        return
+    if is_stream(path):
+        yield Path(path)
         return
     target = Path(path).resolve()
     # The name comes last, so that writers which go by the suffix still can.
@@ -77,7 +126,7 @@ def replacing(path: StrPath) -> Iterator[Path]:
 
 def fingerprint(path: StrPath) -> bytes | None:
     """Of a file's contents, for `unchanged`."""
-    if not Path(path).is_file():
+    if is_stream(path) or not Path(path).exists():
         return None
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
@@ -86,17 +135,38 @@ def fingerprint(path: StrPath) -> bytes | None:
 @contextmanager
 def unchanged(path: StrPath, seen: bytes | None) -> Iterator[None]:
     """Run a block that replaces `path`, unless that has changed since its fingerprint was `seen`."""
-    if Path(path).exists() and not Path(path).is_file():
+    if is_stream(path):
         yield
         return
-    lock = f"{Path(path).resolve()}.lock"
     try:
-        with filelock.SoftFileLock(lock, timeout=_LOCK_SECONDS):
+        with _locked(Path(f"{Path(path).resolve()}.lock")):
             if fingerprint(path) != seen:
                 raise InputError(f"{path} has changed since this command began, and is kept. Run it again.")
             yield
     except filelock.Timeout:
-        raise InputError(f"another command is writing {path}. If none is, remove {lock}.") from None
+        raise InputError(f"another command is still writing {path}. Run this one again after it.") from None
+
+
+@contextmanager
+def _locked(lock: Path) -> Iterator[None]:
+    """By the operating system's lock, which ends with its process. A file that is left blocks nobody."""
+    while True:
+        with lock.open("a") as opened, filelock.FileLock(lock, timeout=_LOCK_SECONDS):
+            # The last holder removes the file, and a lock on a removed file keeps nobody out.
+            if _is_at(opened, lock):
+                try:
+                    yield
+                finally:
+                    with suppress(OSError):  # Windows removes no open file
+                        lock.unlink()
+                return
+
+
+def _is_at(file: IO[str], path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except FileNotFoundError:
+        return False
 
 
 def write(path: StrPath, stored: Stored) -> None:

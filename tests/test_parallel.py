@@ -1,3 +1,4 @@
+import copy
 import os
 import signal
 import socket
@@ -209,3 +210,16 @@ def test_a_cluster_without_workers_is_awaited_only_within_the_budget(sensor):
             sensor.adapt({"new": heaters()["a"]}, **limited)
         with pytest.warns(DataWarning, match="time limit"):
             assert sensor.set_params(updates=2).fit(heaters(), **limited).cut_short_
+
+
+def test_fits_inside_dask_tasks_run_there_though_they_hold_every_thread(sensor):
+    @portable
+    def predicted(model, logs):
+        return model.fit(logs).predict(logs["a"], "a").to_numpy()
+
+    sensor.set_params(updates=3)
+    expected = sensor.fit(heaters(), jobs=1).predict(heaters()["a"], "a").to_numpy()
+    with Client(processes=False, protocol="tcp", n_workers=1, threads_per_worker=2, **ON_LOOPBACK) as client:
+        futures = [client.submit(predicted, copy.deepcopy(sensor), heaters(), pure=False) for _ in range(2)]
+        for future in futures:
+            np.testing.assert_array_equal(future.result(timeout=300), expected)

@@ -2,6 +2,7 @@ import io
 import json
 import pickle
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -113,3 +114,16 @@ def test_an_unusable_path_is_named(tmp_path):
     for path, message in [(tmp_path, "is a folder"), (tmp_path / "absent" / "model", "does not exist")]:
         with pytest.raises(InputError, match=message):
             storage.write(path, MODEL)
+
+
+def test_rivals_that_each_remove_the_lock_file_still_take_turns(tmp_path):
+    counter = tmp_path / "counter"
+    counter.write_text("0")
+
+    def count(_):
+        with storage._locked(tmp_path / "lock"):
+            counter.write_text(str(int(counter.read_text()) + 1))
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(count, range(100)))
+    assert (counter.read_text(), list(tmp_path.iterdir())) == ("100", [counter])

@@ -10,11 +10,30 @@ from typing import Annotated
 
 from typer import Option
 
-from ftrnn.cli.console import until_closed
+from ftrnn.cli.console import report, until_closed
 from ftrnn.errors import InputError
 
 STDOUT = Path("-")
-Output = Annotated[Path, Option("--output", "-o", metavar="PATH", help="The file to write; - is stdout.")]
+_STDOUT_DESCRIPTOR = 1
+
+
+def _one_name_for_stdout(path: Path) -> Path:
+    """/dev/stdout and its like mean the same as "-"."""
+    from ftrnn.storage import descriptor_of
+
+    return STDOUT if descriptor_of(path) == _STDOUT_DESCRIPTOR else path
+
+
+Output = Annotated[
+    Path,
+    Option(
+        "--output",
+        "-o",
+        metavar="PATH",
+        callback=_one_name_for_stdout,
+        help="The file to write; - is stdout.",
+    ),
+]
 Plot = Annotated[Path | None, Option(metavar="PATH", help="Also draw a .png, .svg or .pdf.")]
 
 
@@ -46,13 +65,31 @@ def destination(output: Path, name: str, *, binary: bool = False) -> Iterator[Pa
 
     Whatever the block prints goes to stderr in that case, so that stdout holds the file alone.
     """
-    if output != STDOUT:
-        yield output
+    if _one_name_for_stdout(output) != STDOUT:
+        with _reporting_interruption(output):
+            yield output
         return
     if binary and sys.stdout.isatty():
         raise InputError("a model file is not text. Give -o a file name, or redirect stdout.")
     with tempfile.TemporaryDirectory() as folder:
-        with redirect_stdout(sys.stderr):
+        with _reporting_interruption(output), redirect_stdout(sys.stderr):
             yield Path(folder, name)
         with Path(folder, name).open("rb") as file, until_closed(sys.stdout):
             shutil.copyfileobj(file, sys.stdout.buffer)
+
+
+@contextmanager
+def _reporting_interruption(output: Path) -> Iterator[None]:
+    """After Ctrl-C or SIGTERM, say so if the work is lost."""
+    before = _identity(output)
+    try:
+        yield
+    except KeyboardInterrupt:
+        if _identity(output) == before:
+            report("interrupted: nothing was saved" + (f", and {output} is as it was." if before else "."))
+        raise
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """It changes when the file is replaced."""
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.is_file() else None

@@ -1,7 +1,9 @@
 """Writing a table."""
 
 import csv
+import gzip
 import re
+from contextlib import ExitStack
 from pathlib import Path
 
 import pandas as pd
@@ -39,13 +41,19 @@ def write_table(table: pd.DataFrame, path: StrPath) -> None:
                 texts.update(map(str, table.iloc[:, position].unique()))
         # Left unquoted, these would start a new cell in some spreadsheets.
         splits = any(re.search(r"[;\t\r]", text) for text in texts)
-        table.to_csv(
-            scratch,
-            sep="\t" if name.endswith((".tsv", ".tsv.gz")) else ",",
-            index=False,
-            quoting=csv.QUOTE_NONNUMERIC if splits else csv.QUOTE_MINIMAL,
-            compression="gzip" if name.endswith(".gz") else None,
-        )
+        with scratch.open("wb") as file, ExitStack() as stack:
+            # The archive's header names the file that it unpacks to.
+            stream = (
+                stack.enter_context(gzip.GzipFile(Path(path).stem, "wb", fileobj=file))
+                if name.endswith(".gz")
+                else file
+            )
+            table.to_csv(
+                stream,
+                sep="\t" if name.endswith((".tsv", ".tsv.gz")) else ",",
+                index=False,
+                quoting=csv.QUOTE_NONNUMERIC if splits else csv.QUOTE_MINIMAL,
+            )
 
 
 def _inert(cell: object) -> object:

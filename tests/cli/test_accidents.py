@@ -1,6 +1,7 @@
 """Kills, closed pipes, full disks and rival commands lose no work."""
 
 import errno
+import gzip
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from ftrnn import SoftSensor, load
+from ftrnn.budget import Budget
 from ftrnn.cli import main
 from tests.fleets import QUICK_FLAGS, heater, heaters
 
@@ -159,3 +161,55 @@ def test_a_network_that_cannot_be_trained_in_the_budget_is_refused(ftrnn):
 def test_logs_that_cannot_be_read_in_the_budget_are_refused(ftrnn):
     os.truncate("c.csv", 7 * 10**7)  # a million rows of ten columns
     assert "takes about 7 s. Raise --max-seconds" in ftrnn(*FIT, "--max-seconds", 5, "-o", "model").err
+
+
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1", "/dev/fd/{}", "link"])
+def test_a_file_that_the_shell_has_opened_is_appended_to(ftrnn, name):
+    ftrnn("predict", "fleet.ftrnn", "a=new.csv", "-o", "one.csv")
+    Path("link").symlink_to("/dev/stdout")
+    Path("all.csv").write_text("earlier\n")
+    with open("all.csv", "a") as file:
+        command = ["predict", "fleet.ftrnn", "a=new.csv", "-o", name.format(file.fileno())]
+        streams = {"pass_fds": [file.fileno()]} if "{}" in name else {"stdout": file}
+        subprocess.run([sys.executable, "-m", "ftrnn", *command], check=True, **streams)
+    assert Path("all.csv").read_text() == "earlier\n" + Path("one.csv").read_text()
+
+
+def test_a_kill_9_while_adapt_saves_does_not_block_the_next(ftrnn):
+    script = "import os, ftrnn.cli; os.fsync = lambda _: os.kill(os.getpid(), 9); ftrnn.cli.main()"
+    adapt = ["adapt", "fleet.ftrnn", "new.csv", "-o", "fleet.ftrnn"]
+    assert subprocess.run([sys.executable, "-c", script, *adapt]).returncode == -9
+    assert (load("fleet.ftrnn").systems_, Path("fleet.ftrnn.lock").exists()) == ([*"abc"], True)
+    assert ftrnn(*adapt).code == 0
+    assert (load("fleet.ftrnn").systems_, Path("fleet.ftrnn.lock").exists()) == ([*"abc", "new"], False)
+
+
+@pytest.mark.parametrize("flags", [["--update"], []])
+def test_sigterm_during_an_adapt_of_many_systems_says_that_nothing_was_saved(ftrnn, monkeypatch, flags):
+    before = Path("fleet.ftrnn").read_bytes()
+    monkeypatch.setattr(Budget, "report", lambda *_: signal.raise_signal(signal.SIGTERM))
+    logs = [f"{name}=new.csv" for name in "abc"]
+    outcome = ftrnn("adapt", "fleet.ftrnn", *logs, *flags, "--jobs", 1, "-o", "fleet.ftrnn")
+    assert outcome.err.endswith("interrupted: nothing was saved, and fleet.ftrnn is as it was.\n")
+    assert (outcome.code, Path("fleet.ftrnn").read_bytes()) == (130, before)
+
+
+@pytest.mark.parametrize("output", ["closed/fleet.ftrnn", "link"])
+def test_a_writable_model_in_a_folder_that_is_not_is_refused_before_the_work(ftrnn, monkeypatch, output):
+    Path("closed").mkdir()
+    Path("fleet.ftrnn").rename("closed/fleet.ftrnn")
+    Path("link").symlink_to("closed/fleet.ftrnn")
+    # A mode would not stop root.
+    monkeypatch.setattr(os, "access", lambda path, _: Path(path).name != "closed")
+    monkeypatch.setattr(SoftSensor, "adapt", lambda *_, **__: pytest.fail("the work began"))
+    outcome = ftrnn("adapt", output, "new.csv", "-o", output)
+    assert (outcome.code, f"denied in the folder {Path('closed').resolve()}" in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize("name", ["nox.csv.gz", "NOX.CSV.GZ"])
+def test_an_archive_names_the_file_that_it_unpacks_to(ftrnn, name):
+    for output in (name, "plain.csv"):
+        ftrnn("predict", "fleet.ftrnn", "a.csv", "-o", output)
+    archive = Path(name).read_bytes()
+    assert archive[10:].partition(b"\0")[0].decode() == name[:-3]  # the field FNAME of RFC 1952
+    assert gzip.decompress(archive) == Path("plain.csv").read_bytes()
