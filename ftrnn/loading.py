@@ -7,7 +7,7 @@ from ftrnn import storage
 
 
 def load(path: storage.StrPath, architecture: Callable[..., Any] | None = None) -> Any:
-    """Open a model file of any release: a `SoftSensor`, a `Simulator` or an `oom.SequenceModel`.
+    """Open a model file of any release: a `SoftSensor`, a `Simulator`, or a model of `oom`.
 
     Parameters
     ----------
@@ -24,10 +24,10 @@ def load(path: storage.StrPath, architecture: Callable[..., Any] | None = None) 
     """
     stored = storage.read(path)
     with storage.interpreting(path):
-        if stored.kind == "oom":
-            from ftrnn.oom import SequenceModel
+        if stored.kind in ("oom", "oom-fleet"):
+            from ftrnn.oom import SequenceFleet, SequenceModel
 
-            return SequenceModel.from_stored(stored)
+            return (SequenceModel if stored.kind == "oom" else SequenceFleet).from_stored(stored)
         from ftrnn.fleet.estimators import Simulator, SoftSensor
         from ftrnn.fleet.model.kinds import SENSOR, SIMULATOR
 

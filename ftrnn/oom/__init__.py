@@ -18,6 +18,7 @@ from ftrnn.oom.learner import SequenceLearner
 from ftrnn.oom.model import SequenceModel
 from ftrnn.oom.old_pickles import answer_to_old_names
 from ftrnn.oom.scores import Score
+from ftrnn.oom.sharing.fleet import SequenceFleet
 from ftrnn.oom.system import SequentialSystem
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "HiddenMarkovModel",
     "Pomdp",
     "Score",
+    "SequenceFleet",
     "SequenceLearner",
     "SequenceModel",
     "SequentialSystem",

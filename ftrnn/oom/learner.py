@@ -1,7 +1,7 @@
 """From sequences to a model: hold some data out, search, and learn the winner again from all of it."""
 
 import warnings
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -11,19 +11,16 @@ from ftrnn.oom.data.corpus import Corpus
 from ftrnn.oom.data.policy import Policy, known_propensities
 from ftrnn.oom.data.symbol_files import SymbolFiles
 from ftrnn.oom.limits import require_operator_room
-from ftrnn.oom.model import SequenceModel
-from ftrnn.oom.report import Report
-from ftrnn.oom.search import run_stages
+from ftrnn.oom.search.fitting import LEAST_HELD_OUT, Fit, run_search
 from ftrnn.oom.search.settings import LearnerSettings, corpus_for, refines
-from ftrnn.oom.search.state import Search, SearchEndedError
-
-_LEAST_HELD_OUT = 8
-_SETBACK_SAMPLE = 2**12
+from ftrnn.oom.sharing import sources
+from ftrnn.oom.sharing.fitting import FleetData, fit_members, fit_pooled
+from ftrnn.oom.sharing.fleet import SequenceFleet
 
 
 @dataclass(frozen=True, kw_only=True)
 class SequenceLearner(LearnerSettings):
-    """Learns a `SequenceModel`. What is left as None is chosen on held-out data.
+    """Learns a `SequenceModel`, or a `SequenceFleet`. What is left as None is chosen on held-out data.
 
     Parameters
     ----------
@@ -71,13 +68,14 @@ class SequenceLearner(LearnerSettings):
         validation: Any = None,
         policy: Policy | None = None,
         progress: Progress | None = None,
-    ) -> SequenceModel:
+    ) -> Any:
         """Learn a model. The learner and the data stay as they are. Ctrl-C keeps the best model so far.
 
         Parameters
         ----------
-        data : sequence, list of sequences, or SymbolFiles
-            Symbols are strings or integers. The model remembers how `SymbolFiles` were read.
+        data : sequence, list of sequences, SymbolFiles, or dict
+            Symbols are strings or integers. The model remembers how `SymbolFiles` were read. A dict holds
+            the data of each of several systems, by name.
         validation : the same, optional
             Replaces the part of the data that would be held out, and is never learnt from.
         policy : callable, optional
@@ -85,44 +83,22 @@ class SequenceLearner(LearnerSettings):
             action's probability. If it is not given, it is estimated.
         progress : callable, optional
             Called along the way with the share that is done and a note.
+
+        Returns
+        -------
+        SequenceModel or SequenceFleet
+            A fleet if the data is a dict, or was read with a `system_column`.
         """
         budget = Budget(self.max_seconds, progress)
-        corpus = self._corpus(data, policy)
-        settings, training, held_out = self._hold_out(corpus, validation)
-        # With nothing held out there is one candidate, and a sample of the data gives its setback rate.
-        search = Search(settings, training, held_out or corpus.beginning(_SETBACK_SAMPLE), budget)
-        final, finished = None, False
-        with budget.interruptible(), suppress(SearchEndedError):
-            run_stages(search)
-            if len(search.leader.loss.surprisals) < search.judged.size:
-                search.tick("scoring all the held-out data")
-                search.best = replace(search.leader, loss=search.judge(search.leader.model, in_full=True))
-            if training.size < 0.98 * corpus.size:
-                search.tick("learning from all the data")
-                final = _learn_again(search, corpus)
-            finished = True
-        if search.best is None:
-            raise KeyboardInterrupt
-        if not finished or budget.cut_short:
-            search.settle()
-            warnings.warn("the fit was cut short; this is its best model so far.", DataWarning, stacklevel=2)
-        if self.dimension not in (None, "threshold") and search.trials[0].dimension != self.dimension:
-            message = f"the dimension was lowered from {self.dimension} to {search.trials[0].dimension}"
-            warnings.warn(f"{message}, the rank of the data's Hankel matrix.", DataWarning, stacklevel=2)
-        best = search.leader
-        report = Report(
-            method=best.method,
-            words=best.trial.words,
-            training_symbols=(training if final is None else corpus).size,
-            held_out_bits=None if held_out is None else best.loss.bits,
-            setback_rate=best.loss.setback_rate,
-            singular_values=best.singular_values,
-            trials=() if held_out is None else tuple(search.trials),
-            cut_short=not finished or budget.cut_short,
-            interrupted=budget.interrupted,
-        )
         layout = data.layout if isinstance(data, SymbolFiles) else None
-        return replace(final or best.model, report=report, layout=layout)
+        if sources.names_systems(data):
+            fleet = self._fit_fleet(sources.by_system(data), validation, policy, budget)
+            return replace(fleet, pooled=replace(fleet.pooled, layout=layout))
+        corpus = self._prepared(corpus_for(self, data), policy)
+        settings, training, held_out = self._hold_out(corpus, validation)
+        fit = run_search(settings, corpus, training, held_out, budget)
+        self._warn_of_shortfalls(fit, fit.cut_short)
+        return replace(fit.model, layout=layout)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The settings by name, as in scikit-learn, whose `clone` works.
@@ -148,8 +124,37 @@ class SequenceLearner(LearnerSettings):
         vars(self).update(vars(replace(self, **settings)))
         return self
 
-    def _corpus(self, data: Any, policy: Policy | None) -> Corpus:
-        corpus = corpus_for(self, data)
+    def _fit_fleet(
+        self, parts: Mapping[str, Any], validation: Any, policy: Policy | None, budget: Budget
+    ) -> SequenceFleet:
+        alphabet = sources.common_alphabet(self, parts)
+        corpora = {name: self._prepared(x, policy) for name, x in sources.learnable(alphabet, parts).items()}
+        if validation is None:
+            data = FleetData(corpora, *sources.split(corpora, self.seed))
+        else:
+            data = FleetData(corpora, corpora, sources.encoded(alphabet, sources.by_system(validation)))
+            for name in data.held_out.keys() - corpora.keys():
+                raise InputError(
+                    f"the validation data has the system {name!r}, and the training data has not."
+                )
+        if sum(corpus.size for corpus in data.held_out.values()) < LEAST_HELD_OUT:
+            raise InputError(
+                "there are too few symbols to hold some out, and so to tell whether sharing helps. "
+                "Fit them as the data of one system."
+            )
+        pooled = fit_pooled(self, data, budget)
+        fleet = SequenceFleet(pooled.model, *fit_members(self, pooled, data, budget))
+        self._warn_of_shortfalls(pooled, fleet.report.cut_short or pooled.cut_short)
+        return fleet
+
+    def _warn_of_shortfalls(self, fit: Fit, cut_short: bool) -> None:
+        if cut_short:
+            warnings.warn("the fit was cut short; this is its best model so far.", DataWarning, stacklevel=3)
+        if self.dimension not in (None, "threshold") and fit.first_dimension != self.dimension:
+            message = f"the dimension was lowered from {self.dimension} to {fit.first_dimension}"
+            warnings.warn(f"{message}, the rank of the data's Hankel matrix.", DataWarning, stacklevel=3)
+
+    def _prepared(self, corpus: Corpus, policy: Policy | None) -> Corpus:
         if self.dimension is not None and not isinstance(self.dimension, str):
             require_operator_room(corpus.alphabet.size, self.dimension)
         if policy is None:
@@ -167,7 +172,7 @@ class SequenceLearner(LearnerSettings):
         if self.dimension is not None and self.method not in ("es", "suffix-es") and not refines(self):
             return self, corpus, None
         training, held_out = corpus.split(self.seed)
-        if held_out.size >= _LEAST_HELD_OUT:
+        if held_out.size >= LEAST_HELD_OUT:
             return self, training, held_out
         if self.method in ("es", "suffix-es") or self.refine or self.method == "hmm":
             raise InputError(
@@ -177,10 +182,3 @@ class SequenceLearner(LearnerSettings):
         message = f"{corpus.size:,} symbols are too few to hold some out, so a threshold picks the dimension."
         warnings.warn(message, DataWarning, stacklevel=3)
         return replace(self, dimension="threshold"), corpus, None
-
-
-def _learn_again(search: Search, corpus: Corpus) -> SequenceModel | None:
-    """The same choices on all the data, unless they now do worse even on the part they have gained."""
-    best = search.leader
-    model = replace(best.refit(corpus), stabiliser=best.model.stabiliser)
-    return model if search.judge(model).bits <= best.loss.bits + 1e-3 else None

@@ -269,6 +269,8 @@ class SequenceModel:
             A file from `save` or `ftrnn oom fit`.
         """
         stored = storage.read(path)
+        if stored.kind == model_file.FLEET_KIND:
+            raise ModelFileError(f"{path} holds a model for each of several systems. Use SequenceFleet.load.")
         if stored.kind != "oom":
             raise ModelFileError(f"{path} holds a {stored.kind!r} model, not a model of symbol sequences.")
         with storage.interpreting(path):

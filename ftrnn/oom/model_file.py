@@ -16,6 +16,8 @@ from ftrnn.storage import Stored
 if TYPE_CHECKING:
     from ftrnn.oom.model import SequenceModel
 
+FLEET_KIND = "oom-fleet"
+_LAYOUT_OF_FORMAT_3 = {"lifecycle_column", "system_column"}
 _LAYOUT_OF_FORMAT_1 = ("format", "event_column", "case_column", "action_column")
 # Operators that are this large and mostly zero, as an n-gram's are, are stored as their other cells.
 _LARGE_OPERATORS, _MOSTLY_ZERO = 2**17, 0.25
@@ -37,7 +39,7 @@ def to_stored(model: "SequenceModel") -> Stored:
         operators = {"tau/cells": cells.astype(np.int32), "tau/values": tau.ravel()[cells]}
     arrays = {"sigma": model.process.sigma, **operators, "omega": model.process.omega}
     is_new = "tau" not in arrays or len(layout or ()) > len(_LAYOUT_OF_FORMAT_1)
-    version = 3 if "lifecycle_column" in (layout or ()) else 1 + is_new
+    version = 3 if _LAYOUT_OF_FORMAT_3.intersection(layout or ()) else 1 + is_new
     return Stored("oom", description, {**arrays, "typical_state": model.typical_state}, version=version)
 
 
@@ -74,6 +76,8 @@ def described(model: "SequenceModel") -> list[tuple[str, str]]:
             rows.append(("time column", model.layout.time_column))
         if model.layout.lifecycle_column:
             rows.append(("lifecycle", model.layout.lifecycle_column))
+        if model.layout.system_column:
+            rows.append(("system column", model.layout.system_column))
     settings = rules and f"floor {rules.floor:.2g}, tolerance {rules.tolerance:.2g}, replay {rules.replay}"
     rows.append(("stabiliser", settings or "off"))
     if report:

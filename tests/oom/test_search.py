@@ -57,7 +57,9 @@ def test_hessian_free_mends_a_poor_estimate_that_predicts_negative_numbers(kind)
 @given(st.lists(st.integers(0, 300), min_size=1, max_size=5).filter(any))
 def test_the_windows_count_every_letter_once_after_its_own_past(lengths):
     numbers = iter(range(sum(lengths)))
-    codes, mask = windows(Corpus.of([[next(numbers) for _ in range(length)] for length in lengths], "runs"))
+    codes, mask, _ = windows(
+        Corpus.of([[next(numbers) for _ in range(length)] for length in lengths], "runs")
+    )
     assert_array_equal(codes[mask > 0], np.arange(sum(lengths)))
     assert (np.diff(codes)[mask[:, 1:] > 0] == 1).all()
 

@@ -167,15 +167,8 @@ class Corpus:
         most : int
             But no more letters than this.
         """
-        wanted, lengths = min(share * self.size, most), self.lengths
-        if self.alphabet.kind == "language" or lengths.mean() <= max(wanted / 5, 1 / share):
-            order = np.random.default_rng(seed).permutation(len(lengths))
-            chosen = order[lengths[order].cumsum() <= wanted]
-            held = np.repeat(np.isin(np.arange(len(lengths)), chosen), lengths + 1)
-            return self._keeping(np.append(~held, True)), self._keeping(np.append(held, True))
-        cuts = self.bounds[1:] - (lengths * wanted / self.size).astype(int)
-        held = np.append(np.arange(len(self.codes) - 1) >= np.repeat(cuts, lengths + 1), False)
-        return self._keeping(~held), self._keeping(held | (self.codes == self.marker))
+        rest, held = split_masks(self, seed, share, most)
+        return kept(self, rest), kept(self, held)
 
     def beginning(self, length: int) -> "Corpus":
         """The first letters.
@@ -212,6 +205,22 @@ class Corpus:
             for part in np.array_split(rng.permutation(len(filled)), count)
         ]
 
-    def _keeping(self, mask: np.ndarray) -> "Corpus":
-        propensities = None if self.propensities is None else self.propensities[mask]
-        return Corpus(self.alphabet, self.codes[mask], propensities)
+
+def split_masks(
+    corpus: Corpus, seed: int, share: float = HELD_OUT_SHARE, most: int = MOST_HELD_OUT
+) -> tuple[np.ndarray, np.ndarray]:
+    """The codes in each part of `Corpus.split`."""
+    wanted, lengths = min(share * corpus.size, most), corpus.lengths
+    if corpus.alphabet.kind == "language" or lengths.mean() <= max(wanted / 5, 1 / share):
+        order = np.random.default_rng(seed).permutation(len(lengths))
+        chosen = order[lengths[order].cumsum() <= wanted]
+        held = np.repeat(np.isin(np.arange(len(lengths)), chosen), lengths + 1)
+        return np.append(~held, True), np.append(held, True)
+    cuts = corpus.bounds[1:] - (lengths * wanted / corpus.size).astype(int)
+    held = np.append(np.arange(len(corpus.codes) - 1) >= np.repeat(cuts, lengths + 1), False)
+    return ~held, held | (corpus.codes == corpus.marker)
+
+
+def kept(corpus: Corpus, mask: np.ndarray) -> Corpus:
+    propensities = None if corpus.propensities is None else corpus.propensities[mask]
+    return Corpus(corpus.alphabet, corpus.codes[mask], propensities)

@@ -11,7 +11,7 @@ import pandas as pd
 from ftrnn.data import ReadOptions, read_table
 from ftrnn.data.columns import loosely
 from ftrnn.data.stamps import stamps_of
-from ftrnn.data.systems import tidy_names
+from ftrnn.data.systems import rows_by_name, tidy_names
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.oom.alphabet import Kind
 from ftrnn.oom.data.symbol_files import FileLayout, SymbolFiles
@@ -40,7 +40,8 @@ def read_event_log(path: StrPath, layout: FileLayout, kind: Kind, candidates: Ca
         time_unit=layout.time_unit,
     )
     table, layout = _columns(path, layout, candidates, options)
-    names = [name for name in (layout.case_column, layout.action_column, layout.event_column) if name]
+    keys = [name for name in (layout.system_column, layout.case_column) if name]
+    names = [*keys, *filter(None, [layout.action_column, layout.event_column])]
     table = _without_headers(table.assign(**{name: tidy_names(table[name]) for name in names}), names, path)
     for name in names:
         _refuse_empty(table[name] == "", name, path)
@@ -49,11 +50,17 @@ def read_event_log(path: StrPath, layout: FileLayout, kind: Kind, candidates: Ca
         if events.equals(table[layout.event_column]):
             layout = replace(layout, lifecycle_column=None)
         table = table.assign(**{layout.event_column: events})
-    if layout.case_column:
-        owners, cases = table[layout.case_column].factorize()
+    if keys:  # systems may number their cases alike
+        owners = table.groupby(keys, sort=False).ngroup().to_numpy()
     else:
         _warn(f"{path} is read as one sequence. To split it, give --case-column.")
-        owners, cases = np.zeros(len(table), dtype=int), [""]
+        owners = np.zeros(len(table), dtype=int)
+    firsts = table.iloc[np.unique(owners, return_index=True)[1]]
+    cases = firsts[layout.case_column].tolist() if layout.case_column else [""] * len(firsts)
+    systems = None
+    if layout.system_column:
+        rows_by_name(table, layout.system_column, "system", str(path))  # for its checks of the names
+        systems = firsts[layout.system_column].tolist()
     rows = np.argsort(owners, kind="stable")
     if layout.time_column:
         rows = _in_time_order(rows, owners, _stamps(table, layout.time_column, path, options), path)
@@ -64,19 +71,26 @@ def read_event_log(path: StrPath, layout: FileLayout, kind: Kind, candidates: Ca
         letters = list(zip(table[layout.action_column].iloc[rows].tolist(), letters, strict=True))
     ends = np.bincount(owners).cumsum().tolist()
     sequences = [letters[first:last] for first, last in zip([0, *ends], ends, strict=False)]
-    return SymbolFiles(sequences, kind, layout, str(path), cases=list(cases), rows=rows)
+    return SymbolFiles(sequences, kind, layout, str(path), cases=cases, rows=rows, systems=systems)
 
 
 def _columns(
     path: StrPath, layout: FileLayout, candidates: Candidates, options: ReadOptions
 ) -> tuple[pd.DataFrame, FileLayout]:
-    roles = ("case_column", "action_column", "event_column", "time_column", "lifecycle_column")
+    roles = (
+        "case_column",
+        "action_column",
+        "event_column",
+        "time_column",
+        "lifecycle_column",
+        "system_column",
+    )
     named = {role: name for role in roles if role not in candidates and (name := getattr(layout, role))}
     possible = [part for names in candidates.values() for name in names for part in (name, *name.split(","))]
     possible += _CLOCKS * (not layout.time_column)
     taken = {loosely(name) for name in named.values()}
     if len(taken) < len(named) or taken.intersection(candidates.get("case_column", ())):
-        raise InputError("the case, action, event, time and lifecycle columns must be different columns.")
+        raise InputError("the system, case, action, event, time and lifecycle columns must all differ.")
     time = named.pop("time_column", None)
     taken |= {loosely(part) for part in (time or "").split(",")}
     possible = [name for name in dict.fromkeys(possible) if loosely(name) not in taken]

@@ -5,7 +5,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import fields, replace
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,7 @@ def read_events(
     sheet: str | None = None,
     encoding: str = "utf-8",
     lifecycle_column: str | None = None,
+    system_column: str | None = None,
 ) -> SymbolFiles:
     """Read an event log: a table with a row for each event. Each case becomes one sequence.
 
@@ -70,6 +71,8 @@ def read_events(
     lifecycle_column : str, optional
         Says whether a row starts or completes its activity. Any transition but ``complete`` is joined to
         the event, as in ``"pay+start"``. The default is XES's ``lifecycle:transition``, and ``""`` is none.
+    system_column : str, optional
+        Says which system, such as a machine, a row is of. A fit then gives each system a model.
 
     Examples
     --------
@@ -80,7 +83,7 @@ def read_events(
     ```
     """
     columns = {"event_column": event_column, "case_column": case_column, "action_column": action_column}
-    columns["lifecycle_column"] = lifecycle_column
+    columns |= {"lifecycle_column": lifecycle_column, "system_column": system_column}
     times = {"time_column": time_column, "time_format": time_format, "time_unit": time_unit}
     others = {"day_first": day_first, "decimal": decimal, "sheet": sheet, "encoding": encoding}
     return read_symbols(paths, "csv", None, **columns, **times, **others)
@@ -145,8 +148,9 @@ def read_for_model(
     if remembered is None or remembered.format != "csv":
         candidates = USUAL_COLUMNS
     else:
-        candidates = {"time_column": (layout.time_column,)} if layout.time_column else {}
-        candidates = {**candidates, "lifecycle_column": (layout.lifecycle_column or LIFECYCLE,)}
+        optional = {"time_column": layout.time_column, "system_column": layout.system_column}
+        optional["lifecycle_column"] = layout.lifecycle_column or LIFECYCLE
+        candidates = {role: (name,) for role, name in optional.items() if name}
     candidates = _not_given(candidates, given)
     data = _read(path, layout, alphabet.kind, candidates)
     if remembered and data.layout.lifecycle_column and not layout.lifecycle_column:
@@ -247,10 +251,12 @@ def _joined(parts: list[SymbolFiles]) -> SymbolFiles:
     if data.cases is None:
         return data
     cases = [case for part in parts for case in part.cases or ()]
-    if data.layout.case_column and (shared := len(cases) - len(set(cases))):
+    systems = [system for part in parts for system in part.systems or ()]
+    if data.layout.case_column and (shared := len(cases) - len(set(zip_longest(cases, systems)))):
         _warn(f"{shared:,} case names recur in later files, as new cases. If they go on, join the files.")
     layout = next((part.layout for part in parts if part.layout.lifecycle_column), data.layout)
-    return replace(data, layout=layout, cases=cases, rows=np.concatenate([part.rows for part in parts]))
+    rows = np.concatenate([part.rows for part in parts])
+    return replace(data, layout=layout, cases=cases, rows=rows, systems=systems or None)
 
 
 def _warn_of_look_alikes(letters: set[Any]) -> None:

@@ -28,6 +28,8 @@ class FileLayout:
         As for `read_events`.
     lifecycle_column : str or None
         The column whose transitions were joined to the events.
+    system_column : str or None
+        The column that named each row's system.
     """
 
     format: str
@@ -42,6 +44,7 @@ class FileLayout:
     sheet: str | None = None
     encoding: str = "utf-8"
     lifecycle_column: str | None = None
+    system_column: str | None = None
 
     def __post_init__(self) -> None:
         check_choice("format", self.format, FORMATS)
@@ -89,6 +92,8 @@ class SymbolFiles(Sequence):
         Of an event log: the name of each sequence.
     rows : ndarray or None
         Of an event log: the row of each symbol, counting from 0, with all sequences end to end.
+    systems : list of str or None
+        Of an event log with a system column: the system of each sequence.
     """
 
     sequences: list[Any]
@@ -99,6 +104,7 @@ class SymbolFiles(Sequence):
     actions: tuple[Symbol, ...] = ()
     cases: list[str] | None = None
     rows: np.ndarray | None = None
+    systems: list[str] | None = None
 
     def __len__(self) -> int:
         return len(self.sequences)

@@ -26,14 +26,15 @@ def hessian_free(
 ) -> SequenceModel:
     """The model after so many updates on the whole corpus. `tick` is called after each."""
     alphabet = model.alphabet
-    system = _trainer(max(len(alphabet.actions), 1)).train(model.process, windows(corpus), updates, tick)
+    codes, mask, _ = windows(corpus)
+    system = _trainer(max(len(alphabet.actions), 1)).train(model.process, [codes, mask], updates, tick)
     typical = system.stationary_state()
     system = replace(system, omega=typical) if alphabet.kind == "stationary" else system
     return assemble(alphabet, system, typical, model.stabiliser)
 
 
-def windows(corpus: Corpus) -> list[np.ndarray]:
-    """Codes (windows, steps), and a mask in which each letter of the corpus counts once."""
+def windows(corpus: Corpus) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Codes (windows, steps), a mask in which each letter counts once, and each window's sequence."""
     lengths = corpus.lengths
     steps = min(_WINDOW, max(int(np.quantile(lengths, 0.95)), 2 * _WARM_UP))
     stride = steps - _WARM_UP
@@ -43,7 +44,7 @@ def windows(corpus: Corpus) -> list[np.ndarray]:
     step = np.arange(min(steps, lengths.max()))
     inside = offsets + step < lengths[owners, None]
     codes = corpus.codes.take(corpus.bounds[owners, None] + 1 + offsets + step, mode="clip") * inside
-    return [codes.astype(np.int64), (inside & ((offsets == 0) | (step >= _WARM_UP))).astype(float)]
+    return codes.astype(np.int64), (inside & ((offsets == 0) | (step >= _WARM_UP))).astype(float), owners
 
 
 class _Trainer:

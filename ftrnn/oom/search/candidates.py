@@ -37,6 +37,11 @@ class Judgement:
         losses = self.surprisals[:shared] - other.surprisals[:shared]
         return float(losses.mean()), float(losses.std() / np.sqrt(shared))
 
+    def most_behind(self, other: "Judgement") -> float:
+        """How far behind it may truly be: two standard errors more than seen, and one missed exception."""
+        mean, error = self.excess(other)
+        return mean + 2 * error + _EXCEPTION / len(self.surprisals)
+
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
@@ -91,7 +96,7 @@ def simplest(
     if safe is not None:
         candidates = [each for each in candidates if each.refined]
         best = min([safe, *candidates], key=lambda each: each.loss.bits)
-    reference = safe if safe is not None and _most_behind(best, safe) >= 0 else best
+    reference = safe if safe is not None and best.loss.most_behind(safe.loss) >= 0 else best
 
     def level(candidate: Candidate) -> bool:
         if reference.refined and not candidate.refined and not candidate.loss.beats(reference.loss):
@@ -101,13 +106,7 @@ def simplest(
         spare = max(reference.model.process.tau.size - candidate.model.process.tau.size, 0)
         scatter = math.sqrt(spare / learnt_from / len(candidate.loss.surprisals)) / math.log(2)
         allowed = (2 if candidate.dimension >= threshold else 1) * min(error, scatter)
-        behind = _most_behind(candidate, reference) if reference is safe else mean
+        behind = candidate.loss.most_behind(reference.loss) if reference is safe else mean
         return mean <= allowed and behind <= _MOST_GIVEN_UP * reference.loss.bits
 
     return min([reference, *filter(level, candidates)], key=lambda each: (each.dimension, each.loss.bits))
-
-
-def _most_behind(candidate: Candidate, other: Candidate) -> float:
-    """How far behind it may truly be: two standard errors more than was seen, and one missed exception."""
-    mean, error = candidate.loss.excess(other.loss)
-    return mean + 2 * error + _EXCEPTION / len(candidate.loss.surprisals)
