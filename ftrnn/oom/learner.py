@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, overload
 
 from ftrnn.budget import Budget, Progress
 from ftrnn.errors import DataWarning, InputError
@@ -11,6 +11,7 @@ from ftrnn.oom.data.corpus import Corpus
 from ftrnn.oom.data.policy import Policy, known_propensities
 from ftrnn.oom.data.symbol_files import SymbolFiles
 from ftrnn.oom.limits import require_operator_room
+from ftrnn.oom.model import SequenceModel
 from ftrnn.oom.search.fitting import LEAST_HELD_OUT, Fit, run_search
 from ftrnn.oom.search.settings import LearnerSettings, corpus_for, refines
 from ftrnn.oom.sharing import sources
@@ -61,6 +62,36 @@ class SequenceLearner(LearnerSettings):
     1.0
     """
 
+    @overload
+    def fit(
+        self,
+        data: Mapping[str, Any],
+        *,
+        validation: Any = None,
+        policy: Policy | None = None,
+        progress: Progress | None = None,
+    ) -> SequenceFleet: ...
+
+    @overload
+    def fit(
+        self,
+        data: SymbolFiles,
+        *,
+        validation: Any = None,
+        policy: Policy | None = None,
+        progress: Progress | None = None,
+    ) -> Any: ...
+
+    @overload
+    def fit(
+        self,
+        data: Any,
+        *,
+        validation: Any = None,
+        policy: Policy | None = None,
+        progress: Progress | None = None,
+    ) -> SequenceModel: ...
+
     def fit(
         self,
         data: Any,
@@ -94,6 +125,8 @@ class SequenceLearner(LearnerSettings):
         if sources.names_systems(data):
             fleet = self._fit_fleet(sources.by_system(data), validation, policy, budget)
             return replace(fleet, pooled=replace(fleet.pooled, layout=layout))
+        if isinstance(validation, Mapping):
+            raise InputError("the validation data is a dict of systems, and the training data is not.")
         corpus = self._prepared(corpus_for(self, data), policy)
         settings, training, held_out = self._hold_out(corpus, validation)
         fit = run_search(settings, corpus, training, held_out, budget)

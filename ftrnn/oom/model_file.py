@@ -77,7 +77,7 @@ def described(model: "SequenceModel") -> list[tuple[str, str]]:
         if model.layout.lifecycle_column:
             rows.append(("lifecycle", model.layout.lifecycle_column))
         if model.layout.system_column:
-            rows.append(("system column", model.layout.system_column))
+            rows.append(("named by", model.layout.system_column))
     settings = rules and f"floor {rules.floor:.2g}, tolerance {rules.tolerance:.2g}, replay {rules.replay}"
     rows.append(("stabiliser", settings or "off"))
     if report:

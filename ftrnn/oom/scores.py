@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from ftrnn.checks import check_count
 from ftrnn.oom.alphabet import Alphabet
@@ -108,10 +107,8 @@ def score_with_unknowns(
 
 def joined_scores(scores: Sequence[Score], order: np.ndarray | None) -> Score:
     """Their sequences end to end or, with `order`, those of them in that order."""
-    surprisals, lengths = (
-        np.concatenate([x.surprisals for x in scores]),
-        np.concatenate([x.lengths for x in scores]),
-    )
+    surprisals = np.concatenate([x.surprisals for x in scores])
+    lengths = np.concatenate([x.lengths for x in scores])
     unknown = np.concatenate([np.isin(np.arange(len(x.surprisals)), x.unknown) for x in scores])
     rate = sum(x.setback_rate * len(x.surprisals) for x in scores) / max(len(surprisals), 1)
     if order is not None:
@@ -120,7 +117,7 @@ def joined_scores(scores: Sequence[Score], order: np.ndarray | None) -> Score:
     return Score(surprisals, lengths, rate, tuple(np.flatnonzero(unknown).tolist()))
 
 
-def reordered(lengths: ArrayLike, order: np.ndarray) -> np.ndarray:
+def reordered(lengths: Sequence[int] | np.ndarray, order: np.ndarray) -> np.ndarray:
     """The places of the symbols of sequences that lie end to end, when those are taken in this order."""
     return np.argsort(np.repeat(np.argsort(order), lengths), kind="stable")
 

@@ -10,6 +10,10 @@ Files = Annotated[list[Path], Argument(metavar="FILE...", help="Symbol files, gz
 File = Annotated[Path, Argument(metavar="FILE", help="A symbol file, gzipped or not.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A file from `ftrnn oom fit`.")]
 Seed = Annotated[int, Option(min=0, help="Seed of all random choices.")]
+System = Annotated[str | None, Option(metavar="NAME", help="One system of a model of several.")]
+SystemColumn = Annotated[
+    str | None, Option(metavar="COLUMN", help="CSV: the row's system. Default: the model's.")
+]
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
-"""`fit` and `compare`."""
+"""`fit`, `adapt` and `compare`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,12 +11,12 @@ from ftrnn.budget import Budget, Progress
 from ftrnn.checks import check_jobs
 from ftrnn.cli.console import INTERRUPTED, Json, progress_bar, report, show, show_json, show_table
 from ftrnn.cli.grouping import grouped
-from ftrnn.cli.oom.flags import Files, ReadingFlags, Seed
+from ftrnn.cli.oom.flags import File, Files, Model, ReadingFlags, Seed, SystemColumn
 from ftrnn.cli.outputs import Output, Plot, check_outputs, check_plot, destination
 from ftrnn.errors import InputError
 
 if TYPE_CHECKING:
-    from ftrnn.oom import SequenceLearner, SequenceModel, SymbolFiles
+    from ftrnn.oom import SequenceFleet, SequenceLearner, SequenceModel, SymbolFiles
 
 Kind = Annotated[str | None, Option(help="stationary, runs, language or controlled. Default: by the format.")]
 Solver = Annotated[str, Option(help="ls (least squares) or tls (total least squares).")]
@@ -43,6 +43,9 @@ def fit(
     files: Files,
     output: Output,
     *,
+    system_column: Annotated[
+        str | None, Option(metavar="COLUMN", help="CSV: the row's system. Each system then gets a model.")
+    ] = None,
     kind: Kind = None,
     method: Annotated[str | None, Option(help=f"{_METHODS} Default: spectral or weighted, refined.")] = None,
     solver: Solver = "ls",
@@ -66,7 +69,7 @@ def fit(
     check_outputs([output, plot], files)
     check_plot(plot)
     with destination(output, "sequences.model", binary=True) as path:
-        data = _read(files, kind, reading)
+        data = _read(files, kind, reading, system_column)
         if symbol or action:
             data = data.declaring(symbol or (), action or ())
         settings = {"method": method, "solver": solver, "refine": refine, "rounds": rounds, "seed": seed}
@@ -74,14 +77,48 @@ def fit(
         with _working("fitting", jobs) as advance:
             model = learner.fit(data, progress=advance)
         model.save(path)
-        _show_fit(model, as_json)
+        if data.systems is None:
+            _show_fit(model, as_json)
+        else:
+            _show_fleet(model, as_json)
     if plot:
         from ftrnn.oom.plots import plot_fit
         from ftrnn.plots import save_figure
 
-        save_figure(plot_fit(model), plot)
+        save_figure(plot_fit(model if data.systems is None else model.pooled), plot)
     if model.report and model.report.interrupted:
         raise Exit(INTERRUPTED)
+
+
+@grouped
+def adapt(
+    model_path: Model,
+    file: File,
+    output: Output,
+    *,
+    system: Annotated[
+        str | None, Option(metavar="NAME", help="The system that the whole file is of.")
+    ] = None,
+    system_column: SystemColumn = None,
+    as_json: Json = False,
+    seed: Seed = 0,
+    jobs: Jobs = -1,
+    reading: ReadingFlags,
+) -> None:
+    """Add systems to a model of several, each from its own data alone. A known one is learnt afresh."""
+    check_jobs(jobs)
+    check_outputs([output], [file])
+    from ftrnn import storage
+    from ftrnn.cli.oom.models import open_fleet
+
+    with destination(output, "sequences.model", binary=True) as path:
+        seen, fleet = storage.fingerprint(path), open_fleet(model_path)
+        data = fleet.read(file, system_column=system_column, **asdict(reading))
+        with _working("adapting", jobs) as advance:
+            adapted = fleet.adapt(data, system=system, seed=seed, progress=advance)
+        with storage.unchanged(path, seen):
+            adapted.save(path)
+        _show_fleet(adapted, as_json, only=dict.fromkeys([system] if system else data.systems or ()))
 
 
 @grouped
@@ -126,12 +163,13 @@ def compare(
     show_table(("model", "size", "test bits per symbol", "setback rate", "seconds"), rows)
 
 
-def _read(files: Files, kind: Any, reading: ReadingFlags) -> "SymbolFiles":
+def _read(files: Files, kind: Any, reading: ReadingFlags, system_column: str | None = None) -> "SymbolFiles":
     from ftrnn.oom import read_symbols
 
-    data = read_symbols(files, kind=kind, **asdict(reading))
+    data = read_symbols(files, kind=kind, system_column=system_column, **asdict(reading))
     ordered = f', ordered by "{data.layout.time_column}"' if data.layout.time_column else ""
     counts = f"symbols: {sum(map(len, data)):,}; sequences: {len(data):,}"
+    counts += f"; systems: {len(set(data.systems)):,}" if data.systems else ""
     report(f"read {data.layout.format} as {data.kind}{ordered}; {counts}")
     return data
 
@@ -172,3 +210,15 @@ def _show_fit(model: "SequenceModel", as_json: bool) -> None:
     parts: dict[str, Any] = {"stabiliser": model.stabiliser, "layout": model.layout, "report": model.report}
     details = {name: asdict(part) for name, part in parts.items()}
     show_json({**asdict(model.alphabet), "dimension": model.dimension, **details.pop("report"), **details})
+
+
+def _show_fleet(fleet: "SequenceFleet", as_json: bool, only: Iterable[str] | None = None) -> None:
+    """With `only`, the lines of those systems."""
+    if as_json:
+        members = {name: fleet.members[name] for name in only or fleet}
+        systems = [{"system": name, "choice": x.choice, "symbols": x.symbols} for name, x in members.items()]
+        show_json({**asdict(fleet.alphabet), **asdict(fleet.report), "systems": systems})
+        return
+    facts = dict(fleet.describe())
+    for name in facts if only is None else (f"system {system}" for system in only):
+        show(f"{name:<13} {facts[name]}")

@@ -9,7 +9,7 @@ from typer import Option
 
 from ftrnn.checks import check_count
 from ftrnn.cli.console import Json, show, show_json, until_closed
-from ftrnn.cli.oom.flags import Model, Seed
+from ftrnn.cli.oom.flags import Model, Seed, System
 from ftrnn.errors import InputError
 
 if TYPE_CHECKING:
@@ -27,18 +27,24 @@ def sample(
     actions: Annotated[
         str | None, Option(metavar="A,B,...", help="The actions to take, if controlled.")
     ] = None,
+    system: System = None,
     as_json: Json = False,
     seed: Seed = 0,
 ) -> None:
     """Print random sequences from a model."""
-    from ftrnn.oom import FileLayout, SequenceModel
+    from ftrnn.cli.oom.models import open_fleet, open_model
+    from ftrnn.oom import FileLayout, SequenceFleet
 
-    model = SequenceModel.load(model_path)
+    model = open_model(model_path) if system is None else open_fleet(model_path)[system]
+    if isinstance(model, SequenceFleet):
+        raise InputError(
+            f"{model_path} has a model for each system. Give --system NAME; ftrnn info lists them."
+        )
     samples = _draw(model, length, count, actions, seed)
     if as_json:
         show_json(samples)
         return
-    text = _as_text(samples, model.layout or FileLayout.suiting(model.alphabet))
+    text = _as_text(samples, model.layout or FileLayout.suiting(model.alphabet), system)
     if sys.stdout.isatty():  # a terminal must not obey the symbols
         for line in text.split("\n")[:-1]:
             show(line)
@@ -73,7 +79,7 @@ def _draw(
     return [model.sample(length, rng) for _ in range(count)]
 
 
-def _as_text(samples: list[Any], layout: "FileLayout") -> str:
+def _as_text(samples: list[Any], layout: "FileLayout", system: str | None) -> str:
     """One sequence a line or, for a model of an event log, a table with that log's columns."""
     if layout.format != "csv":
         separator = "" if layout.format in ("text", "fasta") else " "
@@ -87,7 +93,11 @@ def _as_text(samples: list[Any], layout: "FileLayout") -> str:
     ]
     names = [layout.case_column or "case", *filter(None, [layout.action_column]), layout.event_column]
     table = pd.DataFrame(steps, columns=names)
+    if not layout.case_column and len(samples) <= 1:
+        table = table.iloc[:, 1:]
+    if system is not None and layout.system_column:
+        table.insert(0, layout.system_column, system, allow_duplicates=True)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "sample.csv")
-        write_table(table if layout.case_column or len(samples) > 1 else table.iloc[:, 1:], path)
+        write_table(table, path)
         return path.read_text("utf-8")

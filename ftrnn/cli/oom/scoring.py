@@ -2,7 +2,6 @@
 
 import math
 from contextlib import ExitStack
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +9,7 @@ from typer import Option
 
 from ftrnn.cli.console import Json, records, report, show, show_json, show_table
 from ftrnn.cli.grouping import grouped
-from ftrnn.cli.oom.flags import File, Model, ReadingFlags
+from ftrnn.cli.oom.flags import File, Model, ReadingFlags, System, SystemColumn
 from ftrnn.cli.outputs import STDOUT, Output, check_outputs, destination
 from ftrnn.errors import InputError
 
@@ -21,16 +20,24 @@ if TYPE_CHECKING:
 
 
 @grouped
-def predict(model_path: Model, file: File, output: Output, *, reading: ReadingFlags) -> None:
+def predict(
+    model_path: Model,
+    file: File,
+    output: Output,
+    *,
+    system: System = None,
+    system_column: SystemColumn = None,
+    reading: ReadingFlags,
+) -> None:
     """Write each symbol's distribution given those before it; for a language, each string's probability."""
     from ftrnn.cli.oom import tables
+    from ftrnn.cli.oom.models import open_with_data
     from ftrnn.data.writing import write_table
-    from ftrnn.oom import SequenceModel
 
     _check_tables([output], [model_path, file])
-    model = SequenceModel.load(model_path)
+    model, data = open_with_data(model_path, file, system, system_column, reading)
     with destination(output, "predictions.csv") as path:
-        write_table(tables.predictions(model, model.read(file, **asdict(reading))), path)
+        write_table(tables.predictions(model, data), path)
 
 
 @grouped
@@ -38,6 +45,8 @@ def score(
     model_path: Model,
     file: File,
     *,
+    system: System = None,
+    system_column: SystemColumn = None,
     as_json: Json = False,
     top: Annotated[
         int, Option(metavar="N", min=0, help="List the N most surprising sequences and symbols.")
@@ -55,12 +64,11 @@ def score(
 ) -> None:
     """Print the loss in bits per symbol, and the setback rate."""
     from ftrnn.cli.oom import tables
+    from ftrnn.cli.oom.models import open_with_data
     from ftrnn.data.writing import write_table
-    from ftrnn.oom import SequenceModel
 
     _check_tables([per_sequence, per_symbol], [model_path, file])
-    model = SequenceModel.load(model_path)
-    data = model.read(file, **asdict(reading))
+    model, data = open_with_data(model_path, file, system, system_column, reading)
     result = model.score(data, allow_unknown)
     if result.unknown:
         names = tables.symbol_scores(result, data)["symbol"].iloc[list(result.unknown)].unique().tolist()
@@ -73,7 +81,8 @@ def score(
         if per_symbol:
             path = stack.enter_context(destination(per_symbol, "symbols.csv"))
             write_table(tables.in_file_order(tables.symbol_scores(result, data), data), path)
-        _show_score(result, _most_surprising(result, data, top) if top else {}, as_json)
+        details = {"systems": tables.system_scores(result, data)} if data.systems else {}
+        _show_score(result, details | (_most_surprising(result, data, top) if top else {}), as_json)
 
 
 def _most_surprising(result: "Score", data: "SymbolFiles", count: int) -> dict[str, "pd.DataFrame"]:
@@ -82,10 +91,11 @@ def _most_surprising(result: "Score", data: "SymbolFiles", count: int) -> dict[s
     firsts = result.lengths.cumsum() - result.lengths
     places = [firsts[sequence] + position for sequence, position in result.most_surprising_symbols(count)]
     sequences = tables.sequence_scores(result, data).iloc[result.most_surprising_sequences(count)]
-    return {"sequences": sequences, "symbols": tables.symbol_scores(result, data).iloc[places]}
+    symbols = tables.symbol_scores(result, data).iloc[places]
+    return {"most_surprising_sequences": sequences, "most_surprising_symbols": symbols}
 
 
-def _show_score(result: "Score", most_surprising: dict[str, "pd.DataFrame"], as_json: bool) -> None:
+def _show_score(result: "Score", details: dict[str, "pd.DataFrame"], as_json: bool) -> None:
     figures = {
         "bits_per_symbol": result.bits_per_symbol,
         "setback_rate": result.setback_rate,
@@ -95,14 +105,14 @@ def _show_score(result: "Score", most_surprising: dict[str, "pd.DataFrame"], as_
         "unknown_symbols": len(result.unknown),
     }
     if as_json:
-        lists = {f"most_surprising_{name}": records(table) for name, table in most_surprising.items()}
+        lists = {name: records(table) for name, table in details.items()}
         show_json({name: value if math.isfinite(value) else None for name, value in figures.items()} | lists)
         return
     show(f"{result.bits_per_symbol:.4f} bits per symbol; setback rate {result.setback_rate:.1%}")
     show(f"symbols: {figures['symbols']:,}; sequences: {figures['sequences']:,}")
-    for name, table in most_surprising.items():
+    for name, table in details.items():
         show()
-        show(f"most surprising {name}:")
+        show(f"{name.replace('_', ' ')}:")
         show_table(list(table), table.itertuples(index=False))
 
 

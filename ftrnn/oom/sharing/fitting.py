@@ -13,9 +13,10 @@ from ftrnn.oom.search.fitting import LEAST_HELD_OUT, Fit, run_search
 from ftrnn.oom.search.settings import LearnerSettings
 from ftrnn.oom.search.state import SearchEndedError
 from ftrnn.oom.sharing.choice import choose
+from ftrnn.oom.sharing.losses import Losses, judge, mean_bits
 from ftrnn.oom.sharing.members import Choice, FleetReport, Member
 from ftrnn.oom.sharing.operators import SharedOperators
-from ftrnn.oom.sharing.search import Losses, SharingSearch, judge, mean_bits, stop_if_late, train
+from ftrnn.oom.sharing.search import SharingSearch, stop_if_late, train
 from ftrnn.oom.sharing.sources import Corpora, joined, split
 from ftrnn.oom.sharing.training import Trained, train_gains
 

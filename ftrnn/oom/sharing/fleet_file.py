@@ -20,7 +20,7 @@ KIND = model_file.FLEET_KIND
 _VERSION = 3
 # In a file, a log gain beyond this is damage. Sums of such could overflow.
 _LARGEST_GAIN = 200
-_OF_THE_DATA = ("kind", "symbols", "actions", "format", "time column", "lifecycle", "system column")
+_OF_THE_DATA = ("kind", "symbols", "actions", "format", "time column", "lifecycle", "named by")
 
 
 def to_stored(fleet: "SequenceFleet") -> Stored:
@@ -31,12 +31,12 @@ def to_stored(fleet: "SequenceFleet") -> Stored:
         arrays.update({f"{folder}/{name}": array for name, array in stored.arrays.items()})
         return stored.description
 
-    description = {"pooled": nested("pooled", fleet.pooled), "shared": None, "report": asdict(fleet.report)}
+    description = {"pooled": nested("pooled", fleet.pooled), "report": asdict(fleet.report)}
+    description |= {"shared": None, "systems": []}
     if shared := fleet.shared:
         is_pooled = shared.base.process is fleet.pooled.process
         base = None if is_pooled else nested("shared", shared.base)
         description["shared"] = {"base": base, "spreads": dict(shared.spreads), "trained": shared.trained}
-    description["systems"] = []
     for number, (name, member) in enumerate(fleet.members.items()):
         own = member.own and nested(f"own/{number}", member.own)
         arrays.update({f"gains/{number}/{factor}": x for factor, x in (member.gains or {}).items()})

@@ -1,6 +1,6 @@
 """Choosing the shared operators, the factors of the gains and their pull, on held-out data."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,10 +9,10 @@ from ftrnn.budget import Budget
 from ftrnn.oom.filtering import Stabiliser
 from ftrnn.oom.learn.em import spectral_start
 from ftrnn.oom.model import SequenceModel
-from ftrnn.oom.search.candidates import Judgement
 from ftrnn.oom.search.fitting import run_search
 from ftrnn.oom.search.settings import LearnerSettings
 from ftrnn.oom.search.state import SearchEndedError
+from ftrnn.oom.sharing.losses import Losses, clearly_below, judge, mean_bits
 from ftrnn.oom.sharing.operators import SharedOperators, Spreads, is_automaton
 from ftrnn.oom.sharing.sources import Corpora, joined
 from ftrnn.oom.sharing.training import Trained, train_gains, train_jointly
@@ -26,21 +26,10 @@ _SYMBOLS: Spreads = {"symbols": 0.6}
 _TRANSITIONS: Spreads = {"transitions": 0.6}
 _MOST_DOUBLINGS = 3
 
-Losses = Mapping[str, Judgement]  # of each source that has held-out data
-
-
-def judge(model: Callable[[str], SequenceModel], held_out: Corpora) -> Losses:
-    scores = {name: model(name).score(corpus) for name, corpus in held_out.items() if corpus.size}
-    return {name: Judgement(x.bits_per_symbol, x.setback_rate, x.surprisals) for name, x in scores.items()}
-
-
-def mean_bits(losses: Losses) -> float:
-    return float(np.concatenate([loss.surprisals for loss in losses.values()]).mean())
-
 
 @dataclass(frozen=True, eq=False)
 class Sharing:
-    """A candidate. `start` is the automaton that it was trained from, or None for gains on the pooled model."""
+    """A candidate. `start` is the automaton it was trained from, or None for gains on the pooled model."""
 
     start: SequenceModel | None
     trained: Trained
@@ -71,10 +60,11 @@ class SharingSearch:
             self._tune_pull(self._attempt(None, _SYMBOLS))
         leader = None
         for start in self._starts():
-            candidate = self._attempt(start, _ALL_FACTORS)
-            if not candidate.beats(leader):
+            candidate = self._trained(start, _ALL_FACTORS)
+            # More states mean more gains for each source, so they need more than a lucky held-out loss.
+            if leader is not None and not clearly_below(candidate.losses, leader.losses):
                 break
-            leader = candidate
+            leader = self._offer(candidate)
         if leader is None:
             return
         self._budget.report(0.5, "sharing: choosing the gains and their pull")
@@ -115,9 +105,14 @@ class SharingSearch:
                 return
 
     def _attempt(self, start: SequenceModel | None, spreads: Spreads) -> Sharing:
+        return self._offer(self._trained(start, spreads))
+
+    def _trained(self, start: SequenceModel | None, spreads: Spreads) -> Sharing:
         self._tick()
         trained = train(start, self._pooled, spreads, self._training, self._tick)
-        candidate = Sharing(start, trained, judge(trained.model, self._held_out))
+        return Sharing(start, trained, judge(trained.model, self._held_out))
+
+    def _offer(self, candidate: Sharing) -> Sharing:
         if candidate.beats(self.best):
             self.best = candidate
         return candidate

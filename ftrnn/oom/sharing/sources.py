@@ -136,7 +136,7 @@ def _split_files(data: SymbolFiles) -> dict[str, SymbolFiles]:
             data,
             sequences=[data[number] for number in own],
             cases=data.cases and [data.cases[number] for number in own],
-            rows=rows and np.concatenate([rows[number] for number in own]),
+            rows=None if rows is None else np.concatenate([rows[number] for number in own]),
             systems=None,
         )
         for name, own in numbers.items()
