@@ -22,7 +22,7 @@ from ftrnn.optimize import HessianFree, Problem, Settings, Stop, Update
 # The standard deviation with which the shared operators' logarithms are pulled toward their start.
 _SHARED_SPREAD = 1.0
 _MOST_UPDATES = 30
-_CG_STEPS = 4
+_CG_STEPS = 20
 # Training ends when two updates together gain less than this many nats a symbol.
 _LEAST_GAIN = 2e-4
 _STEPS_A_BATCH = 2**16
@@ -157,7 +157,8 @@ _recurrent, _on_predictions = cache(_Recurrent), cache(_OnPredictions)
 def _minimise(problem: Problem, parameters: list[SharedVariable], data: list[np.ndarray], tick: Tick) -> None:
     """The data begins with the codes and their mask."""
     examples, steps = data[0].shape
-    batch, costs = _STEPS_A_BATCH // steps, list[float]()
+    batch = _STEPS_A_BATCH // steps
+    costs = list[float]()
     least_gain = _LEAST_GAIN * data[1].sum() / examples
 
     def has_levelled(update: Update) -> bool:
@@ -168,6 +169,7 @@ def _minimise(problem: Problem, parameters: list[SharedVariable], data: list[np.
 
     settings = Settings(
         max_updates=_MOST_UPDATES,
+        preconditioner="diagonal",  # a sketch has a dense block for each source, and saves no time here
         cg_steps=_CG_STEPS,
         damping=1 / examples,  # as strong as the pull
         gradient_batch=batch,
