@@ -86,6 +86,16 @@ def test_adapt_adds_a_system_to_the_file(oom, fleet, arguments):
     assert bits == pytest.approx(-(0.6 * np.log2(0.6) + 0.4 * np.log2(0.4)) / 2, abs=0.03)
 
 
+def test_naming_a_system_warns_that_it_selects_no_rows(oom):
+    assert "all its rows count as those of '7'" in oom("score model log.csv --system 7").err
+
+
+def test_a_name_matches_however_its_accents_are_encoded(oom, fleet):
+    fleet.adapt([["a", "b"]], system="M\u00fcller").save("model")
+    events("new").assign(unit="Mu\u0308ller").to_csv("new.csv", index=False)
+    assert json.loads(oom("score model new.csv --json").out)["systems"][0]["system"] == "M\u00fcller"
+
+
 def test_a_sample_is_a_log_of_that_system(oom):
     printed = oom("sample model --system 7 --length 2 --count 400").out
     sample = pd.read_csv(io.StringIO(printed), dtype=str)

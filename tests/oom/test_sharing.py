@@ -16,7 +16,7 @@ from ftrnn.oom import HiddenMarkovModel, SequenceFleet, SequenceLearner, Sequenc
 from ftrnn.oom.search.candidates import Judgement
 from ftrnn.oom.sharing import training
 from ftrnn.oom.sharing.choice import choose
-from ftrnn.oom.sharing.members import Member
+from ftrnn.oom.sharing.members import FleetReport, Member
 from ftrnn.oom.sharing.operators import FACTORS, SharedOperators, gain_shape
 from ftrnn.oom.sharing.sources import encoded
 from tests.oom.sources import HMM, KINDS, draw, few_restarts, truth, words
@@ -147,11 +147,17 @@ def test_a_source_that_is_unlike_the_fleet_gets_its_own_model():
     assert adapted.members["tiny"].choice == "shared"
 
 
-def test_sources_take_the_pooled_model_where_their_differences_do_not_last():
-    logs = {"x": log_of(0), "y": log_of(1)}
-    swapped = {"x": log_of(1, 1000), "y": log_of(0, 1000)}
-    fleet = replace(QUICK, method="hmm").fit(logs, validation=swapped)
-    assert fleet["x"] is fleet["y"] is fleet.pooled
+def test_differences_that_do_not_last_are_not_kept():
+    logs, swapped = {"x": log_of(0), "y": log_of(3)}, {"x": log_of(3, 1000), "y": log_of(0, 1000)}
+    fleet = QUICK.fit(logs, validation=swapped)
+    misled = related().score({"0": swapped["x"], "3": swapped["y"]}).bits_per_symbol
+    pooled = fleet.pooled.score(list(swapped.values())).bits_per_symbol
+    assert fleet.score(swapped).bits_per_symbol <= pooled < misled - 0.1
+
+
+def test_where_sharing_did_not_help_a_new_source_takes_the_pooled_model():
+    fleet = replace(related(), report=FleetReport({"pooled": 1.8, "shared": 1.9}))
+    assert fleet.adapt({"tiny": "ab"})["tiny"] is fleet.pooled
 
 
 def test_one_source_departs_from_the_usual_choice_only_on_clear_evidence():

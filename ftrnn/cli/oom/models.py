@@ -8,6 +8,7 @@ from ftrnn.cli.oom.flags import ReadingFlags
 from ftrnn.errors import InputError, ModelFileError
 from ftrnn.oom import SequenceFleet, SequenceModel, SymbolFiles
 from ftrnn.oom.model_file import FLEET_KIND
+from ftrnn.oom.sharing.sources import warn_of_other_systems
 
 _NO_SYSTEMS = "is one model, with no systems. For a model of each system, fit with --system-column."
 
@@ -31,6 +32,8 @@ def open_with_data(
 ) -> tuple[SequenceModel | SequenceFleet, SymbolFiles]:
     """With `system`, the model is that system's, whichever systems the file names."""
     model = open_model(path) if system is None and not system_column else open_fleet(path)
+    data = model.read(file, system_column=system_column, **asdict(reading))
     if isinstance(model, SequenceFleet) and system is not None:
         model = model[system]
-    return model, model.read(file, system_column=system_column, **asdict(reading))
+        warn_of_other_systems(data, system)
+    return model, data

@@ -163,7 +163,7 @@ def read_for_model(
     if form == "text" and "\n" not in alphabet.symbols:
         # Editors end a file with a line break, which this model has no symbol for.
         sequences = [text.rstrip("\n") for text in sequences]
-    action, symbol = (_matcher(known, form) for known in (alphabet.actions, alphabet.symbols))
+    action, symbol = (matcher(known, form) for known in (alphabet.actions, alphabet.symbols))
 
     def matched(letter: Any) -> Any:
         return (action(letter[0]), symbol(letter[1])) if alphabet.actions else symbol(letter)
@@ -174,7 +174,7 @@ def read_for_model(
     return replace(data, sequences=sequences)
 
 
-def _matcher(known: tuple[Symbol, ...], form: str) -> Callable[[Symbol], Symbol]:
+def matcher(known: tuple[Symbol, ...], form: str) -> Callable[[Symbol], Symbol]:
     """Programs encode one name's accents and blanks in several ways. An exact spelling comes first."""
 
     def plain(symbol: Symbol) -> str:

@@ -20,8 +20,8 @@ from ftrnn.oom.sharing.search import SharingSearch, stop_if_late, train
 from ftrnn.oom.sharing.sources import Corpora, joined, split
 from ftrnn.oom.sharing.training import Trained, train_gains
 
-# The shares of the time limit by which the stages end.
-_POOLED_BY, _CHOSEN_BY, _SHARED_BY, _OWN_BY = 0.4, 0.65, 0.75, 0.9
+# The shares of the time limit by which the stages end. Every source can fall back on the first.
+_POOLED_BY, _CHOSEN_BY, _SHARED_BY, _OWN_BY = 0.6, 0.78, 0.85, 0.95
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from ftrnn.budget import Budget, Progress
 from ftrnn.checks import check_count
 from ftrnn.errors import InputError, ModelFileError
 from ftrnn.oom.alphabet import Alphabet, listed
+from ftrnn.oom.data.files import matcher
 from ftrnn.oom.data.symbol_files import FileLayout, SymbolFiles
 from ftrnn.oom.model import SequenceModel
 from ftrnn.oom.scores import Score, joined_scores, reordered
@@ -106,7 +107,11 @@ class SequenceFleet:
         **options
             Arguments of `read_events`, where this file differs.
         """
-        return self.pooled.read(path, format, **options)
+        data, match = self.pooled.read(path, format, **options), matcher(self.systems, "csv")
+        if data.systems is None:
+            return data
+        spellings = {name: str(match(name)) for name in set(data.systems)}
+        return replace(data, systems=[spellings[name] for name in data.systems])
 
     def score(self, data: Any, allow_unknown: bool = False, *, system: str | None = None) -> Score:
         """How surprising each symbol is to its system's model. Sequences keep the data's order.

@@ -27,9 +27,7 @@ def by_system(data: Any, system: str | None = None) -> dict[str, Any]:
     if system is not None:
         if isinstance(data, Mapping):
             raise InputError("give a dict of systems or one system's name, not both.")
-        if names_systems(data) and len(named := tuple(dict.fromkeys(data.systems))) > 1:
-            message = f"{data.source} names the systems {listed(named)}, and all count as {system!r}."
-            warnings.warn(message, DataWarning, stacklevel=3)
+        warn_of_other_systems(data, system)
         data = {system: data}
     elif not names_systems(data):
         if isinstance(data, SymbolFiles):
@@ -43,6 +41,13 @@ def by_system(data: Any, system: str | None = None) -> dict[str, Any]:
         if not isinstance(name, str) or not name.strip():
             raise InputError(f"a system's name is a string that is not blank, not {name!r}.")
     return dict(data)
+
+
+def warn_of_other_systems(data: Any, system: str) -> None:
+    """Naming a system does not select its rows."""
+    if names_systems(data) and (named := tuple(dict.fromkeys(data.systems))) != (system,):
+        message = f"{data.source} names {listed(named)}, and all its rows count as those of {system!r}."
+        warnings.warn(message, DataWarning, stacklevel=4)
 
 
 def in_order_of(data: Any, parts: Mapping[str, Any]) -> np.ndarray | None:
