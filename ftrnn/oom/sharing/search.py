@@ -17,7 +17,8 @@ from ftrnn.oom.sharing.operators import SharedOperators, Spreads, is_automaton
 from ftrnn.oom.sharing.sources import Corpora, joined
 from ftrnn.oom.sharing.training import Trained, train_gains, train_jointly
 
-_DIMENSIONS = (2, 4, 8, 16, 32)
+# Under the pull a spare state costs little, and little held-out data cannot show that one is missing.
+_DIMENSIONS = (4, 8, 16, 32)
 _MOST_TRAINED_CELLS = 2**12
 # A start whose loss is more than this many times the pooled model's is too small for the data.
 _PROMISING = 1.5
