@@ -62,7 +62,7 @@ AS_PUBLISHED = {
     penalty: lambda x: (1 + 1e4 * x.penalty) ** (-1 if x.windows <= 625 else 1),
     transfer: error_of_4_6,
     turbine: lambda x: {"FTRNN": 1, "RNN+ID": 1.1, "RNN": 10}.get(x.model, 20),
-    bible: lambda x: {"weighted": 2.5, "spectral": 3}[x.model],
+    bible: lambda x: {"weighted": 2.5, "sharpened": 2.5, "spectral": 3}[x.model],
 }
 
 
