@@ -1,4 +1,4 @@
-"""Thon and Jaeger's slides: the spectral learner plain, weighted and sharpened, on the Bible in 27 symbols."""
+"""Thon and Jaeger's slides: plain, weighted and sharpened spectral learning, on the Bible in 27 symbols."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -115,7 +115,7 @@ def test_a_sample_is_a_log_of_that_system(oom):
         ("adapt plain new.csv -o out", "fit with --system-column"),
         ("score plain log.csv --system 7", "fit with --system-column"),
         ("fit log.csv --system-column machine -o out", 'no column "machine"'),
-        ("fit log.csv --system-column case -o out", "must all differ"),
+        ("fit log.csv --system-column case -o out", "different columns"),
     ],
 )
 def test_a_mistake_is_named_and_writes_nothing(oom, line, message):

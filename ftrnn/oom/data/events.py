@@ -90,7 +90,7 @@ def _columns(
     possible += _CLOCKS * (not layout.time_column)
     taken = {loosely(name) for name in named.values()}
     if len(taken) < len(named) or taken.intersection(candidates.get("case_column", ())):
-        raise InputError("the system, case, action, event, time and lifecycle columns must all differ.")
+        raise InputError("the system, case, action, event, time and lifecycle need different columns.")
     time = named.pop("time_column", None)
     taken |= {loosely(part) for part in (time or "").split(",")}
     possible = [name for name in dict.fromkeys(possible) if loosely(name) not in taken]
