@@ -31,6 +31,7 @@ NAMES = {
     "oom-slides": "oom.slides",
     "oom-text": "oom.text",
     "oom-event-logs": "oom.event_logs",
+    "oom-sharing": "oom.sharing",
     "oom-clock": "oom.clock",
     "oom-suffixes": "oom.suffixes",
     "oom-hidden-markov": "oom.hidden_markov",

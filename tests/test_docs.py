@@ -45,6 +45,9 @@ def test_the_commands_run(script, ftrnn, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = (f"{case},{event}\n" for case, run in enumerate(draw("runs", 1000, 0)) for event in run)
     Path("log.csv").write_text("case,event\n" + "".join(rows))
+    for name, units in {"units.csv": (1, 2), "new.csv": (3,)}.items():
+        rows = (f"unit-{unit},{event}\n" for unit in units for event in ("a" * unit + "b") * 15)
+        Path(name).write_text("unit,event\n" + "".join(rows))
     for line in script.splitlines():
         outcome = ftrnn(*line.split()[1:])
         assert outcome.code == 0, outcome.err

@@ -33,6 +33,8 @@ def tables(rng):
         yield f"ett_transformers/{name}.csv", lagging(loads, 300, rng)
     events = {"case:concept:name": np.arange(600) // 3, "concept:name": rng.choice(["pay", "ship"], 600)}
     yield "event_logs/receipt.csv.gz", pd.DataFrame(events)
+    cases = {"case:concept:name": range(200), "case:channel": ["desk", "post"] * 100}
+    yield "event_logs/receipt_cases.csv", pd.DataFrame(cases)
 
 
 def texts(rng):

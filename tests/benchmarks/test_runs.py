@@ -66,6 +66,7 @@ COMMANDS = {
     "control": (["--poles", 0.65], {"_STARTS": 1, "_STEPS": 2}, "adapted"),
     "exports": ([], {"models": lambda x: lambda: [next(x())]}, "largest"),
     "tracking-c": ([DATA], {"_SPACINGS": [24]}, "24 "),
+    "oom-sharing": ([DATA, "--cases", "symbols", "channel", *ONE], {"FITTED": 2, "NEW": 1}, "channel"),
     "race": (["--seconds", 0.2, *ONE], {"_GRID": lambda x: x[:1]}, "SOAP"),
     "product": ([], {}, "mountain car"),
     "single": ([DATA], {}, "jax-sysid"),
