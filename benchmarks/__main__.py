@@ -12,8 +12,6 @@ NAMES = {
     "descriptors": "real.descriptors",
     "service": "real.service",
     "chronos": "real.service_chronos",
-    "fits": "speed.fits",
-    "versions": "speed.versions",
     "functions": "speed.functions",
     "nist": "speed.nist",
     "addition": "speed.addition",

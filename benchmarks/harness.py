@@ -27,6 +27,16 @@ def timed(work: Callable[..., T], *arguments: Any, **keywords: Any) -> tuple[T, 
     return work(*arguments, **keywords), time.perf_counter() - began
 
 
+def least_seconds(work: Callable[[], object], repeats: int) -> float:
+    """The processor time of the fastest run."""
+    seconds = []
+    for _ in range(repeats):
+        began = time.process_time()
+        work()
+        seconds.append(time.process_time() - began)
+    return min(seconds)
+
+
 def isolated(work: Callable[..., Row], *arguments: Any) -> Row:
     """Do the work in a fresh process, and add that process's peak memory to its row."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
@@ -47,9 +57,9 @@ def digest(paths: Iterable[Path]) -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(paths))).hexdigest()[:8]
 
 
-def version(tree: Path = HERE) -> str:
-    """A digest of ftrnn's source in a checkout, whose version number stays the same while it changes."""
-    return digest(tree.glob("ftrnn/**/*.py"))
+def version() -> str:
+    """A digest of ftrnn's source, whose version number stays the same while it changes."""
+    return digest(HERE.glob("ftrnn/**/*.py"))
 
 
 class Journal:

@@ -13,8 +13,7 @@ import pandas as pd
 import pytensor
 import pytensor.tensor as pt
 
-from benchmarks.harness import Row, isolated, show
-from benchmarks.speed.measurements import least_seconds
+from benchmarks.harness import Row, isolated, least_seconds, show
 from ftrnn import nn
 from ftrnn.optimize import Problem
 from ftrnn.optimize.curvature import Linearisation

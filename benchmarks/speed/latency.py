@@ -12,8 +12,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import timed
-from benchmarks.speed.measurements import least_seconds
+from benchmarks.harness import least_seconds, timed
 from benchmarks.speed.scale import INPUTS, log_of
 from ftrnn import SoftSensor
 

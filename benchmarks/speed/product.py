@@ -8,9 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import Row, show
+from benchmarks.harness import Row, least_seconds, show
 from benchmarks.speed import cases, jax_peers
-from benchmarks.speed.measurements import least_seconds
 from ftrnn.optimize import curvature_operator
 
 _WINDOWS = 5000

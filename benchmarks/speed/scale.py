@@ -10,9 +10,8 @@ import pytensor.tensor as pt
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.signal import lfilter
 
-from benchmarks.harness import Row, isolated, show
+from benchmarks.harness import Row, isolated, least_seconds, show
 from benchmarks.speed import cases
-from benchmarks.speed.measurements import least_seconds
 from ftrnn import DataWarning, SoftSensor, nn
 from ftrnn.optimize import HessianFree, Problem, Settings
 

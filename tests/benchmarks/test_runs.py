@@ -12,17 +12,16 @@ import numpy as np
 import pytensor
 import pytest
 
-from benchmarks import harness
 from benchmarks.__main__ import NAMES
 from benchmarks.real import service_cases
-from benchmarks.speed import measurements, nist
+from benchmarks.speed import nist
 from ftrnn import Simulator, SoftSensor, cli
 from ftrnn.data import simulate
 from ftrnn.oom import SequenceLearner
 from tests.fleets import QUICK
 
 pytestmark = pytest.mark.filterwarnings("ignore::ftrnn.DataWarning")
-DATA, HERE = "DATA", harness.HERE
+DATA = "DATA"
 ONE = ["--seeds", 1]
 
 
@@ -46,10 +45,6 @@ def all_but_the_demo(command, **options):
         command_here(command, **options)
 
 
-def measured_here(tree, name, *arguments):
-    return {name: 1.0} if name.startswith("long") else getattr(measurements, name)(*arguments)
-
-
 # Each has its arguments, what is set in its module to make it brief, and a word of the line with its result.
 COMMANDS = {
     "fleets": ([DATA, "--cases", "battery-0C", "--methods", "fit", "adapt", *ONE], {}, "adapt"),
@@ -57,8 +52,6 @@ COMMANDS = {
     "transfer": (ONE, {"FLEETS": lambda x: {"mountain car": (*x["mountain car"][:2], [0.002])}}, "car"),
     "descriptors": ([DATA, "--cases", "battery-0C", *ONE], {}, "battery-0C"),
     "service": ([DATA, "--parts", "turbine", *ONE], {"_costs": lambda _: lambda *_: []}, "every 24"),
-    "fits": ([DATA, HERE, "--cases", "cascaded-tanks"], {}, "cascaded-tanks"),
-    "versions": ([DATA, HERE], {}, "similarity"),
     "functions": (["--ways", "ftrnn"], {"_WINDOWS": 8, "_STEPS": 2}, "ftrnn"),
     "nist": ([DATA], {"MODELS": {"Misra1a": nist.MODELS["Misra1a"]}}, "Misra1a"),
     "addition": (["--steps", 10, "--seconds", 0, *ONE], {"_UNITS": {"RNN": 4}}, "RNN"),
@@ -108,7 +101,6 @@ def prepared(monkeypatch, tmp_path, data):
         module = import_module(f"benchmarks.{NAMES[name]}")
         here = {
             "isolated": lambda work, *given: work(*given),
-            "measured_in": measured_here,
             "simulate": briefly,
         }
         for key in here.keys() & vars(module).keys():
