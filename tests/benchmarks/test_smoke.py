@@ -14,8 +14,8 @@ from benchmarks.speed import cases, scale
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 ROOT = Path(__file__).parents[2]
-# They time the optimiser's own product, which is what the public ones are compared with.
-INSIDERS = {"functions.py", "measurements.py"}
+# It times the optimiser's own product, which is what the public ones are compared with.
+INSIDERS = {"functions.py"}
 
 
 @pytest.fixture
@@ -69,7 +69,8 @@ def test_a_peer_runs_from_files_to_the_table(benchmark, data, monkeypatch):
     monkeypatch.setattr(harness, "isolated", lambda work, *arguments: work(*arguments))
     status, printed = benchmark("fleets", data, "--cases", "cascaded-tanks", "--methods", "ridge")
     assert status == 0
-    assert float(printed.partition("cascaded-tanks ridge")[2].split()[0]) < 0.05
+    # The ridge's lags run unbroken only up to 3, and the response at lag 4 is still 0.3 ** 3 = 0.027.
+    assert float(printed.partition("cascaded-tanks ridge")[2].split()[0]) < 0.035
 
 
 def test_no_peer_sees_a_test_label(data):

@@ -119,11 +119,11 @@ def test_the_bend_is_the_gradient_of_what_the_tangent_misses(case):
 
 def test_the_mean_sketch_inverts_the_damped_matrix(case):
     model, rng, sketch = case.linearised(), np.random.default_rng(0), DenseSketch(case.objective.space)
-    for draw in range(200):
+    for draw in range(400):
         sketch.absorb(model.sketch(rng, 0.3), 1 / (draw + 1))
     damping = np.full(len(case.at), 0.3)
     solved = sketch.inverse(damping)(case.matrix(0.3) @ case.vector + damping * case.vector)
-    assert np.linalg.norm(solved - case.vector) < 0.15 * np.linalg.norm(case.vector)
+    assert np.linalg.norm(solved - case.vector) < 0.1 * np.linalg.norm(case.vector)
 
 
 @pytest.mark.parametrize("name", ["ftrnn", "sensor", "gated"])
