@@ -17,6 +17,7 @@ _FORMULAS = {
     "multiply": "{} * {}",
     "divide": "{} / {}",
     "power": "pow{f}({}, {})",
+    "fmod": "fmod{f}({}, {})",
     "maximum": "isless({0}, {1}) || isnan({1}) ? {1} : {0}",
     "minimum": "isless({1}, {0}) || isnan({1}) ? {1} : {0}",
     "less": "isless({}, {})",
@@ -25,7 +26,7 @@ _FORMULAS = {
     "not_equal": "{} != {}",
     "where": "{} != 0 ? {} : {}",
     "abs": "fabs{f}({})",
-    "sigmoid": "0.5{f} * tanh{f}(0.5{f} * {}) + 0.5{f}",
+    "sigmoid": "1 / (1 + exp{f}(-{}))",
 }
 
 

@@ -1,7 +1,9 @@
 """The intermediate form as CasADi expressions for one member. Every vector is a column."""
 
+import math
 import operator
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import casadi
 from casadi import SX
@@ -9,7 +11,7 @@ from casadi import SX
 from ftrnn.codegen.form import Gather, Map, Operation, Product, Routine, Vector
 
 # CasADi knows the other primitives by our names.
-_FUNCTIONS: dict[str, Callable[..., SX]] = {
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -22,7 +24,9 @@ _FUNCTIONS: dict[str, Callable[..., SX]] = {
     "not_equal": lambda x, y: casadi.logic_or(x != y, _is_nan(x)),
     "where": casadi.if_else,
     "abs": casadi.fabs,
-    "sigmoid": lambda x: 0.5 * casadi.tanh(0.5 * x) + 0.5,
+    "log2": lambda x: casadi.log(x) / math.log(2),
+    # Each branch is free of overflow on its own side, and so is its derivative.
+    "sigmoid": lambda x: casadi.if_else(x < 0, casadi.exp(x) / (1 + casadi.exp(x)), 1 / (1 + casadi.exp(-x))),
 }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ftrnn.codegen.builder import Builder, Tensor
 
 # Comparisons give 0 or 1, `where` takes its second argument where the first is not 0, and
-# `maximum` and `minimum` pass a NaN on.
+# `maximum` and `minimum` propagate NaN. One more primitive, `fmod`, is C's exact remainder.
 PRIMITIVES = {
     "Add": "add",
     "Sub": "subtract",
@@ -24,12 +24,16 @@ PRIMITIVES = {
     "NEQ": "not_equal",
     "Switch": "where",
     "ArcTan": "atan",
-    **{name: name.lower() for name in ("Abs", "Floor", "Sqrt", "Exp", "Expm1", "Log", "Log1p")},
+    **{name: name.lower() for name in ("Abs", "Floor", "Sqrt", "Exp", "Expm1")},
+    **{name: name.lower() for name in ("Log", "Log1p", "Log2", "Log10")},
     **{name: name.lower() for name in ("Tanh", "Sigmoid", "Sin", "Cos")},
 }
 
 Apply = Callable[..., Tensor]  # `Builder.map`
 _LARGEST_MULTIPLIED_POWER = 8
+_ONE_IS_NEGLIGIBLE = 1e9  # from here on 1 + x * x rounds to x * x, which may overflow
+# Integer results of these may overflow their type.
+_MAY_OVERFLOW = ("Cast", "Add", "Sub", "Mul", "Neg", "Abs", "Sqr", "Pow")
 
 
 def _sign(f: Apply, x: Tensor) -> Tensor:
@@ -47,18 +51,60 @@ def _rounded(f: Apply, x: Tensor, to_even: bool) -> Tensor:
     return f("add", below, f("where", f("equal", rest, 0.5), tie_goes_up, f("less", 0.5, rest)))
 
 
+def _remainder(f: Apply, x: Tensor, y: Tensor) -> Tensor:
+    """As NumPy's `%`: exact, and with the sign of the divisor."""
+    rest = f("fmod", x, y)
+    return f("where", _has_other_sign(f, rest, y), f("add", rest, y), rest)
+
+
+def _floor_quotient(f: Apply, x: Tensor, y: Tensor) -> Tensor:
+    """As NumPy's `//`. floor(x / y) is one too large where the division rounds up, as 1 / 0.1 does."""
+    rest = f("fmod", x, y)
+    nearly_whole = f("subtract", f("divide", f("subtract", x, rest), y), _has_other_sign(f, rest, y))
+    return f("where", y, _rounded(f, nearly_whole, to_even=False), f("divide", x, y))
+
+
+def _has_other_sign(f: Apply, rest: Tensor, y: Tensor) -> Tensor:
+    return f("where", f("less", y, 0.0), f("less", 0.0, rest), f("less", rest, 0.0))
+
+
+def _unit_sign(f: Apply, x: Tensor) -> Tensor:
+    """1 at zero. CasADi differentiates these formulas, and `abs` would give them a slope of 0 there."""
+    return f("where", f("less", x, 0.0), -1.0, 1.0)
+
+
 def _softplus(f: Apply, x: Tensor) -> Tensor:
-    return f("add", f("maximum", x, 0.0), f("log1p", f("exp", f("multiply", -1.0, f("abs", x)))))
+    negative = f("multiply", f("multiply", -1.0, _unit_sign(f, x)), x)
+    return f("add", f("maximum", x, 0.0), f("log1p", f("exp", negative)))
+
+
+def _log1mexp(f: Apply, x: Tensor) -> Tensor:
+    """log(1 - exp(x)), by Mächler's two branches. The stabilising rewrites introduce it."""
+    far = f("log1p", f("multiply", -1.0, f("exp", x)))
+    near = f("log", f("multiply", -1.0, f("expm1", x)))
+    return f("where", f("less", x, -math.log(2)), far, near)
 
 
 def _arcsinh(f: Apply, x: Tensor) -> Tensor:
+    sign = _unit_sign(f, x)
+    size = f("multiply", sign, x)
     square = f("multiply", x, x)
-    beyond = f("divide", square, f("add", 1.0, f("sqrt", f("add", 1.0, square))))
-    return f("multiply", _sign(f, x), f("log1p", f("add", f("abs", x), beyond)))
+    excess = f("divide", square, f("add", 1.0, f("sqrt", f("add", 1.0, square))))
+    moderate = f("log1p", f("add", size, excess))
+    large = f("add", f("log", size), math.log(2))
+    return f("multiply", sign, f("where", f("less", _ONE_IS_NEGLIGIBLE, size), large, moderate))
 
 
-def _hyperbolic(f: Apply, x: Tensor, combine: str, growth: str) -> Tensor:
-    return f("multiply", 0.5, f(combine, f(growth, x), f(growth, f("multiply", -1.0, x))))
+def _sinh(f: Apply, x: Tensor) -> Tensor:
+    """2 sinh(x / 2) cosh(x / 2), which overflows only where the result does."""
+    up, down = (f("expm1", f("multiply", half, x)) for half in (0.5, -0.5))
+    return f("multiply", f("subtract", up, down), f("add", 1.0, f("multiply", 0.5, f("add", up, down))))
+
+
+def _cosh(f: Apply, x: Tensor) -> Tensor:
+    """Through exp(x / 2), which overflows only where the result does."""
+    up, down = (f("exp", f("multiply", half, x)) for half in (0.5, -0.5))
+    return f("add", *(f("multiply", f("multiply", 0.5, root), root) for root in (up, down)))
 
 
 _COMPOSED: dict[str, Callable[..., Tensor]] = {
@@ -79,16 +125,15 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
     "Ceil": lambda f, x: f("multiply", -1.0, f("floor", f("multiply", -1.0, x))),
     "RoundHalfToEven": lambda f, x: _rounded(f, x, to_even=True),
     "RoundHalfAwayFromZero": lambda f, x: _rounded(f, x, to_even=False),
-    "IntDiv": lambda f, x, y: f("floor", f("divide", x, y)),
-    "Mod": lambda f, x, y: f("subtract", x, f("multiply", y, f("floor", f("divide", x, y)))),
+    "IntDiv": _floor_quotient,
+    "Mod": _remainder,
     "Softplus": _softplus,
-    "Log2": lambda f, x: f("divide", f("log", x), math.log(2)),
-    "Log10": lambda f, x: f("divide", f("log", x), math.log(10)),
+    "Log1mexp": _log1mexp,
     "Exp2": lambda f, x: f("power", 2.0, x),
     "Tan": lambda f, x: f("divide", f("sin", x), f("cos", x)),
-    "Sinh": lambda f, x: _hyperbolic(f, x, "subtract", "expm1"),
+    "Sinh": _sinh,
     "ArcSinh": _arcsinh,
-    "Cosh": lambda f, x: _hyperbolic(f, x, "add", "exp"),
+    "Cosh": _cosh,
 }
 # On integers these work bit by bit, which floats cannot.
 _LOGICAL: dict[str, Callable[..., Tensor]] = {
@@ -103,6 +148,20 @@ def elementwise(
     builder: Builder, name: str, arguments: list[Tensor], given: str, dtype: str
 ) -> Tensor | None:
     """The scalar operation `name`, from the type `given` to `dtype`; None if the form lacks it."""
+    result = _unbounded(builder, name, arguments, given, dtype)
+    if result is not None and name in _MAY_OVERFLOW and "int" in dtype and dtype != "int64":
+        return _wrapped(builder.map, result, np.iinfo(dtype))
+    return result
+
+
+def _wrapped(f: Apply, x: Tensor, limits: np.iinfo) -> Tensor:
+    """Into the range of an integer type, as an overflow does."""
+    period = 2.0**limits.bits
+    periods = f("floor", f("add", f("divide", x, period), -limits.min / period))
+    return f("subtract", x, f("multiply", periods, period))
+
+
+def _unbounded(builder: Builder, name: str, arguments: list[Tensor], given: str, dtype: str) -> Tensor | None:
     f = builder.map
     if name == "Cast":
         if dtype == "bool":

@@ -14,6 +14,13 @@ from ftrnn.errors import InputError
 class UnsupportedError(InputError):
     """The graph has an operation that the form, or a target, cannot express."""
 
+    def __init__(self, operation: str) -> None:
+        super().__init__(operation)
+        self.operation = operation
+
+    def __str__(self) -> str:
+        return f"the cell uses {self.operation}, which cannot be exported."
+
 
 @dataclass(frozen=True, eq=False)
 class Vector:

@@ -12,6 +12,7 @@ from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.traversal import toposort
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import basic, extra_ops, subtensor
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.reshape import JoinDims, SplitDims
@@ -44,30 +45,37 @@ class Known:
 Value = Tensor | Known
 
 
-def lower(
-    outputs: Sequence[Variable],
-    arguments: Mapping[Variable, Vector],
-    weights: Mapping[Variable, np.ndarray],
-    members: int,
-    prefix: str,
-) -> Routine:
-    """`arguments` stand for matrices of one row. `weights` have the member as an extra first axis."""
-    builder = Builder(members, prefix)
-    values: dict[Variable, Value] = {x: builder.addresses(vector)[None] for x, vector in arguments.items()}
-    values |= {
-        x: Known(list(np.broadcast_to(each, (members, *each.shape[1:])))) for x, each in weights.items()
-    }
-    return builder.routine(Lowering(builder, values).tensors(outputs))
-
-
 class Lowering:
-    """Builds the variables that it is asked for, from the `values` of those that they depend on."""
+    """Emits the operations that compute a graph's variables from the given `values` of its inputs."""
 
     def __init__(self, builder: Builder, values: Mapping[Variable, Value]) -> None:
         self._builder, self._values = builder, dict(values)
 
+    @classmethod
+    def of(
+        cls,
+        arguments: Mapping[Variable, Vector],
+        weights: Mapping[Variable, np.ndarray],
+        members: int,
+        prefix: str,
+    ) -> "Lowering":
+        """`arguments` stand for matrices of one row. `weights` have the member as an extra first axis."""
+        builder = Builder(members, prefix)
+        values: dict[Variable, Value] = {
+            x: builder.addresses(vector)[None] for x, vector in arguments.items()
+        }
+        for variable, each in weights.items():
+            values[variable] = Known(list(np.broadcast_to(each, (members, *each.shape[1:]))))
+        return cls(builder, values)
+
+    def routine(self, outputs: Sequence[Variable]) -> Routine:
+        return self._builder.routine(self.tensors(outputs))
+
     def tensors(self, outputs: Sequence[Variable]) -> list[Tensor]:
         return [self._tensor(x) for x in self._evaluated(outputs)]
+
+    def shapes(self, outputs: Sequence[Variable]) -> list[tuple[int, ...]]:
+        return [_shape(x) for x in self._evaluated(outputs)]
 
     def _evaluated(self, outputs: Sequence[Variable]) -> list[Value]:
         for node in toposort(outputs, blockers=list(self._values)):
@@ -92,6 +100,8 @@ class Lowering:
         if all(isinstance(x, Known) for x in inputs):
             each = [_perform(node, list(x)) for x in zip(*(x.each for x in inputs), strict=True)]  # type: ignore[union-attr]
             return [Known(list(x)) for x in zip(*each, strict=True)]
+        if isinstance(op, Blockwise):
+            return self._batched(node, inputs)
         if isinstance(op, Shape | Shape_i):
             return [Known(_perform(node, inputs) * self._builder.members)]
         if isinstance(op, _UNCHANGED) or (isinstance(op, CheckAndRaise) and all(_fixed(node, inputs[1:]))):
@@ -121,15 +131,27 @@ class Lowering:
             return elementwise(self._builder, type(op.scalar_op).__name__, inputs, *types)
         if isinstance(op, CAReduce):
             return self._reduced(op, inputs[0], *types)
-        if isinstance(getattr(op, "core_op", op), Dot) and min(x.ndim for x in inputs) >= 2:
-            return self._product(*inputs)
+        if isinstance(op, Dot) and min(x.ndim for x in inputs) == 2:
+            return self._builder.product(*inputs)
         return None
 
-    def _product(self, left: Tensor, right: Tensor) -> Tensor:
-        batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
-        left, right = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (left, right))
-        products = [self._builder.product(left[at], right[at]) for at in np.ndindex(batch)]
-        return np.reshape(products, (*batch, left.shape[-2], right.shape[-1]))
+    def _batched(self, node: Apply, inputs: list[Value]) -> list[Tensor]:
+        """The core operation, unrolled over the leading axes."""
+        axes = node.op.batch_ndim(node)
+        core_inputs = [x.type.clone(shape=x.type.shape[axes:])() for x in node.inputs]
+        core_outputs = node.op.core_op.make_node(*core_inputs).outputs
+        batch = np.broadcast_shapes(*(_shape(x)[:axes] for x in inputs))
+
+        def item(value: Any, at: tuple[int, ...]) -> Any:
+            if isinstance(value, Known):
+                return Known([item(x, at) for x in value.each])
+            return np.asarray(np.broadcast_to(value, batch + np.shape(value)[axes:])[at])
+
+        results = []
+        for at in np.ndindex(batch):
+            values = {x: item(value, at) for x, value in zip(core_inputs, inputs, strict=True)}
+            results.append(Lowering(self._builder, values).tensors(core_outputs))
+        return [np.reshape(each, batch + each[0].shape) for each in zip(*results, strict=True)]
 
     def _reduced(self, op: CAReduce, tensor: Tensor, given: str, dtype: str) -> Tensor | None:
         axes = range(tensor.ndim) if op.axis is None else op.axis
@@ -150,26 +172,31 @@ class Lowering:
         return rows.reshape(kept) if len(rows) else None
 
     def _read(self, node: Apply, tensor: Tensor, indices: list[Value]) -> Tensor:
-        chosen, places = self._choices(node, tensor.shape, indices)
+        one_hot, places = self._choices(node, tensor.shape, indices)
         options = tensor.ravel()[places].reshape(len(places), -1)
-        return (options if chosen is None else self._builder.product(chosen, options)).reshape(
-            places.shape[1:]
-        )
+        if one_hot is not None:
+            total = self._builder.product(
+                np.full(one_hot.shape, self._builder.one), self._masked(one_hot, options)
+            )
+            options = self._nan_unless_chosen(one_hot, total)
+        return options.reshape(places.shape[1:])
 
     def _written(self, node: Apply, tensor: Tensor, change: Tensor, indices: list[Value]) -> Tensor:
-        chosen, places = self._choices(node, tensor.shape, indices)
-        result, setting = tensor.flatten(), node.op.set_instead_of_inc
-        change, places = np.broadcast_to(change, places.shape[1:]).ravel(), places.reshape(len(places), -1)
-        if setting:
+        one_hot, places = self._choices(node, tensor.shape, indices)
+        change = np.broadcast_to(change, places.shape[1:]).ravel()
+        places, result = places.reshape(len(places), -1), tensor.flatten()
+        if node.op.set_instead_of_inc:
             for at, option in enumerate(places):
                 kept = result[option]
                 result[option] = (
-                    change if chosen is None else self._builder.map("where", chosen[0, at], change, kept)
+                    change if one_hot is None else self._builder.map("where", one_hot[0, at], change, kept)
                 )
-            return result.reshape(tensor.shape)
-        if chosen is not None:
-            change = self._builder.product(chosen.T, change[None]).ravel()
-        places = places.ravel()
+        else:
+            change = change if one_hot is None else self._masked(one_hot, change[None]).ravel()
+            result = self._incremented(node, result, places.ravel(), change)
+        return (result if one_hot is None else self._nan_unless_chosen(one_hot, result)).reshape(tensor.shape)
+
+    def _incremented(self, node: Apply, result: Tensor, places: np.ndarray, change: Tensor) -> Tensor:
         while places.size:  # an index may come more than once
             once = np.unique(places, return_index=True)[1]
             added = np.full_like(result, self._builder.zero)
@@ -178,25 +205,35 @@ class Lowering:
             places, change = np.delete(places, once), np.delete(change, once)
             if places.size and getattr(node.op, "ignore_duplicates", False):
                 raise _unsupported(node)
-        return result.reshape(tensor.shape)
+        return result
+
+    def _masked(self, one_hot: Tensor, options: Tensor) -> Tensor:
+        """The chosen row, and zeros in the others. Multiplying by zero would turn an infinity into NaN."""
+        mask = self._builder.product(one_hot.T, np.full((1, options.shape[1]), self._builder.one))
+        return self._builder.map("where", mask, options, 0.0)
+
+    def _nan_unless_chosen(self, one_hot: Tensor, result: Tensor) -> Tensor:
+        """Generated code cannot raise, so an index out of range gives NaN."""
+        in_range = self._builder.product(one_hot, np.full(one_hot.T.shape, self._builder.one))
+        return self._builder.map("where", in_range[0, 0], result, np.nan)
 
     def _choices(
         self, node: Apply, lengths: tuple[int, ...], indices: list[Value]
     ) -> tuple[Tensor | None, np.ndarray]:
-        """The flat places that an index may mean, and a one-hot row to choose by if that depends on data."""
+        """A one-hot row, if the index depends on the data, and the flat positions for each of its values."""
         index: list[Any] = []
-        varying, chosen, inputs = {}, None, node.inputs[len(node.inputs) - len(indices) :]
+        varying, one_hot, inputs = {}, None, node.inputs[len(node.inputs) - len(indices) :]
         for axis, entry in enumerate(getattr(node.op, "idx_list", (0,))):
             if isinstance(entry, slice):
                 ends = (entry.start, entry.stop, entry.step)
                 index.append(slice(*(x if x is None else _fixed(node, [indices[x]])[0] for x in ends)))
-            elif isinstance(value := indices[entry], Known):
-                index += _fixed(node, [value])
-            elif value.size == 1 and not any(x.type.dtype == "bool" for x in inputs):
+            elif isinstance(value := indices[entry], Known) and _is_uniform(value):
+                index.append(value.each[0])
+            elif (value := self._tensor(value)).size == 1 and not any(x.type.dtype == "bool" for x in inputs):
                 index.append(None)
                 varying[axis] = value.shape
                 row = self._one_hot(value.ravel(), lengths[axis])
-                chosen = row if chosen is None else self._builder.product(chosen.T, row).reshape(1, -1)
+                one_hot = row if one_hot is None else self._builder.product(one_hot.T, row).reshape(1, -1)
             else:
                 raise _unsupported(node)
         every, places = np.arange(np.prod(lengths, dtype=int)).reshape(lengths), []
@@ -204,22 +241,29 @@ class Lowering:
             for axis, at in zip(varying, choice, strict=True):
                 index[axis] = np.full(varying[axis], at)
             places.append(every[tuple(index)])
-        return chosen, np.array(places)
+        return one_hot, np.array(places)
 
     def _one_hot(self, index: Tensor, length: int) -> Tensor:
-        """Generated code cannot raise, so an index out of range gives NaN."""
+        """All zeros for an index out of range."""
         f = self._builder.map
         index = f("where", f("less", index, 0.0), f("add", index, float(length)), index)
-        inside = f("multiply", f("less_equal", 0.0, index), f("less", index, float(length)))
-        return f("where", inside, f("equal", index, self._builder.constant(np.arange(length))), np.nan)[None]
+        return f("equal", index, self._builder.constant(np.arange(length)))[None]
+
+
+def _shape(value: Value) -> tuple[int, ...]:
+    return np.shape(value.each[0] if isinstance(value, Known) else value)
+
+
+def _is_uniform(value: Known) -> bool:
+    return all(np.array_equal(x, value.each[0]) for x in value.each)
 
 
 def _fixed(node: Apply, values: Sequence[Value]) -> list[Any]:
     """Shapes and bounds, which must be known, and the same for all members."""
-    known = [x.each for x in values if isinstance(x, Known)]
-    if len(known) < len(values) or not all(np.array_equal(x, each[0]) for each in known for x in each):
+    known = [x.each[0] for x in values if isinstance(x, Known) and _is_uniform(x)]
+    if len(known) < len(values):
         raise _unsupported(node)
-    return [each[0] for each in known]
+    return known
 
 
 def _perform(node: Apply, inputs: list[Any]) -> list[Any]:
@@ -230,4 +274,4 @@ def _perform(node: Apply, inputs: list[Any]) -> list[Any]:
 
 
 def _unsupported(node: Apply) -> UnsupportedError:
-    return UnsupportedError(f"the cell uses {node.op}, which cannot be exported.")
+    return UnsupportedError(str(node.op).partition("{")[0])

@@ -13,7 +13,7 @@ _FORMULAS = {
     "less_equal": "1.0 * ({} <= {})",
     "equal": "1.0 * ({} == {})",
     "not_equal": "1.0 * ({} != {})",
-    "sigmoid": "0.5 * np.tanh(0.5 * {}) + 0.5",
+    "sigmoid": "np.exp(np.minimum({0}, 0)) / (1 + np.exp(-np.abs({0})))",
     "atan": "np.arctan({})",
 }
 

@@ -1,5 +1,6 @@
 """The intermediate form as ONNX nodes. Every vector is a matrix with a row for each member."""
 
+import math
 from collections.abc import Iterable
 from itertools import count
 from typing import Any
@@ -17,7 +18,7 @@ _OPERATORS = {
     "power": "Pow",
     "maximum": "Max",
     "minimum": "Min",
-    **{x: x.title() for x in ("abs", "floor", "sqrt", "exp", "log", "tanh", "sigmoid", "sin", "cos")},
+    **{x: x.title() for x in ("abs", "floor", "sqrt", "exp", "log", "tanh", "sin", "cos")},
 }
 _COMPARISONS = {"less": "Less", "less_equal": "LessOrEqual", "equal": "Equal"}
 
@@ -81,10 +82,44 @@ class OnnxPrinter:
                 return self.node("Sub", self.constant(1), self._applied("equal", x, *others))
             case "where":
                 return self.node("Where", self.node("Equal", x, self.constant(0)), *reversed(others))
-            case "expm1":
-                return self.node("Sub", self.node("Exp", x), self.constant(1))
-            case "log1p":
-                return self.node("Log", self.node("Add", x, self.constant(1)))
-        # ONNX Runtime has the arc tangent in single precision only.
-        single = self.node("Cast", x, to=TensorProto.FLOAT)
-        return self.node("Cast", self.node({"atan": "Atan"}[function], single), to=self.element)
+            case "fmod":
+                return self.node("Mod", x, *others, fmod=1)
+            case "log2" | "log10":
+                return self.node("Div", self.node("Log", x), self.constant(math.log(int(function[3:]))))
+        return {"sigmoid": self._sigmoid, "expm1": self._expm1, "log1p": self._log1p, "atan": self._atan}[
+            function
+        ](x)
+
+    def _sigmoid(self, x: str) -> str:
+        """ONNX Runtime's own rounds small results to zero."""
+        one = self.constant(1)
+        return self.node("Div", one, self.node("Add", one, self.node("Exp", self.node("Neg", x))))
+
+    def _expm1(self, x: str) -> str:
+        """Near zero, exp(x) - 1 cancels, and the equal tanh(x / 2) (exp(x) + 1) does not."""
+        tanh = self.node("Tanh", self.node("Mul", x, self.constant(0.5)))
+        return self.node("Mul", tanh, self.node("Add", self.node("Exp", x), self.constant(1)))
+
+    def _log1p(self, x: str) -> str:
+        """Kahan's formula: the factor x / ((1 + x) - 1) undoes the rounding of 1 + x."""
+        one = self.constant(1)
+        total = self.node("Add", x, one)
+        corrected = self.node(
+            "Mul", self.node("Log", total), self.node("Div", x, self.node("Sub", total, one))
+        )
+        is_x = self.node("Or", self.node("Equal", total, one), self.node("Equal", x, self.constant(np.inf)))
+        return self.node("Where", is_x, x, corrected)
+
+    def _atan(self, x: str) -> str:
+        """ONNX Runtime has it in single precision only. One Newton step gives the other digits."""
+        if self.precision == np.float32:
+            return self.node("Atan", x)
+        angle = self.node(
+            "Cast", self.node("Atan", self.node("Cast", x, to=TensorProto.FLOAT)), to=self.element
+        )
+        finite = self.node("Max", self.node("Min", x, self.constant(1e300)), self.constant(-1e300))
+        sin = self.node("Sin", angle)
+        cos = self.node("Sin", self.node("Add", angle, self.constant(math.pi / 2)))
+        residual = self.node("Sub", self.node("Mul", finite, cos), sin)
+        slope = self.node("Add", self.node("Mul", finite, sin), cos)
+        return self.node("Add", angle, self.node("Div", residual, slope))

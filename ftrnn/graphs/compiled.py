@@ -1,7 +1,6 @@
 """The compiled loop over time on stacked values: forward, and with its Jacobian applied from either side."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +13,8 @@ from ftrnn.codegen.time_loop import Kernel, TimeLoop
 from ftrnn.graphs.dependence import is_length
 from ftrnn.graphs.differentiable import Pulled, Values
 from ftrnn.graphs.lanes import Lanes
-from ftrnn.graphs.program import LoweredStep, Sizes, StepGraphs
+from ftrnn.graphs.program import LoweredStep, Sizes
+from ftrnn.graphs.step_graphs import StepGraphs
 
 # With more weights than this, a block's sums outgrow the cache, and BLAS on all windows is faster.
 MAX_WEIGHTS = 40_000
@@ -25,17 +25,16 @@ class Programs:
 
     def __init__(
         self,
-        graphs: Sequence[Variable],
-        state: Sequence[Variable],
-        data: Variable,
-        trained: Sequence[Variable],
+        graphs: StepGraphs,
+        trained: int,
         untrained: Sequence[Variable],
         precision: Any,
+        warn: Callable[[str], None],
     ) -> None:
-        self._graphs, self._precision = StepGraphs(graphs, [*state, *trained, data], untrained), precision
-        self._trained = len(trained)
+        self._graphs, self._trained, self._precision = graphs, trained, precision
         self._lengths = [x.type.dtype == "int64" and is_length(x) for x in untrained]
         self._made: dict[Sizes, Program | None] = {}
+        self._warn = warn
 
     def fitting(self, given: Values, state: Values, data: np.ndarray) -> "Program | None":
         """None if the step is better left to NumPy, or has to be."""
@@ -50,18 +49,22 @@ class Programs:
             tuple(tuple(x[0].ravel().tolist()) if known else None for x, known in rest),
         )
         if sizes not in self._made:
-            program = None
-            with suppress(UnsupportedError):
-                program = Program(LoweredStep(self._graphs, sizes), sizes, self._precision)
-            self._made[sizes] = program
+            try:
+                step = LoweredStep(self._graphs, sizes)
+            except UnsupportedError as error:
+                self._made[sizes] = None
+                self._warn(f"the step uses {error.operation}")
+            else:
+                self._made[sizes] = Program(step, sizes, self._precision, self._warn)
         return self._made[sizes]
 
 
 class Program:
     """Each kernel is compiled when it is first needed."""
 
-    def __init__(self, step: LoweredStep, sizes: Sizes, precision: Any) -> None:
+    def __init__(self, step: LoweredStep, sizes: Sizes, precision: Any, warn: Callable[[str], None]) -> None:
         self.sizes, self.precision, self._step = sizes, precision, step
+        self._warn = warn
         self._loops: dict[tuple, Any] = {}
         self._kernels: dict[tuple[int, bool], Kernel] = {}
 
@@ -69,7 +72,8 @@ class Program:
     def differentiable(self) -> bool:
         try:
             return bool(self._step.tape and self._step.push(1, by_data=True))
-        except UnsupportedError:
+        except UnsupportedError as error:
+            self._warn(f"the step's derivative uses {error.operation}")
             return False
 
     def loop(self, name: str, *options: Any) -> Any:

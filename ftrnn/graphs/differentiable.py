@@ -7,20 +7,14 @@ from typing import Any
 
 import numpy as np
 from pytensor import gradient
-from pytensor.compile import optdb
-from pytensor.graph import FunctionGraph, Variable, clone_replace, graph_replace
-from pytensor.graph.rewriting.db import RewriteDatabaseQuery
+from pytensor.graph import Variable, clone_replace, graph_replace
 
+from ftrnn.graphs.broadcasts import Found, RuntimeBroadcasts
 from ftrnn.graphs.dependence import unchanging
-from ftrnn.graphs.stacked import Evaluator, program
+from ftrnn.graphs.rewrites import has_unstable_gradient, simplified, stabilised
+from ftrnn.graphs.stacked import Evaluator, program, stack
 
 Values = Sequence[np.ndarray]
-
-# Simplification only: fused and in-place operations belong to PyTensor's compiled backends.
-_SIMPLIFY = RewriteDatabaseQuery(
-    include=["merge", "useless", "canonicalize", "stabilize", "specialize", "ShapeOpt"],
-    exclude=["local_greedy_distributor", "local_mul_canonizer", "local_add_canonizer", "scan"],
-)
 
 
 @dataclass(frozen=True)
@@ -30,13 +24,6 @@ class Pulled:
     state: Values
     weights: Values
     data: np.ndarray | None
-
-
-def simplified(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FunctionGraph:
-    graph = FunctionGraph(list(inputs), list(outputs), clone=True)
-    if outputs:
-        optdb.query(_SIMPLIFY).rewrite(graph)
-    return graph
 
 
 def pushforward(
@@ -66,9 +53,7 @@ def pullback(
 class Differentiable:
     """`outputs` as a function of `varying` and `fixed` inputs, on stacked values.
 
-    - `value(*varying, *fixed)` gives the outputs.
-    - `linearise(*varying, *fixed)` gives the outputs and everything else the derivatives need: `saved`.
-    - `push(*saved, *tangents)` is J v, and `pull(*saved, *cotangents)` is J' u, for the varying inputs.
+    Derivatives are with respect to the varying inputs. `saved` holds the intermediate results that they need.
     """
 
     def __init__(
@@ -82,55 +67,101 @@ class Differentiable:
         self._varying = self._inputs[: len(varying)]
         self._outputs = clone_replace(list(outputs), dict(zip([*varying, *fixed], self._inputs, strict=True)))
         self._precision = precision
-        self._partial_pulls: dict[int, Evaluator] = {}
+        # The graph has one variant for each set of runtime broadcasts. Nearly always that set is empty.
+        self._variants: list[_Variant] = []
+        self._index_by_broadcasts: dict[Found, int] = {}
+        self._index_by_shapes: dict[tuple, int] = {}
 
-    @cached_property
-    def value(self) -> Evaluator:
-        graph = simplified(self._inputs, self._outputs)
-        return program(graph.inputs, graph.outputs, self._precision)
+    def value(self, *inputs: np.ndarray) -> tuple[Any, ...]:
+        """The outputs, from the varying inputs and then the fixed ones."""
+        return self._variants[self._variant_index(inputs)].value(*inputs)
 
     def linearise(self, *inputs: np.ndarray) -> tuple[Values, Values]:
-        results = self._forward(*inputs)
-        return results[: len(self._outputs)], results[len(self._outputs) :]
+        """The outputs and `saved`, whose first entry names the variant."""
+        index, count = self._variant_index(inputs), len(self._outputs)
+        results = self._variants[index].forward(*inputs)
+        return results[:count], (np.array([index]), *results[count:])
 
-    @cached_property
-    def push(self) -> Evaluator:
-        return program(*self._stages[1], self._precision)
+    def push(self, *arguments: np.ndarray) -> tuple[Any, ...]:
+        """J v, from `saved` and then the tangents v."""
+        return self._variants[arguments[0][0]].push(*arguments[1:])
 
-    @cached_property
-    def pull(self) -> Evaluator:
-        return program(*self._stages[2], self._precision)
-
-    def pull_first(self, count: int) -> Evaluator:
-        """`pull` for the first `count` varying inputs only."""
-        if count not in self._partial_pulls:
-            inputs, pulled = self._stages[2]
-            self._partial_pulls[count] = program(inputs, pulled[:count], self._precision)
-        return self._partial_pulls[count]
+    def pull(self, *arguments: np.ndarray, count: int | None = None) -> tuple[Any, ...]:
+        """J' u, from `saved` and then the cotangents u. With `count`, for only so many of the inputs."""
+        return self._variants[arguments[0][0]].pull(count)(*arguments[1:])
 
     @cached_property
     def tangent(self) -> "Differentiable":
-        """The first output's J v, from the varying inputs, v and the fixed ones: for second derivatives."""
+        """For second derivatives: the first output's J v. Its inputs are the varying ones, v and the rest."""
         tangents, fixed = [x.type() for x in self._varying], self._inputs[len(self._varying) :]
         pushed = pushforward(self._outputs[:1], self._varying, tangents)
         return Differentiable(self._varying, [*tangents, *fixed], pushed, self._precision)
 
     @cached_property
-    def _forward(self) -> Evaluator:
+    def _broadcasts(self) -> RuntimeBroadcasts:
+        return RuntimeBroadcasts(self._inputs, self._outputs)
+
+    @cached_property
+    def _probe(self) -> Evaluator:
+        return program(self._inputs, self._broadcasts.probes, self._precision)
+
+    def _variant_index(self, inputs: Values) -> int:
+        shapes = tuple([x.shape for x in inputs])
+        if shapes not in self._index_by_shapes:
+            with np.errstate(all="ignore"):
+                probed = self._probe(*(x[:1] for x in inputs))
+            found = self._broadcasts.find([stack(x).shape[1:] for x in probed])
+            if found not in self._index_by_broadcasts:
+                variant = _Variant(
+                    self._inputs, self._varying, self._broadcasts.declared(found), self._precision
+                )
+                self._variants.append(variant)
+                self._index_by_broadcasts[found] = self._variants.index(variant)
+            self._index_by_shapes[shapes] = self._index_by_broadcasts[found]
+        return self._index_by_shapes[shapes]
+
+
+class _Variant:
+    """The NumPy programs of a graph whose broadcasts are all declared. Each is built on first use."""
+
+    def __init__(
+        self, inputs: list[Variable], varying: list[Variable], outputs: list[Variable], precision: Any
+    ) -> None:
+        self._inputs, self._varying, self._outputs = inputs, varying, outputs
+        self._precision = precision
+        self._pulls: dict[int | None, Evaluator] = {}
+
+    @cached_property
+    def value(self) -> Evaluator:
+        return program(self._inputs, simplified(self._inputs, self._outputs), self._precision)
+
+    @cached_property
+    def forward(self) -> Evaluator:
         return program(*self._stages[0], self._precision)
+
+    @cached_property
+    def push(self) -> Evaluator:
+        return program(*self._stages[1], self._precision)
+
+    def pull(self, count: int | None) -> Evaluator:
+        if count not in self._pulls:
+            inputs, pulled = self._stages[2]
+            self._pulls[count] = program(inputs, pulled[:count], self._precision)
+        return self._pulls[count]
 
     @cached_property
     def _stages(self) -> list[tuple[list[Variable], list[Variable]]]:
         """The inputs and outputs of the forward pass, the pushforward and the pullback."""
+        inputs, is_unstable = self._inputs, has_unstable_gradient(self._outputs)
+        outputs = [x.copy() for x in (stabilised(inputs, self._outputs) if is_unstable else self._outputs)]
         tangents = [x.type() for x in self._varying]
-        cotangents = [x.type() for x in self._outputs]
-        outputs = [x.copy() for x in self._outputs]
+        cotangents = [x.type() for x in outputs]
         pushed = pushforward(outputs, self._varying, tangents)
         pulled = pullback(outputs, self._varying, cotangents)
-        graph = simplified([*self._inputs, *tangents, *cotangents], [*outputs, *pushed, *pulled])
-
-        inputs, tangents, cotangents = _sections(graph.inputs, len(self._inputs), len(tangents))
-        outputs, pushed, pulled = _sections(graph.outputs, len(outputs), len(pushed))
+        graphs = simplified(
+            [*inputs, *tangents, *cotangents], [*outputs, *pushed, *pulled], cancel=is_unstable
+        )
+        outputs, pushed, pulled = _sections(graphs, len(outputs), len(pushed))
         saved = unchanging([*pushed, *pulled], [*tangents, *cotangents])
         return [(inputs, [*outputs, *saved]), ([*saved, *tangents], pushed), ([*saved, *cotangents], pulled)]
 

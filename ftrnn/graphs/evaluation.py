@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from pytensor.graph import Apply
 from pytensor.tensor import TensorVariable
 
 from ftrnn.errors import InputError
@@ -29,6 +30,7 @@ class Evaluation:
         self.varying = [x for x in parameters if x.dtype.startswith("float")]
         self.is_varying = [False, True, True, *(x in self.varying for x in parameters)]
         self.precision = np.result_type(np.float32, *(x.dtype for x in trace.graphs))
+        self.numba_nodes: list[Apply] = []  # Numba's code calls these back, and holds them only weakly
         self._kept: tuple[int, KeptPass | None] = 0, None
 
     def __reduce__(self) -> tuple:

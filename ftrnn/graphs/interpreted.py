@@ -57,7 +57,7 @@ class InterpretedSweep:
 
     def pull(self, sequences: Values, each: bool = False, by_data: bool = False) -> Pulled:
         parts, outputs = self._parts, len(self._last) - self._parts
-        pull = self._step.pull_first(parts + self._trained * (not each) + by_data)
+        count = parts + self._trained * (not each) + by_data
         state: Values = [np.zeros_like(x) for x in self._last[:parts]]
         weights: Values = []
         cotangents, rows = [], []
@@ -67,7 +67,7 @@ class InterpretedSweep:
                 state = [state[0] + given.pop(), *state[1:]]
             if each:
                 cotangents.append([*state, *given])
-            pulled = pull(*saved, *state, *given)
+            pulled = self._step.pull(*saved, *state, *given, count=count)
             state, terms = pulled[:parts], pulled[parts : parts + self._trained]
             weights = list(map(np.add, weights, terms)) if weights else terms
             rows.append(pulled[parts + self._trained :])

@@ -1,25 +1,33 @@
 """The fast path: a recurrence's start and step, run on stacked values."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from pytensor.graph import Variable
 
 from ftrnn.codegen.form import Routine, Vector
-from ftrnn.codegen.lowering import lower
+from ftrnn.codegen.lowering import Lowering
 from ftrnn.graphs.differentiable import Differentiable, Values
+from ftrnn.graphs.fallback import warn_of_fallback
 from ftrnn.graphs.piece import Piece
 from ftrnn.graphs.stacked import stack
+from ftrnn.graphs.step_graphs import StepGraphs
 from ftrnn.graphs.trace import Trace, own_rows
 
 
 def routine_of(piece: Piece, given: Values, arguments: list[Vector], members: int, prefix: str) -> Routine:
     """A piece with its weights as constants, for export. `arguments` are the state's parts and the data."""
-    variables = dict(zip(piece.arguments, arguments, strict=True))
-    weights = dict(zip(piece.weights, map(stack, given), strict=True))
-    return lower(piece.graphs, variables, weights, members, prefix)
+
+    def lowering(graphs: StepGraphs) -> Lowering:
+        inputs = dict(zip(piece.step_inputs, graphs.inputs, strict=True))
+        variables = {inputs[x]: vector for x, vector in zip(piece.arguments, arguments, strict=True)}
+        weights = {inputs[x]: stack(value) for x, value in zip(piece.weights, given, strict=True)}
+        return Lowering.of(variables, weights, members, prefix)
+
+    graphs = piece.step_graphs.for_shapes(lowering(piece.step_graphs))
+    return lowering(graphs).routine(graphs.outputs)
 
 
 class Loop:
@@ -40,8 +48,9 @@ class Loop:
         self._varying, self._fixed = [local[x] for x in varying], [local[x] for x in fixed]
         self._precision = precision
         inputs = self._varying, [*self._fixed, trace.system]
-        self.start = Piece(graphs[:parts], [], trace.first, *inputs, precision)
-        self.step = Piece(graphs[parts:], trace.state, trace.row, *inputs, precision)
+        warn = partial(warn_of_fallback, [trace.system, *varying, *fixed])
+        self.start = Piece(graphs[:parts], [], trace.first, *inputs, precision, warn)
+        self.step = Piece(graphs[parts:], trace.state, trace.row, *inputs, precision, warn)
         self.expand = Differentiable(*inputs, [*self.start.trained, *self.step.trained], precision)
         self._untrained = Differentiable(*inputs, [*self.start.untrained, *self.step.untrained], precision)
 

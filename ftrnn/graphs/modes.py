@@ -18,7 +18,7 @@ from pytensor.tensor import TensorVariable
 from ftrnn.graphs.differentiable import pullback
 from ftrnn.graphs.evaluation import Evaluation
 from ftrnn.graphs.ops import PullRecurrence, PushRecurrence, RecurrenceOp, RunRecurrence, tangent_arguments
-from ftrnn.graphs.scans import Scanned
+from ftrnn.graphs.scans import Scanned, with_static_shape
 
 
 @node_rewriter([RecurrenceOp])
@@ -36,26 +36,26 @@ def _without_unused_outputs(fgraph: FunctionGraph, node: Apply) -> list[TensorVa
 @node_rewriter([RecurrenceOp])
 def _as_scan(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable]:
     """For compilers that cannot call back into Python."""
-    op, arguments = node.op, node.inputs[: node.op.count]
+    op, inputs = node.op, [with_static_shape(x) for x in node.inputs]
+    arguments = inputs[: op.count]
     if isinstance(op, RunRecurrence):
         return [*_scanned(op.evaluation, arguments).sequences, pt.constant(0, dtype="int64")]
     if isinstance(op, PushRecurrence):
-        doubled = tangent_arguments(op.evaluation, arguments, op.tangents(node.inputs))
+        doubled = tangent_arguments(op.evaluation, arguments, op.tangents(inputs))
         return _scanned(op.evaluation.tangent, doubled).sequences
     # On inputs of its own, since one argument may depend on another.
-    free = [x.type() for x in node.inputs]
+    free = [x.type() for x in inputs]
     varying = list(compress(free, op.evaluation.is_varying))
-    cotangents = free[op.count + 1 :]
-    pulled = pullback(
-        _scanned(op.evaluation, free[: op.count]).sequences[: len(cotangents)], varying, cotangents
-    )
+    pairs = list(zip(_scanned(op.evaluation, free[: op.count]).sequences, free[op.count + 1 :], strict=False))
+    pulled = pullback([x for x, _ in pairs], varying, [pt.specify_shape(u, x.type.shape) for x, u in pairs])
     pulled = [x.astype(like.dtype) for x, like in zip(pulled, varying, strict=True)]
-    return graph_replace(pulled, dict(zip(free, node.inputs, strict=True)), strict=False)
+    return graph_replace(pulled, dict(zip(free, inputs, strict=True)), strict=False)
 
 
 def _scanned(evaluation: Evaluation, arguments: list[TensorVariable]) -> Scanned:
-    trace = evaluation.trace.replaced(dict(zip(evaluation.parameters, arguments[3:], strict=True)))
-    return Scanned(trace, *arguments[:3])
+    parameters = dict(zip(evaluation.parameters, map(with_static_shape, arguments[3:]), strict=True))
+    system, first, inputs = arguments[:3]
+    return Scanned(evaluation.trace, system, first, inputs, parameters)
 
 
 optdb.register("recurrence_as_scan", out2in(_as_scan), "jax", position=0.05)
@@ -76,7 +76,10 @@ def _perform(key: int, inputs: tuple) -> tuple:
 @numba_funcify.register(RecurrenceOp)
 def _for_numba(op: RecurrenceOp, node: Apply, **_: Any) -> Any:
     key, types = next(_keys), numba.types.Tuple([get_numba_type(x.type) for x in node.outputs])
-    _nodes[key] = node
+    # PyTensor drops the nodes of inner graphs once they are compiled, but keeps their operation's evaluation.
+    detached = op.make_node(*(x.type() for x in node.inputs))
+    op.evaluation.numba_nodes.append(detached)
+    _nodes[key] = detached
 
     @numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
     def perform(*inputs: Any) -> tuple:

@@ -10,9 +10,10 @@ from pytensor.graph import Variable
 
 from ftrnn.codegen.native import MachineCodeError
 from ftrnn.graphs.compiled import CompiledSweep, Programs
-from ftrnn.graphs.dependence import depending, unchanging
+from ftrnn.graphs.dependence import depending, loop_invariants
 from ftrnn.graphs.differentiable import Differentiable, Pulled, Values
 from ftrnn.graphs.interpreted import InterpretedSweep, interpreted_run
+from ftrnn.graphs.step_graphs import StepGraphs
 
 
 class Piece:
@@ -31,14 +32,18 @@ class Piece:
         varying: Sequence[Variable],
         fixed: Sequence[Variable],
         precision: Any,
+        warn: Callable[[str], None],
     ) -> None:
-        found = unchanging(graphs, [*state, data])
+        found = loop_invariants(graphs, [*state, data])
         self.trained = [x for x in depending(found, varying) if x.type.dtype.startswith("float")]
         self.untrained = [x for x in found if x not in self.trained]
         self.graphs, self.state, self.data, self.precision = list(graphs), list(state), data, precision
         self.arguments, self.weights = [*state, data], [*self.trained, *self.untrained]
         self._parameters = [*varying, *fixed]
-        self._programs = Programs(self.graphs, self.state, data, self.trained, self.untrained, precision)
+        differentiated = [*state, *self.trained, data]
+        self.step_inputs = [*differentiated, *self.untrained]
+        self.step_graphs = StepGraphs(graphs, differentiated, self.untrained)
+        self._programs = Programs(self.step_graphs, len(self.trained), self.untrained, precision, warn)
 
     def given(self, local: Values, system: np.ndarray) -> Values:
         return self._expand.value(*local, system)

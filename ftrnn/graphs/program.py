@@ -6,15 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pytensor.scalar as ps
-from pytensor.graph import Variable, clone_replace
-from pytensor.graph.traversal import ancestors
+from pytensor.graph import Variable
 
 from ftrnn.codegen.builder import Builder, Tensor
 from ftrnn.codegen.form import Gather, Map, Product, Routine, UnsupportedError, Vector
 from ftrnn.codegen.lowering import Known, Lowering, Value
 from ftrnn.codegen.time_loop import TimeLoop
-from ftrnn.graphs.differentiable import pullback, pushforward, simplified
+from ftrnn.graphs.step_graphs import StepGraphs
 
 # Doing these again costs less than reading their results from the tape.
 _CHEAP = {
@@ -34,39 +32,6 @@ Shape = tuple[int, ...]
 Term = tuple[int, np.ndarray]  # one of a loop's summed products, and indices into it
 
 
-class StepGraphs:
-    """A step on inputs of its own, and its derivatives by the state, the trained weights and the data."""
-
-    def __init__(
-        self, graphs: Sequence[Variable], varying: Sequence[Variable], rest: Sequence[Variable]
-    ) -> None:
-        self.inputs = [x.type() for x in [*varying, *rest]]
-        self._varying = self.inputs[: len(varying)]
-        self._outputs = clone_replace(list(graphs), dict(zip([*varying, *rest], self.inputs, strict=True)))
-        self.tangents, self.cotangents = ([x.type() for x in xs] for xs in (self._varying, self._outputs))
-
-    @cached_property
-    def outputs(self) -> list[Variable]:
-        return self._stable(self._outputs)
-
-    @cached_property
-    def pushed(self) -> list[Variable]:
-        return self._stable(pushforward(self._outputs, self._varying, self.tangents))
-
-    @cached_property
-    def pulled(self) -> list[Variable]:
-        return self._stable(pullback(self._outputs, self._varying, self.cotangents))
-
-    def _stable(self, graphs: list[Variable]) -> list[Variable]:
-        """PyTensor's rewrites are slow, and only exponentials and logarithms need them, against overflow."""
-        used = (getattr(x.owner.op, "scalar_op", None) for x in ancestors(self._outputs) if x.owner)
-        if not any(isinstance(x, ps.Exp | ps.Log | ps.Log1p) for x in used):
-            return graphs
-        inputs = [*self.inputs, *self.tangents, *self.cotangents]
-        graph = simplified(inputs, graphs)
-        return clone_replace(graph.outputs, dict(zip(graph.inputs, inputs, strict=True)))
-
-
 @dataclass(frozen=True)
 class Sizes:
     """Shapes have reversed axes, as stacked values do. Of the untrained values, lengths come whole."""
@@ -82,7 +47,7 @@ class LoweredStep:
     """Raises `UnsupportedError` where the intermediate form lacks an operation."""
 
     def __init__(self, graphs: StepGraphs, sizes: Sizes) -> None:
-        self._graphs, self._builder, self._parts = graphs, Builder(), len(sizes.state)
+        self._builder, self._parts = Builder(), len(sizes.state)
         self._shapes = [*((x, 1) for x in sizes.state), *sizes.trained, (sizes.columns, 1)]
         vectors, tensors = self._arguments(self._shapes)
         self._state, self._weights, self._data = (
@@ -96,8 +61,11 @@ class LoweredStep:
                 [vector], [tensor] = self._arguments([shape])
                 self._weights.append(vector)
             values.append(tensor if length is None else Known([np.reshape(np.array(length, int), shape).T]))
-        self._values = dict(zip(graphs.inputs, values, strict=True))
-        self._results = self._lowered(graphs.outputs, {})
+        self._graphs = graphs.for_shapes(
+            Lowering(self._builder, dict(zip(graphs.inputs, values, strict=True)))
+        )
+        self._values = dict(zip(self._graphs.inputs, values, strict=True))
+        self._results = self._lowered(self._graphs.outputs, {})
         self._result_shapes = [(x.size, 1) for x in self._results]
         self._check(self._results, [*self._shapes[: self._parts], *self._result_shapes[self._parts :]])
 
@@ -202,4 +170,4 @@ class LoweredStep:
     @staticmethod
     def _check(tensors: list[Tensor], shapes: Sequence[Shape]) -> None:
         if [x.T.shape for x in tensors] != list(shapes):
-            raise UnsupportedError("the step's results do not have the shapes of one window.")
+            raise UnsupportedError("results whose shapes are not those of one window")

@@ -1,11 +1,13 @@
 """A recurrent model, given as one symbolic step."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from importlib import import_module
 
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
+from ftrnn.graphs.dependence import is_random, outer_random_variables, refuse_randomness
 from ftrnn.graphs.evaluation import Evaluation
 from ftrnn.graphs.ops import RunRecurrence
 from ftrnn.graphs.trace import Start, State, Step, Trace
@@ -24,7 +26,8 @@ class Recurrence:
     step
         `step(state, row, system)` returns the next state and the output. It is written for a batch of
         windows of one system: matrices with one independent row for each window, and a scalar index. The
-        state is a matrix, or a tuple of them with the hidden units first. It must draw no random numbers.
+        state is a matrix, or a tuple of them with the hidden units first. It may read a random variable,
+        such as PyMC's, as a weight, but must not create one.
     start
         `start(first, system)` returns the state before the first step.
     inputs
@@ -46,6 +49,8 @@ class Recurrence:
     [1.0, 1.5, 1.75]
     """
 
+    _random: Mapping[TensorVariable, TensorVariable] = {}  # by the placeholders that the trace has for them
+
     def __init__(
         self,
         step: Step,
@@ -66,6 +71,12 @@ class Recurrence:
         if self.system.ndim > 1:
             raise ValueError("system must be one index, or a vector with one for each window.")
         self.trace = Trace.of(step, start, self.first.dtype, self.inputs.dtype)
+        if is_random(self.trace.graphs):
+            retraced = Trace.of(step, start, self.first.dtype, self.inputs.dtype)
+            placeholders = {x: x.type() for x in outer_random_variables(self.trace.graphs, retraced.graphs)}
+            self.trace = self.trace.replaced(placeholders)
+            self._random = {placeholder: x for x, placeholder in placeholders.items()}
+            refuse_randomness(self.trace.graphs, "the step")
 
     @property
     def outputs(self) -> TensorVariable:
@@ -85,6 +96,5 @@ class Recurrence:
         free = {x: x.type() for x in parameters}
         op = RunRecurrence(Evaluation(trace.replaced(free), list(free.values())))
         system = self.system if "int" in self.system.dtype else self.system.astype("int64")
-        return op(
-            system, self.first.astype(trace.first.dtype), self.inputs.astype(trace.row.dtype), *parameters
-        )
+        data = self.first.astype(trace.first.dtype), self.inputs.astype(trace.row.dtype)
+        return op(system, *data, *(self._random.get(x, x) for x in parameters))

@@ -144,7 +144,8 @@ def _unchanged(op: Op, node: Apply, precision: Any) -> Evaluator:
 
 
 def _logistic(x: np.ndarray) -> np.ndarray:
-    return 0.5 * np.tanh(0.5 * x) + 0.5  # NumPy's tanh is vectorised; SciPy's expit is not
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-x))  # NumPy's exp is vectorised; SciPy's expit is not
 
 
 _ELEMENTWISE: dict[type, Evaluator] = {
@@ -172,7 +173,7 @@ def _elementwise(op: Elemwise, node: Apply, precision: Any) -> Evaluator | None:
 
 def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     # Reversed axes swap the factors. NumPy's matmul leaves BLAS for an inner length of 1.
-    return right * left if right.shape[-1] == 1 else right @ left
+    return right * left if right.shape[-1] == left.shape[-2] == 1 else right @ left
 
 
 @_kernel.register(Dot)

@@ -12,7 +12,6 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import ScalarFromTensor
 from pytensor.tensor.subtensor import Subtensor
 
-from ftrnn.graphs.dependence import refuse_randomness
 from ftrnn.graphs.differentiable import pushforward
 
 State = Any  # a matrix (windows, units), or a tuple of them with the hidden units first
@@ -56,9 +55,7 @@ class Trace:
             [pt.cast(x, like.dtype) for x, like in zip(_parts(xs), state, strict=True)]
             for xs in (started, stepped)
         )
-        trace = cls(system, first, begun, row, state, moved, output.astype(_float_type(output.dtype)))
-        refuse_randomness(trace.graphs, "the step")
-        return trace
+        return cls(system, first, begun, row, state, moved, output.astype(_float_type(output.dtype)))
 
     @property
     def graphs(self) -> list[TensorVariable]:

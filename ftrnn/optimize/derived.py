@@ -70,6 +70,7 @@ class Derived:
             if _loops(problem, run):
                 return self._recurrent(run, []), run.trace.graphs, pt.tensor3(dtype=run.trace.output.dtype)
         graphs = [problem._outputs, *([] if problem.hidden is None else [problem.hidden])]
+        refuse_randomness(graphs, "the problem")
         _check_inputs(graphs, problem.inputs)
         if (found := self._around_loop(graphs, second)) is not None:
             return found, graphs, graphs[0].type()

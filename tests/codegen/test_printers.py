@@ -14,7 +14,7 @@ from ftrnn import InputError
 from ftrnn.codegen.c_printer import CPrinter, c_numbers
 from ftrnn.codegen.form import Vector
 from ftrnn.codegen.literals import numbers
-from ftrnn.codegen.lowering import lower
+from ftrnn.codegen.lowering import Lowering
 from ftrnn.codegen.numpy_printer import numpy_lines
 from ftrnn.codegen.time_loop import Kernel, TimeLoop
 
@@ -82,13 +82,17 @@ GRAPHS = {
 }
 
 
+def lower(graph, x, row):
+    return Lowering.of({x: row}, {}, 1, "v").routine([graph])
+
+
 @cache
 def lowered(name):
     x, row = pt.matrix(), Vector("x", 4)
     graph = GRAPHS[name](x)
     with pytensor.config.change_flags(mode="FAST_COMPILE"):  # which inner graphs go by
         expected = pytensor.function([x], graph, pytensor.compile.Mode("py", None))(ROWS)
-    return row, lower([graph], {x: row}, {}, 1, "v"), expected
+    return row, lower(graph, x, row), expected
 
 
 @pytest.mark.parametrize("name", GRAPHS)
@@ -141,6 +145,20 @@ def test_casadi_expressions(name):
     np.testing.assert_allclose(function(ROWS.T).T, expected, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("function", "slopes"),
+    [(pt.sigmoid, [0, 0.25, 0]), (pt.softplus, [0, 0.5, 1]), (pt.arcsinh, [1e-4, 1, 1e-4])],
+)
+def test_casadi_differentiates_the_formulas_at_zero_and_far_out(function, slopes):
+    casadi = pytest.importorskip("casadi")
+    from ftrnn.codegen.casadi_printer import casadi_results
+
+    x, row, symbol = pt.matrix(), Vector("x", 3), casadi.SX.sym("x", 3)
+    [result] = casadi_results(lower(function(x), x, row), {row: symbol}, 0)
+    gradient = casadi.Function("f", [symbol], [casadi.gradient(casadi.sum1(result), symbol)])
+    np.testing.assert_allclose(np.ravel(gradient([-1e4, 0, 1e4])), slopes, atol=1e-12)
+
+
 @pytest.mark.parametrize("name", GRAPHS)
 def test_onnx_nodes(name):
     onnx, runtime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
@@ -157,7 +175,7 @@ def test_onnx_nodes(name):
     model = onnx.helper.make_model(graph, ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 17)])
     session = runtime.InferenceSession(model.SerializeToString())
     results = [session.run(None, {"x": row[None]})[0][0] for row in ROWS]
-    np.testing.assert_allclose(results, expected, atol=1e-7 if name == "smooth" else 1e-12)
+    np.testing.assert_allclose(results, expected, atol=1e-12)
 
 
 def natively(row, routine, rows):
@@ -183,12 +201,22 @@ def test_inline_functions_are_exact_to_rounding_everywhere(function, oracle, pre
     points = np.array([*sizes, *np.negative(sizes)], precision)[:, None]
     with np.errstate(over="ignore"):
         expected = oracle(points.astype(np.longdouble)).astype(precision)
-    results = natively(row, lower([function(x)], {x: row}, {}, 1, "v"), points)
+    results = natively(row, lower(function(x), x, row), points)
     np.testing.assert_allclose(results, expected, rtol=3 * limits.eps, atol=4 * limits.tiny)
 
 
-def test_an_index_out_of_range_gives_nan():
-    row, routine, _ = lowered("matrix by index")
+@pytest.mark.parametrize(
+    "graph",
+    [
+        GRAPHS["matrix by index"],
+        lambda x: x[:, :3][pt.arange(x.shape[0]), whole(x[:, 0])].set(7.0),
+        lambda x: x[:, :3][pt.arange(x.shape[0]), whole(x[:, 0])].inc(7.0),
+    ],
+    ids=["read", "set", "increment"],
+)
+def test_an_index_out_of_range_gives_nan(graph):
+    x, row = pt.matrix(), Vector("x", 4)
+    routine = lower(graph(x), x, row)
     rows = np.ones((8, 4)) * np.arange(-4, 4)[:, None]
     assert np.isnan(natively(row, routine, rows)).all(1).tolist() == [True, *[False] * 6, True]
 
@@ -197,4 +225,4 @@ def test_an_index_out_of_range_gives_nan():
 def test_an_operation_that_the_form_lacks_is_named(graph):
     x = pt.matrix()
     with pytest.raises(InputError, match=r"(?i)uses (gammaln|sort|and).* cannot be exported"):
-        lower([graph(x)], {x: Vector("x", 4)}, {}, 1, "v")
+        lower(graph(x), x, Vector("x", 4))

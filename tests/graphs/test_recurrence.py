@@ -122,11 +122,12 @@ class Moved:
         return sum((x * y).sum() for x, y in zip(pytensor.grad(cost, self.by), self.tangents, strict=True))
 
 
+@pytest.mark.filterwarnings("ignore:the step uses Erf")
 @pytest.mark.parametrize("name", CELLS)
 def test_values_gradients_and_the_r_operator(name, monkeypatch):
     if name != "exotic":
         for way in ("interpreted_run", "InterpretedSweep"):
-            monkeypatch.delattr(piece, way)
+            monkeypatch.setattr(piece, way, None)
     run, moved = run_of(name), Moved(data())
     sequences = [run.outputs, run.hidden]
     np.testing.assert_allclose(function(sequences)(*data()), looped(name, *data()), atol=1e-12)
@@ -194,13 +195,6 @@ def test_one_recurrence_feeds_another_and_itself():
     again = pytensor.graph.graph_replace(inner.outputs, {INPUTS: INPUTS[:, ::-1]})
     moved, cost = Moved(data()), (outer.outputs * again).sum()
     moved.check([cost], [moved.slope(cost)])
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_a_random_step_is_refused():
-    noise = pt.random.normal(rng=pytensor.shared(np.random.default_rng(0)))
-    with pytest.raises(InputError, match="draws random numbers"):
-        nn.Recurrence(lambda h, x, _: (h + noise, x), begun, INPUTS)
 
 
 @pytest.mark.parametrize(
