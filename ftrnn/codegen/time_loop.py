@@ -4,6 +4,7 @@ Windows lie side by side in *lanes*, and a *block* is as many as a register hold
 all its steps before the next begins, so that its state never leaves the first-level cache.
 """
 
+import ctypes
 import math
 import platform
 from collections.abc import Sequence
@@ -105,27 +106,59 @@ class Kernel:
         if tape is None:
             tape = aligned((blocks, steps, sum(x.size for x in loop.recorded), self._lanes), precision)
         written = [aligned((steps, x.size, windows), precision) for x in loop.written]
-        sums, scratch = (
-            aligned((groups, self._sums, self._lanes), precision),
-            aligned((self._scratch,), np.uint8),
-        )
+        sums = aligned((groups, self._sums, self._lanes), precision)
         sums[...] = 0
-        # Native code checks nothing.
-        size = sum(x.size for x in loop.weights)
+        scratch = aligned((self._scratch,), np.uint8)
+        arguments = self._arguments(shape, scratch, weights, tape, sums, carried, read, written)
+        if steps and blocks:
+            self._function(*arguments)
+        return written, tape, sums
+
+    def bound_step(
+        self,
+        weights: np.ndarray,
+        carried: Sequence[np.ndarray],
+        read: Sequence[np.ndarray],
+        written: Sequence[np.ndarray],
+        tape: np.ndarray,
+    ) -> tuple[list[int], list[np.ndarray]]:
+        """For machine code that takes one step in place: this function's address, then its arguments.
+
+        Those point into the given arrays and into the returned ones, which must all be kept.
+        """
+        scratch = aligned((self._scratch,), np.uint8)
+        sums = aligned((1, self._sums, self._lanes), self._precision)
+        shape = 1, len(tape) * self._lanes
+        arguments = self._arguments(shape, scratch, weights, tape, sums, carried, read, written)
+        address = ctypes.cast(self._function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+        return [address, *arguments], [self._constants, scratch, sums]
+
+    def _arguments(
+        self,
+        shape: tuple[int, int],
+        scratch: np.ndarray,
+        weights: np.ndarray,
+        tape: np.ndarray,
+        sums: np.ndarray,
+        carried: Sequence[np.ndarray],
+        read: Sequence[np.ndarray],
+        written: Sequence[np.ndarray],
+    ) -> list[int]:
+        """Machine code checks nothing, so every array's shape and type are checked here."""
+        loop, (steps, windows) = self._loop, shape
+        blocks, size = windows // self._lanes, sum(x.size for x in loop.weights)
         expected = [
             (len(weights), size) if weights.ndim == 2 else (blocks, size, self._lanes),
             (len(tape), steps, sum(x.size for x in loop.recorded + loop.recalled), self._lanes),
             *((before.size, windows) for before, _ in loop.carried),
-            *((steps, x.size, windows) for x in loop.read),
+            *((steps, x.size, windows) for x in (*loop.read, *loop.written)),
         ]
-        for array, wanted in zip([weights, tape, *carried, *read], expected, strict=True):
-            if array.shape != wanted or array.dtype != precision or not array.flags.c_contiguous:
+        for array, wanted in zip([weights, tape, *carried, *read, *written], expected, strict=True):
+            if array.shape != wanted or array.dtype != self._precision or not array.flags.c_contiguous:
                 raise ValueError(f"the time loop needs an array of the shape {wanted}, not {array.shape}.")
-        if steps and blocks:
-            arrays = [self._constants, scratch, weights, tape, sums, *carried, *read, *written]
-            counts = blocks, steps, blocks // len(weights), len(tape), blocks // groups
-            self._function(*counts, *(_address(x) for x in arrays))
-        return written, tape, sums
+        arrays = [self._constants, scratch, weights, tape, sums, *carried, *read, *written]
+        counts = blocks, steps, blocks // len(weights), len(tape), blocks // len(sums)
+        return [*counts, *map(_address, arrays)]
 
 
 class _Source:

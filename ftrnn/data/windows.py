@@ -32,12 +32,16 @@ class Windows(ABC):
         # A window runs from `starts`, and scores the rows from `scored_from` to before `ends`.
         self.starts, self._scored_from, self._ends = self._spans(record, rows, frame, tiled)
         self.systems = record.systems[self.starts]
-        before = np.concatenate([[0], np.cumsum(self._scored)])
-        self.label_counts = before[self._ends] - before[self._scored_from]
+        self.label_counts = self.count(self._scored)
         self.steps = int((self._ends - self.starts).max(initial=1 + self._LEAD)) - self._LEAD
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    def count(self, rows: np.ndarray) -> np.ndarray:
+        """How many of the flagged rows each window scores."""
+        before = np.concatenate([[0], np.cumsum(rows & self._scored)])
+        return before[self._ends] - before[self._scored_from]
 
     @abstractmethod
     def first(self, windows: np.ndarray) -> np.ndarray:

@@ -63,7 +63,7 @@ class FleetEstimator(LogOptions, LearningOptions):
         need_outputs
             If False, a soft sensor's outputs may be absent.
         """
-        return self._reader.read(path, need_outputs or self._KIND.copied_rows > 0)
+        return self._reader.read(path, need_outputs or self._KIND.lead > 0)
 
     def columns(self) -> Columns:
         """The columns that the model reads, by their roles."""
@@ -153,7 +153,7 @@ class FleetEstimator(LogOptions, LearningOptions):
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name not in _FROM_THE_MODEL}
         if self.__sklearn_is_fitted__():
-            design = self._model.step.spec.architecture
+            design = self._model.dynamics.spec.architecture
             cell = None if isinstance(design, Architecture) else design
             state["model_file"] = storage.to_bytes(model_file.to_stored(self._model, {})), cell
         return state

@@ -23,9 +23,9 @@ from ftrnn.fleet.logs import Logs, fleet_record
 from ftrnn.fleet.methods import FleetModel
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.fitted import Model
-from ftrnn.fleet.model.free_run import moments
 from ftrnn.fleet.model.kinds import SENSOR, SIMULATOR
 from ftrnn.fleet.model.limits import MIN_LABELS
+from ftrnn.fleet.model.system import System
 from ftrnn.parallel import Workers
 
 # Each model's architecture (None: the estimator's own), and whether it learns from the sources too.
@@ -74,9 +74,9 @@ class _SensorTest:
     def ridge(self, data: Dataset, multi_step: bool) -> np.ndarray:
         return baselines.sensor_ridge(data, baselines.LAGS if multi_step else 1)
 
-    def network(self, model: Model, system: str) -> np.ndarray:
+    def network(self, system: System) -> np.ndarray:
         episodes = np.split(self.whole.inputs, self.whole.bounds[1:-1])
-        return np.concatenate([moments(model, system, x[:1], x[None], False)[0, 0] for x in episodes])
+        return np.concatenate([system.run(x[:1], x[None])[0, 0] for x in episodes])
 
     def rmse(self, predicted: np.ndarray) -> np.ndarray:
         measured = self.whole.outputs
@@ -93,9 +93,9 @@ class _SimulatorTest(_SensorTest):
         windows = self._windows()
         return self._by_row(windows, baselines.simulator_ridge(data, windows, multi_step))
 
-    def network(self, model: Model, system: str) -> np.ndarray:
+    def network(self, system: System) -> np.ndarray:
         every = np.arange(len(windows := self._windows()))
-        [mean] = moments(model, system, windows.first(every), windows.inputs(every), False)
+        [mean] = system.run(windows.first(every), windows.inputs(every))
         return self._by_row(windows, mean)
 
     def _windows(self) -> Windows:
@@ -182,7 +182,7 @@ def compare(
             left = max(budget.deadline(defaults.WORK_ENDS).seconds_left / (len(_NETWORKS) - done), 1e-3)
             trainer = Trainer(variant, together if shares else alone, workers, Budget(left))
             units = together.units.get(at) if shares else None
-            runs = (test.network(x, target) for x in _fits(trainer, layout, estimator, seeds))
+            runs = (test.network(System.of(x, target)) for x in _fits(trainer, layout, estimator, seeds))
             errors[name] = [test.rmse(run if units is None else units.undo(run)) for run in runs]
             budget.interrupted |= trainer.budget.interrupted
             budget.ran_out |= trainer.budget.ran_out

@@ -12,6 +12,7 @@ from ftrnn.data.rows import Row
 from ftrnn.errors import InputError
 from ftrnn.fleet.methods import FleetModel
 from ftrnn.fleet.model.kinds import SENSOR, SIMULATOR
+from ftrnn.fleet.model.system import System
 from ftrnn.fleet.use.stream import Stream
 
 
@@ -117,7 +118,7 @@ class SoftSensor(FleetModel):
         interval, track, delay
             As for `predict`.
         """
-        return Stream(*self._fitted.alone(system), None, interval, track, delay)
+        return Stream(System.of(self._fitted, system), None, interval, track, delay)
 
     def graph(self, system: str | None = None) -> Callable[[Any], TensorVariable]:
         """A function from inputs to a PyTensor expression that equals `predict`.
@@ -138,12 +139,11 @@ class SoftSensor(FleetModel):
         slopes = pytensor.function([inputs], pytensor.grad(last, inputs))
         ```
         """
-        model, name = self._fitted.alone(system)
-        own = model.own_of(name)
+        fitted = System.of(self._fitted, system)
 
         def outputs(inputs: Any) -> TensorVariable:
-            inputs = _tensor(inputs, "inputs", ("windows", "steps"), model.layout.inputs)
-            return model.step.graph(own, inputs[:, 0], inputs)
+            inputs = _tensor(inputs, "inputs", ("windows", "steps"), fitted.layout.inputs)
+            return fitted.dynamics.graph(fitted.own, inputs[:, 0], inputs)
 
         return outputs
 
@@ -228,7 +228,7 @@ class Simulator(FleetModel):
         interval, track, delay
             As for `predict`.
         """
-        return Stream(*self._fitted.alone(system), first_state, interval, track, delay)
+        return Stream(System.of(self._fitted, system), first_state, interval, track, delay)
 
     def graph(self, system: str | None = None) -> Callable[[Any, Any], TensorVariable]:
         """A function from a first state and inputs to a PyTensor expression of the state after each input.
@@ -249,13 +249,12 @@ class Simulator(FleetModel):
         slopes = pytensor.function([first, plan], pytensor.grad(cost, plan))
         ```
         """
-        model, name = self._fitted.alone(system)
-        own = model.own_of(name)
+        fitted = System.of(self._fitted, system)
 
         def states(first_state: Any, inputs: Any) -> TensorVariable:
-            first_state = _tensor(first_state, "the first state", ("windows",), model.layout.outputs)
-            return model.step.graph(
-                own, first_state, _tensor(inputs, "inputs", ("windows", "steps"), model.layout.inputs)
+            first_state = _tensor(first_state, "the first state", ("windows",), fitted.layout.outputs)
+            return fitted.dynamics.graph(
+                fitted.own, first_state, _tensor(inputs, "inputs", ("windows", "steps"), fitted.layout.inputs)
             )
 
         return states

@@ -15,6 +15,7 @@ from ftrnn.fleet.logs import check_alive, extent_of, labelled_episodes
 from ftrnn.fleet.model.bookmarks import Ending
 from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.free_run import warn_of_cold_start
+from ftrnn.fleet.model.system import System
 
 # A system may rest, but then its model must agree to within so many expected errors.
 _AGREEMENT = 3.0
@@ -35,7 +36,7 @@ class Lesson:
             if 2 * record.labelled[record.ages < model.calibration.settling].sum() > record.labelled.sum():
                 warn_of_cold_start(model.calibration.settling, source)
             return cls(record, Ending.of(episodes))
-        episodes = model.resumed(name, episodes)
+        episodes = System.of(model, name).resumed(episodes)
         record = Record.of([_unlearned(model, name, episodes)])
         return cls(_settled(model, record, source), Ending.of(episodes))
 
@@ -48,7 +49,7 @@ def _unlearned(model: Model, name: str, episodes: list[Episode]) -> list[Episode
     for episode in episodes:
         outputs, steps = episode.outputs.copy(), bookmark.known_steps(episode)
         known += int((~np.isnan(outputs[:steps])).any(1).sum())
-        outputs[: max(steps - model.kind.copied_rows, 0) if steps < len(episode) else steps] = np.nan
+        outputs[: max(steps - model.kind.lead, 0) if steps < len(episode) else steps] = np.nan
         found.append(replace(episode, outputs=outputs))
     if known:
         until = (
@@ -91,14 +92,17 @@ def _refuse_frozen(model: Model, name: str, record: Record) -> None:
 def _disagrees(model: Model, name: str, record: Record, output: int, rows: np.ndarray) -> bool:
     is_known = name in model.systems
     own = model.own_of(name) if is_known else model.prior.own.mean(1, keepdims=True)
-    step = model.alone(name)[0].step if is_known else model.step
+    dynamics = System.of(model, name).dynamics if is_known else model.dynamics
     flagged = np.isin(np.arange(len(record)), rows)
-    windows = model.kind.windows(step.widened(record), flagged, model.hyperparameters.adaptation_frame, True)
+    windows = model.kind.windows(
+        dynamics.widened(record), flagged, model.hyperparameters.adaptation_frame, True
+    )
     chosen = np.unique(np.linspace(0, len(windows) - 1, min(len(windows), 256)).astype(int))
-    predicted = step.of_windows.run_each(
+    predicted = dynamics.of_windows.run_each(
         own.repeat(len(chosen), 1), windows.first(chosen), windows.inputs(chosen)
     )
     errors = (predicted.mean(0) - windows.outputs(chosen))[..., output][windows.mask(chosen)[..., output] > 0]
     ratio = model.systems[name].error_ratio[output] if is_known else 1.0
-    expected = np.sqrt(ratio * model.stated_errors[output]) * step.scalings.outputs.spread[output]
-    return not np.sqrt(np.mean(errors**2)) <= _AGREEMENT * expected
+    expected = np.sqrt(ratio * model.stated_errors[output]) * dynamics.scalings.outputs.spread[output]
+    # A new system's level is not known yet, so only how the model moves can speak against it.
+    return not (np.sqrt(np.mean(errors**2)) if is_known else errors.std()) <= _AGREEMENT * expected

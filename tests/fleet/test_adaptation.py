@@ -7,8 +7,8 @@ from ftrnn import InputError, Simulator, SoftSensor
 from ftrnn.budget import Deadline
 from ftrnn.data.episodes import episodes_of
 from ftrnn.data.record import Record
+from ftrnn.fleet.learn.sensitivity import SharedPart
 from ftrnn.fleet.learn.solve import minimise
-from ftrnn.fleet.learn.transfer import SharedPart
 from ftrnn.fleet.model.linear import Linear, Quadratic
 from ftrnn.fleet.model.prior import PriorGrid, Spread
 from tests.fleets import NOISE, QUICK, heater, heaters, spring, springs
@@ -81,9 +81,9 @@ def test_an_architecture_without_own_parameters_says_so():
 def sensitivity(estimator, log, loss="squared"):
     model = estimator._model
     record = Record.of([episodes_of(log, model.layout, "")])
-    return SharedPart(model.step, model.hyperparameters, loss).sensitivity(record, 0, True), model.prior.own[
-        0
-    ]
+    return SharedPart(model.dynamics, model.hyperparameters, loss).sensitivity(
+        record, 0, True
+    ), model.prior.own[0]
 
 
 @pytest.mark.parametrize("loss", ["squared", "log_cosh"])

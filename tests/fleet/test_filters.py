@@ -1,4 +1,4 @@
-"""Both filters against Kalman's equations, written out, and the noise model against known noise."""
+"""The filter against Kalman's equations, written out, and the noise model against known noise."""
 
 from dataclasses import replace
 from functools import partial
@@ -12,7 +12,9 @@ from ftrnn import Simulator, SoftSensor, nn
 from ftrnn.fleet.learn.cycles import strongest_period
 from ftrnn.fleet.learn.variances import Sets, most_likely
 from ftrnn.fleet.model.noise import Signal
-from ftrnn.fleet.track import log, readings, trackers
+from ftrnn.fleet.model.system import System
+from ftrnn.fleet.track import kalman as equations
+from ftrnn.fleet.track import log, tracker
 from ftrnn.graphs import compiled
 from tests.fleets import QUICK, heater, spring, springs
 
@@ -22,14 +24,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::ftrnn.DataWarning")
 @pytest.fixture
 def textbook(monkeypatch):
     """The filter without its guards: no reading is doubted, and no variance follows the errors."""
-    plain = {
-        "far": np.inf,
-        "least_haste": -1e3,
-        "haste_rate": 0.0,
-        "miss_memory": np.inf,
-        "band_memory": np.inf,
-    }
-    monkeypatch.setattr(trackers, "Rules", lambda **_: readings.Rules(**plain))
+    plain = equations.Rules(
+        outlier=np.inf, least_level_noise=-1e3, level_noise_rate=0.0, scale_memory=np.inf, band_memory=np.inf
+    )
+    monkeypatch.setattr(tracker, "Rules", lambda **_: plain)
 
 
 def kalman(mean, covariance, move, shocks, loads, white, measured, last_seen):
@@ -50,8 +48,8 @@ def kalman(mean, covariance, move, shocks, loads, white, measured, last_seen):
 
 def tracked(model, table, delay, horizon):
     """The mean and the variance."""
-    run = log.track(model, table, "b", log.Schedule(delay, horizon), bands=True)
-    return run.mean, (run.spread / readings.NORMAL_MISS) ** 2 / model.systems["b"].error_ratio
+    run = log.track(System.of(model, "b"), table, log.Schedule(delay, horizon), bands=True)
+    return run.mean, (run.spread / equations.MEAN_SIZE) ** 2 / model.systems["b"].error_ratio
 
 
 @pytest.mark.parametrize(("delay", "horizon"), [(0, 1), (2, 5)])
@@ -72,9 +70,9 @@ def test_a_sensors_filter_is_kalmans_on_its_linearised_errors(sensor, textbook, 
 
     def run(own):
         inputs = table[["power", "wind"]].to_numpy()
-        return model.step.run_each(own, inputs[:1], inputs[None])[:, 0, :, 0]
+        return model.dynamics.run_each(own, inputs[:1], inputs[None])[:, 0, :, 0]
 
-    own, spread = model.own_of("b"), model.step.scalings.outputs.spread[0]
+    own, spread = model.own_of("b"), model.dynamics.scalings.outputs.spread[0]
     slopes = [sizes[3] * (run(own + 1e-6 * x) - run(own - 1e-6 * x))[0] / 2e-6 for x in modes]
     loads = np.column_stack([np.tile(spread * np.array([0.1, 0.2, 0, 0.3]), (40, 1)), *slopes])[:, None]
     cos, sin, free = np.cos(2 * np.pi / 7), np.sin(2 * np.pi / 7), run(own).mean(0)[:, None]
@@ -84,7 +82,7 @@ def test_a_sensors_filter_is_kalmans_on_its_linearised_errors(sensor, textbook, 
     mean, variance = kalman(
         np.zeros(6), np.eye(6), lambda _: (a, 0), np.eye(6) - a @ a.T, loads, white, errors, seen
     )
-    systems = {name: replace(x, variances=None) for name, x in model.systems.items()}
+    systems = {name: replace(x, variances=None, covariance=None) for name, x in model.systems.items()}
     found = tracked(replace(model, noise_model=noise, systems=systems), table, delay, horizon)
     np.testing.assert_allclose(found, [free + mean, variance], atol=1e-7)
 
@@ -114,7 +112,7 @@ def test_a_simulators_filter_is_kalmans_on_a_linear_system(linear, textbook, del
     rng, model, table = np.random.default_rng(0), linear._model, spring(1.5, 40, 3)
     measured = table[["x", "v"]].to_numpy() + 0.05 * rng.standard_normal((40, 2))
     measured[1:][rng.random((39, 2)) < 0.4] = np.nan
-    table[["x", "v"]], spread = measured, model.step.scalings.outputs.spread
+    table[["x", "v"]], spread = measured, model.dynamics.scalings.outputs.spread
     noise = replace(
         model.noise_model,
         processes=np.array([(Signal.LEVEL, 1.0, 0)]),

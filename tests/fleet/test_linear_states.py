@@ -46,7 +46,7 @@ def test_the_search_finds_a_memory_of_twenty_windows_and_a_new_system_gets_it(sl
 
 
 def test_windows_streams_graphs_exports_and_files_equal_predict(slow, tmp_path):
-    log, step = lagging(300, 40, 9), slow._model.step
+    log, step = lagging(300, 40, 9), slow._model.dynamics
     inputs, stream, symbol = log[["u0"]].to_numpy(), slow.stream("b"), pt.tensor3()
     slow.export(tmp_path / "b.py", "b")
     slow.save(tmp_path / "model")

@@ -51,7 +51,7 @@ def test_a_stable_pilot_is_kept_if_every_member_diverges(monkeypatch):
     networks, train = [], trainer.train
     monkeypatch.setattr(trainer, "train", lambda *task: networks.append(train(*task)) or networks[-1])
     model = estimator(updates=5).fit(heaters(), jobs=1)
-    np.testing.assert_array_equal(model._model.step.weights.arrays[0], networks[0].weights.arrays[0])
+    np.testing.assert_array_equal(model._model.dynamics.weights.arrays[0], networks[0].weights.arrays[0])
 
 
 def test_training_goes_on_while_validation_falls_unless_the_updates_are_given(monkeypatch):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import ftrnn
 from ftrnn import DataWarning, InputError, ModelFileError, SoftSensor, storage
+from ftrnn.fleet.model.system import System
 from ftrnn.fleet.track import log as tracking
 from tests.cells import Gated
 from tests.fleets import NOISE, QUICK, heater, heaters, spring
@@ -142,7 +143,8 @@ def test_forecasts_keep_to_the_clock_across_a_gap_in_the_stamps(sensor):
     table = HEATER.assign(t=np.arange(120.0)).drop(range(41, 78))
     model = sensor.with_reading(time_column="t", resample=1)._model
     assert (
-        tracking.track(model, table, "b", tracking.Schedule(), bands=False).clock.tolist() == table.t.tolist()
+        tracking.track(System.of(model, "b"), table, tracking.Schedule(), bands=False).clock.tolist()
+        == table.t.tolist()
     )
 
 

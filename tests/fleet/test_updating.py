@@ -1,13 +1,10 @@
 import copy
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 import pytest
 
 from ftrnn import InputError
-from ftrnn.fleet.learn.update import wander
-from ftrnn.fleet.model.noise import Signal
 from tests.fleets import heater, spring
 
 pytestmark = pytest.mark.filterwarnings("ignore::ftrnn.DataWarning")
@@ -45,13 +42,6 @@ def test_a_simulator_is_updated_too(simulator):
     test = spring(1.8, 200, 1)
     before = error(simulator, test, "b")
     assert error(simulator.adapt({"b": spring(1.8, 200, 2)}, update=True, jobs=1), test, "b") < 0.4 * before
-
-
-def test_more_is_forgotten_over_a_longer_log(sensor):
-    noise = replace(
-        sensor._model.noise_model, processes=np.array([(Signal.LEVEL, 1000, 0)]), variances=np.ones((1, 1))
-    )
-    assert [wander(noise, rows) for rows in (10, 10**6)] == pytest.approx([0.02, 2], rel=0.01)
 
 
 def test_an_update_needs_the_prior(sensor):

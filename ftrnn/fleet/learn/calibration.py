@@ -6,22 +6,20 @@ from functools import partial
 import numpy as np
 
 from ftrnn.fleet.learn.dataset import Dataset
-from ftrnn.fleet.learn.validation import free_run
+from ftrnn.fleet.learn.held_out import HeldOut
 from ftrnn.fleet.model import defaults
-from ftrnn.fleet.model.defaults import DIVERGED, LEVELS
-from ftrnn.fleet.model.dynamics import FittedStep
-from ftrnn.fleet.model.fitted import Calibration
+from ftrnn.fleet.model.errors import Calibration, error_ratio, horizon_bins
 
 
-def calibrate(step: FittedStep, folds: Sequence[int], data: Dataset) -> tuple[Calibration, np.ndarray]:
-    """Also each system's error ratios. Member m did not train on `folds[m]`."""
+def calibrate(tables: Sequence[HeldOut], data: Dataset) -> tuple[Calibration, np.ndarray]:
+    """Also each system's error ratios."""
     parts = []
-    for fold in sorted(set(folds)):
-        run = free_run(step, data, fold, defaults.FREE_RUN_STEPS // len(set(folds)))
-        predicted = np.nan_to_num(run.predicted, nan=DIVERGED).clip(-DIVERGED, DIVERGED)
-        errors = predicted[np.equal(folds, fold)].mean(0) - run.measured
-        parts.append((errors**2, predicted.var(0), run.systems, run.bins))
-    squares, disagreement, systems, bins = map(np.concatenate, zip(*parts, strict=True))
+    for table in tables:
+        window, step = held_out = np.nonzero(table.stretch.scored & table.unseen.any(0))
+        errors, members = table.errors[held_out], table.members[:, *held_out]
+        parts.append((errors**2, members.var(0), table.systems[window], step + 1))
+    squares, disagreement, systems, ahead = map(np.concatenate, zip(*parts, strict=True))
+    bins = horizon_bins(data.kind.horizons, ahead)
     disagreement[np.isnan(squares)] = np.nan
 
     def by_horizon(values: np.ndarray) -> np.ndarray:
@@ -31,14 +29,11 @@ def calibrate(step: FittedStep, folds: Sequence[int], data: Dataset) -> tuple[Ca
     # An output that had no held-out label is as uncertain as its own spread.
     fleet = np.nan_to_num(by_horizon(squares), nan=1.0) + 1e-20
     unexplained = np.fmax(fleet - by_horizon(disagreement), defaults.LEAST_UNEXPLAINED * fleet)
-    own = _means(squares / fleet[bins], systems, len(data.labels))
-    trust = (data.labels / (data.labels + defaults.FLEET_LABELS))[:, None]
-    ratios = trust * np.nan_to_num(own, nan=1.0) + 1 - trust
+    ratios = error_ratio(_means(squares / fleet[bins], systems, len(data.labels)), data.labels[:, None], 1.0)
     scores = np.sqrt(squares / (ratios[systems] * unexplained[bins] + disagreement))
     ahead, smooth = np.arange(data.kind.horizons[-1]) + 1, partial(_at_every_step, data.kind.horizons)
-    return Calibration(
-        ahead, smooth(fleet), smooth(unexplained), LEVELS, np.nanquantile(scores, LEVELS)
-    ), ratios
+    quantiles = np.nanquantile(scores, defaults.LEVELS)
+    return Calibration(ahead, smooth(fleet), smooth(unexplained), defaults.LEVELS, quantiles), ratios
 
 
 def _at_every_step(horizons: np.ndarray, errors: np.ndarray) -> np.ndarray:

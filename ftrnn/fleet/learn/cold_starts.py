@@ -4,7 +4,7 @@ import numpy as np
 
 from ftrnn.data.splits import FOLDS
 from ftrnn.fleet.learn.dataset import Dataset
-from ftrnn.fleet.model.dynamics import FittedStep
+from ftrnn.fleet.model.dynamics import Dynamics
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
 
 _RESTARTS = 128
@@ -12,33 +12,33 @@ _AGES = 24  # on a logarithmic scale
 _TIME_CONSTANTS = 8  # after so many of the longest, no trace of a start is left
 
 
-def cold_start_errors(step: FittedStep, chosen: Hyperparameters, data: Dataset) -> np.ndarray:
+def cold_start_errors(dynamics: Dynamics, chosen: Hyperparameters, data: Dataset) -> np.ndarray:
     """(ages, 1 + outputs): steps since the start, and the standardised squared error that it then adds.
 
     The model is restarted at rows all through the sources' logs, beside a run that is not. Integrals never
     forget, so logs must start from one state for them, and they are left as they are.
     """
     outputs, record = data.record.outputs.shape[1], data.record
-    if (linear := step.linear) is None:
+    if (linear := dynamics.linear) is None:
         return np.zeros((1, 1 + outputs))
     wide = data.widened(linear)
     windows = wide.windows(record.labelled, chosen.adaptation_frame, tiled=True)
     picked = np.linspace(0, len(windows) - 1, min(_RESTARTS, len(windows))).astype(int)
-    inputs, own = windows.inputs(picked), step.weights.own_of(windows.systems[picked])
-    logged, signals = np.split(inputs[:, -1], [step.spec.inputs], 1)
+    inputs, own = windows.inputs(picked), dynamics.weights.own_of(windows.systems[picked])
+    logged, signals = np.split(inputs[:, -1], [dynamics.spec.inputs], 1)
     states = (signals - linear.offset) @ np.linalg.pinv(linear.readout)
-    wrong = (step.scalings.inputs.apply(logged) @ linear.start - states) * (linear.decay < 1)
+    wrong = (dynamics.scalings.inputs.apply(logged) @ linear.start - states) * (linear.decay < 1)
 
     def last_outputs(age: float) -> np.ndarray:
         shifted = (
             inputs
             + np.pad((wrong * linear.decay**age) @ linear.readout, ((0, 0), (logged.shape[1], 0)))[:, None]
         )
-        return step.of_windows.run_each(own, shifted[:, 0], shifted)[:, :, -1].mean(0)
+        return dynamics.of_windows.run_each(own, shifted[:, 0], shifted)[:, :, -1].mean(0)
 
     ages, warm = np.geomspace(1, _TIME_CONSTANTS * chosen.memory, _AGES), last_outputs(np.inf)
     errors = np.array(
-        [np.square((last_outputs(x) - warm) / step.scalings.outputs.spread).mean(0) for x in ages]
+        [np.square((last_outputs(x) - warm) / dynamics.scalings.outputs.spread).mean(0) for x in ages]
     )
     errors[-1] = 0
     return np.column_stack([ages, np.maximum.accumulate(np.nan_to_num(errors)[::-1])[::-1]])

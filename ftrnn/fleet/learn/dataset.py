@@ -16,7 +16,7 @@ from ftrnn.data.windows import Frame, Windows
 from ftrnn.errors import InputError
 from ftrnn.fleet.learn.linear_fit import LinearFit
 from ftrnn.fleet.model import defaults
-from ftrnn.fleet.model.dynamics import FittedStep
+from ftrnn.fleet.model.dynamics import Dynamics
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
 from ftrnn.fleet.model.kinds import Kind
 from ftrnn.fleet.model.levels import Levels, fleet_units, in_fleet_units
@@ -109,22 +109,22 @@ class Dataset:
         record = linear.widened(self.record, self.scalings.inputs)
         return replace(self, record=record, scalings=linear.widened_scalings(self.scalings))
 
-    def step(self, spec: NetworkSpec, chosen: Hyperparameters, weights: Ensemble) -> FittedStep:
+    def dynamics(self, spec: NetworkSpec, chosen: Hyperparameters, weights: Ensemble) -> Dynamics:
         """Of networks that were trained on this data."""
         linear = self.linear_states(chosen.memory)
-        return FittedStep(
+        return Dynamics(
             spec.sized(chosen, linear.offset.size if linear else 0), self.scalings, weights, linear
         )
 
     def rows(self, fold: int, held_out: bool) -> np.ndarray:
-        return ((self.folds == fold) == held_out) & self._counted
+        return ((self.folds == fold) == held_out) & self.counted
 
     @cached_property
-    def _counted(self) -> np.ndarray:
+    def counted(self) -> np.ndarray:
         """A few episodes cannot teach a sensor how one starts, and their unknown states would mislead it."""
         record = self.record
         counted = (self.weights > 0)[record.systems]
-        if not self.kind.copied_rows and len(record.episode_systems) < FOLDS:
+        if self.kind.warmup_for(1) and len(record.episode_systems) < FOLDS:
             for start, end in pairwise(record.bounds):
                 unsettled = slice(
                     start, start + min((end - start) // defaults.SETTLING_PARTS, defaults.SETTLING)

@@ -18,7 +18,10 @@ def described_sources(data: Dataset) -> np.ndarray:
 
 def learn_descriptors(model: Model, data: Dataset, table: pd.DataFrame) -> Descriptors:
     sources = described_sources(data)
-    given, own = table.loc[[data.names[at] for at in sources]].to_numpy(), model.step.weights.own[:, sources]
+    given, own = (
+        table.loc[[data.names[at] for at in sources]].to_numpy(),
+        model.dynamics.weights.own[:, sources],
+    )
     values = own.swapaxes(0, 1).reshape(len(sources), -1)
     regressions = [Regression.fit(given, values, _outputs(model, data, own))]
     if data.levels is not None and data.levels.all_unlike.any():
@@ -38,10 +41,10 @@ def learn_descriptors(model: Model, data: Dataset, table: pd.DataFrame) -> Descr
 
 def _outputs(model: Model, data: Dataset, own: np.ndarray) -> np.ndarray:
     """(sources, values): of every source's model on the same windows. Parameters that do nothing drop out."""
-    step, data = model.step.of_windows, data.widened(model.step.linear)
+    dynamics, data = model.dynamics.of_windows, data.widened(model.dynamics.linear)
     windows = data.windows(data.record.labelled, model.hyperparameters.adaptation_frame, tiled=True)
     chosen = np.unique(np.linspace(0, len(windows) - 1, max(_STEPS // windows.steps, 16)).astype(int))
-    pieces = step.run_all(own, windows.first(chosen), windows.inputs(chosen))
+    pieces = dynamics.run_all(own, windows.first(chosen), windows.inputs(chosen))
     with np.errstate(all="ignore"):
-        outputs = [step.scalings.outputs.apply(x.mean(0)).reshape(own.shape[1], -1) for _, x in pieces]
+        outputs = [dynamics.scalings.outputs.apply(x.mean(0)).reshape(own.shape[1], -1) for _, x in pieces]
     return np.nan_to_num(np.hstack(outputs)).clip(-defaults.DIVERGED, defaults.DIVERGED)

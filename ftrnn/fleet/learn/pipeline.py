@@ -9,23 +9,25 @@ from ftrnn.budget import Budget
 from ftrnn.data.layout import Layout
 from ftrnn.errors import DataWarning
 from ftrnn.fleet.learn import sources
+from ftrnn.fleet.learn.adapt import adapted, input_ranges
 from ftrnn.fleet.learn.calibration import calibrate
 from ftrnn.fleet.learn.cold_starts import cold_start_errors, starts_are_learned
 from ftrnn.fleet.learn.dataset import Dataset
 from ftrnn.fleet.learn.describing import learn_descriptors
+from ftrnn.fleet.learn.held_out import HeldOut
 from ftrnn.fleet.learn.members import train_members
 from ftrnn.fleet.learn.noise import with_noise
 from ftrnn.fleet.learn.options import LearningOptions
 from ftrnn.fleet.learn.search import search
+from ftrnn.fleet.learn.sensitivity import SharedPart
 from ftrnn.fleet.learn.trainer import Trainer
 from ftrnn.fleet.learn.training import Trained, eased
-from ftrnn.fleet.learn.transfer import SharedPart, adapted, input_ranges
 from ftrnn.fleet.model import defaults
-from ftrnn.fleet.model.fitted import Model, Prior, SystemFacts
+from ftrnn.fleet.model.fitted import Model, SystemFacts
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
 from ftrnn.fleet.model.limits import MAX_OWN_PARAMETERS
 from ftrnn.fleet.model.network import Ensemble
-from ftrnn.fleet.model.prior import PriorGrid
+from ftrnn.fleet.model.prior import Prior, PriorGrid
 from ftrnn.parallel import Workers
 
 
@@ -42,7 +44,7 @@ def fit_chosen(
     data, budget = trainer.data, trainer.budget
     members = without_diverging(train_members(trainer, options, chosen, pilot))
     budget.report(defaults.TRAINING_ENDS, "measuring errors")
-    model = budget.insist(lambda: assemble(trainer, layout, options, chosen, members))
+    model, errors = budget.insist(lambda: assemble(trainer, layout, options, chosen, members))
     # For one member, or with no time left, starting workers would cost more than they save.
     workers = Workers() if budget.cut_short or len(members) == 1 else trainer.workers
     with budget.interruptible():
@@ -54,7 +56,7 @@ def fit_chosen(
         if not members[0].diverged and budget.allows(defaults.WORK_ENDS) and options.pull is None:
             model = with_targets_adapted(model, data, workers, budget, options.seed)
         if not members[0].diverged and budget.allows(defaults.WORK_ENDS):
-            model = with_noise(model, data, [x.task.fold for x in members])
+            model = with_noise(model, data, errors)
             budget.allows(defaults.WORK_ENDS)
     return replace(model, cut_short=budget.cut_short)
 
@@ -66,10 +68,12 @@ def for_members(trainer: Trainer, options: LearningOptions, pilot: Trained) -> H
         chosen = replace(chosen, l2=eased(chosen.l2, pilot.history))
     if options.pull is not None:
         return chosen
-    pull = _noise([pilot], data) / defaults.SOURCE_VARIANCE
+    # The loss is half the squared error, summed over the outputs.
+    label_variance = float(2 * pilot.history[:, 1].min(initial=1.0) / data.record.outputs.shape[1])
+    pull = label_variance / defaults.SOURCE_VARIANCE
     chosen = replace(chosen, source_pull=pull, target_pull=pull)
     if _has_targets(data, pilot.weights) and not (budget.cut_short or pilot.diverged):
-        shared = SharedPart(data.step(trainer.spec, chosen, pilot.weights), chosen, options.loss)
+        shared = SharedPart(data.dynamics(trainer.spec, chosen, pilot.weights), chosen, options.loss)
         with budget.interruptible():
             deadline = budget.deadline(defaults.TRAINING_ENDS)
             return replace(
@@ -104,11 +108,13 @@ def assemble(
     options: LearningOptions,
     chosen: Hyperparameters,
     members: list[Trained],
-) -> Model:
+) -> tuple[Model, HeldOut]:
+    """Also the held-out errors that its noise model is to be learned on."""
     data, weights = trainer.data, Ensemble.joined([member.weights for member in members])
-    step = data.step(trainer.spec, chosen, weights)
-    calibration, ratios = calibrate(step, [member.task.fold for member in members], data)
-    calibration = replace(calibration, cold_start=cold_start_errors(step, chosen, data))
+    dynamics, folds = data.dynamics(trainer.spec, chosen, weights), [member.task.fold for member in members]
+    tables = [HeldOut.of(dynamics, frame, data, folds) for frame in data.kind.error_frames(chosen)]
+    calibration, ratios = calibrate(tables, data)
+    calibration = replace(calibration, cold_start=cold_start_errors(dynamics, chosen, data))
     if starts_are_learned(data, calibration.settling):
         calibration = replace(calibration, cold_start=np.zeros((1, 1 + len(layout.outputs))))
     settled = np.zeros((len(weights), defaults.DRAWS, weights.own.shape[2]))
@@ -123,12 +129,11 @@ def assemble(
         tuple(data.names[at] for at in data.sources), weights.own_of(data.sources), PriorGrid.default()
     )
     history = np.concatenate([_numbered(at, member.history) for at, member in enumerate(members)])
-    noise = _noise(members, data)
-    model = Model(step, layout, chosen, options.loss, systems, calibration, prior, noise, history, False)
-    if data.descriptors is None:
-        return model
-    described = learn_descriptors(model, data, data.descriptors)
-    return replace(model, prior=replace(prior, descriptors=described)).described(data.descriptors)
+    model = Model(dynamics, layout, chosen, options.loss, systems, calibration, prior, history, False)
+    if data.descriptors is not None:
+        described = replace(prior, descriptors=learn_descriptors(model, data, data.descriptors))
+        model = replace(model, prior=described).described(data.descriptors)
+    return model, tables[0]
 
 
 def with_trials(model: Model, data: Dataset, workers: Workers, budget: Budget) -> Model:
@@ -144,7 +149,7 @@ def with_trials(model: Model, data: Dataset, workers: Workers, budget: Budget) -
 
 def with_targets_adapted(model: Model, data: Dataset, workers: Workers, budget: Budget, seed: int) -> Model:
     """The prior has a better shape than the penalty of the joint fit, so targets are fitted once more."""
-    if not _has_targets(data, model.step.weights):
+    if not _has_targets(data, model.dynamics.weights):
         return model
     records = {data.names[at]: data.record.of_system(at) for at in data.targets}
     part = Budget(budget.remaining)
@@ -159,7 +164,7 @@ def with_posteriors(
 ) -> Model:
     budget.report(defaults.WORK_ENDS, "measuring uncertainty")
     deadline = budget.deadline(defaults.WORK_ENDS)
-    found = sources.posteriors(SharedPart.of(model), systems, model.noise, data, workers, deadline)
+    found = sources.posteriors(SharedPart.of(model), systems, model.label_variance, data, workers, deadline)
     # Held-out blocks lie between training rows, but a model is used on later ones.
     later = max(float(np.median([drift for _, drift in found.values()] or [1])), 1)
     known = model.calibration
@@ -172,12 +177,6 @@ def with_posteriors(
 
 def _has_targets(data: Dataset, weights: Ensemble) -> bool:
     return len(data.targets) > 0 and 0 < weights.own.shape[2] <= MAX_OWN_PARAMETERS
-
-
-def _noise(members: list[Trained], data: Dataset) -> float:
-    """The loss is half the squared error, summed over the outputs."""
-    losses = [member.history[:, 1].min(initial=1.0) for member in members]
-    return float(2 * np.mean(losses) / data.record.outputs.shape[1])
 
 
 def _numbered(member: int, history: np.ndarray) -> np.ndarray:

@@ -1,15 +1,39 @@
 """One system's errors, and their Jacobian by its own parameters, with the shared ones frozen."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from ftrnn.data.record import Record
 from ftrnn.data.windows import Windows
-from ftrnn.fleet.model.dynamics import ANY_SYSTEM, FittedStep
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.dynamics import Dynamics
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.hyperparameters import Hyperparameters
 from ftrnn.fleet.model.linear import Linear
-from ftrnn.graphs.linearised import linearise
-from ftrnn.graphs.stacked import stack, stepping
 
 _MAX_ENTRIES = 30_000_000  # of the Jacobian
-_PUSHED_STEPS = 400_000  # at once, over all directions
+
+
+@dataclass(frozen=True)
+class SharedPart:
+    """All that fitting own parameters needs of a model."""
+
+    dynamics: Dynamics
+    hyperparameters: Hyperparameters
+    loss: str
+
+    @classmethod
+    def of(cls, model: Model) -> "SharedPart":
+        return cls(model.dynamics, model.hyperparameters, model.loss)
+
+    def sensitivity(
+        self, record: Record, member: int, sliding: bool, most_steps: int = defaults.ADAPT_SAMPLE
+    ) -> "Sensitivity":
+        kind, frame = self.dynamics.spec.kind, self.hyperparameters.adaptation_frame
+        tiled = not (sliding and record.labelled.sum() * frame.length <= kind.sliding_steps)
+        windows = kind.windows(self.dynamics.widened(record), np.ones(len(record), bool), frame, tiled)
+        return Sensitivity(self.dynamics.of_windows.member(member), windows, self.loss, most_steps)
 
 
 class Sensitivity:
@@ -18,44 +42,33 @@ class Sensitivity:
     Errors are standardised. For the loss ln cosh they are bent so that half their square is that loss.
     """
 
-    def __init__(self, member: FittedStep, windows: Windows, loss: str, most_steps: int) -> None:
+    def __init__(self, member: Dynamics, windows: Windows, loss: str, most_steps: int) -> None:
         self._member, self._bend = member, _BENDS[loss]
         entries = member.spec.outputs * member.weights.own.shape[2]
         most = max(1, min(most_steps, _MAX_ENTRIES // entries) // windows.steps)
         chosen = np.linspace(0, len(windows) - 1, min(most, len(windows))).round().astype(int)
-        self._data = [np.ascontiguousarray(stack(x(chosen)[None])) for x in (windows.first, windows.inputs)]
-        window, step, output = np.nonzero(windows.mask(chosen))
-        rows = windows.rows(chosen)[window, step]
+        self._windows = windows.first(chosen), windows.inputs(chosen)
+        places = np.nonzero(windows.mask(chosen))
+        rows = windows.rows(chosen)[places[:2]]
         order = np.argsort(rows, kind="stable")
-        self._rows, self._places = rows[order], (output[order], step[order], window[order])
-        self._measured = windows.outputs(chosen)[window, step, output][order]
-        self._spreads = member.scalings.outputs.spread[output[order]]
+        self._rows, self._places = rows[order], tuple(x[order] for x in places)
+        self._measured = windows.outputs(chosen)[self._places]
+        self._spreads = member.scalings.outputs.spread[self._places[2]]
         self.weight = windows.record.labelled.sum() / windows.label_counts[chosen].sum()
-        self._directions = max(1, _PUSHED_STEPS // (len(chosen) * windows.steps))
 
     def squares(self, own: np.ndarray) -> float:
-        with stepping():
-            errors, _ = self._errors(self._member.loop.outputs(*self._arguments(own)))
+        outputs, _ = self._member.jacobian(own, *self._windows, np.zeros((0, len(own))), places=self._places)
+        with np.errstate(all="ignore"):
+            errors, _ = self._bend((self._measured - outputs) / self._spreads)
             return float(self.weight * (errors @ errors))
 
     def linear(self, own: np.ndarray) -> Linear:
-        """Forward mode: each direction of the parameters is a case of the stack."""
-        with stepping():
-            run = linearise(self._member.loop, *self._arguments(own))
-            columns = []
-            for units in np.array_split(np.eye(len(own)), -(-len(own) // self._directions)):
-                tangents = [np.ascontiguousarray(stack(x)) for x in self._member.weights.split(units)]
-                columns.append(run.push(tangents)[0][:, *self._places])
-            errors, slopes = self._errors(run.outputs)
-            jacobian = np.ascontiguousarray((np.concatenate(columns) * (slopes / self._spreads)).T)
-        outputs, steps, _ = self._places
-        return Linear(own, errors, jacobian, self._rows, outputs, steps + 1, self.weight)
-
-    def _errors(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._bend((self._measured - outputs[0][self._places]) / self._spreads)
-
-    def _arguments(self, own: np.ndarray) -> tuple:
-        return self._member.local(own[None, None]), ANY_SYSTEM, *self._data
+        outputs, jacobian = self._member.jacobian(own, *self._windows, np.eye(len(own)), places=self._places)
+        with np.errstate(all="ignore"):
+            errors, slopes = self._bend((self._measured - outputs) / self._spreads)
+            jacobian *= (slopes / self._spreads)[:, None]
+        _, steps, columns = self._places
+        return Linear(own, errors, jacobian, self._rows, columns, steps + 1, self.weight)
 
 
 def _straight(errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,42 +1,50 @@
 """A soft sensor's noise model, from the errors of its free run."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ftrnn.fleet.learn.cycles import strongest_period
-from ftrnn.fleet.learn.noise_errors import TINY, Errors, modes_of
-from ftrnn.fleet.learn.variances import Sets, most_likely
+from ftrnn.fleet.learn.held_out import HeldOut, evenly
+from ftrnn.fleet.learn.variances import TINY, Sets, most_likely
 from ftrnn.fleet.model import defaults
-from ftrnn.fleet.model.fitted import Model
-from ftrnn.fleet.model.modes import slopes
+from ftrnn.fleet.model.modes import principal_modes
 from ftrnn.fleet.model.noise import FIRST_MODE, NoiseModel, Signal
+from ftrnn.fleet.model.system import System
 
 
-def sensor_noise(model: Model, sources: list[Errors]) -> tuple[NoiseModel, np.ndarray]:
+def sensor_noise(sources: list[tuple[System, HeldOut]]) -> tuple[NoiseModel, np.ndarray]:
     """The fleet's, and each source's own variances (sources, C + 1, outputs).
 
     Sets are from dense to sparse, so that the filter serves any rate of readings.
     """
-    outputs, rng = len(model.layout.outputs), np.random.default_rng(0)
-    modes = modes_of(model, sources, lambda x: (x.stretch.first, x.stretch.inputs))
-    rows, errors, signals = [], [], []
-    for x in sources:
-        scored, typical = x.stretch.scored, model.prior.own[0].mean(0)
-        directions = np.vstack([modes, typical - x.own])
-        changes = slopes(model, x.own, x.stretch.first, x.stretch.inputs, directions)[scored]
-        predicted = x.predicted[scored][..., None]
+    model, dynamics = sources[0][0].model, sources[0][0].dynamics
+    outputs, rng, spread = dynamics.spec.outputs, np.random.default_rng(0), dynamics.scalings.outputs.spread
+    inputs = np.concatenate([table.stretch.inputs for _, table in sources])
+    inputs = inputs[evenly(len(inputs), defaults.MODE_STEPS // inputs.shape[1])]
+    modes = principal_modes(model, dynamics, inputs[:, 0], inputs)
+    rows, errors, signals, measured = [], [], [], []
+    for system, table in sources:
+        stretch, scored = table.stretch, table.stretch.scored
+        directions = np.vstack([modes, model.prior.own[0].mean(0) - system.own[0, 0]])
+        changes = system.jacobian(stretch.first, stretch.inputs, directions)[scored] / spread[:, None]
+        predicted = (defaults.X_HALF * table.members.mean(0) + (1 - defaults.X_HALF) * table.predicted)[
+            scored
+        ][..., None]
         # A source plays a system of which little is known, by moving it toward the others.
-        errors.append(x.errors[scored] - defaults.UNKNOWN_SHARE * changes[..., -1])
+        errors.append(table.measured[scored] - predicted[..., 0] - defaults.UNKNOWN_SHARE * changes[..., -1])
         signals.append(np.concatenate([np.ones_like(predicted), predicted, changes[..., :-1]], 2))
-        rows.append(x.stretch.rows[scored])
+        rows.append(stretch.rows[scored])
+        measured.append(table.measured[scored])
     centres = np.concatenate(signals)[..., FIRST_MODE:].mean(0)
     for signal in signals:
         signal[..., FIRST_MODE:] -= centres
 
     labels = [[np.flatnonzero(~np.isnan(x[:, at])) for x in errors] for at in range(outputs)]
     series = [
-        (row[known], source.stretch.measured[source.stretch.scored][known, at] / spread)
-        for at, spread in enumerate(model.step.scalings.outputs.spread)
-        for source, row, known in zip(sources, rows, labels[at], strict=True)
+        (row[known], values[known, at])
+        for at in range(outputs)
+        for values, row, known in zip(measured, rows, labels[at], strict=True)
     ]
     processes = _sensor_processes(strongest_period(series))
     # The fleet's variances come first, and then each source's. The last of each is the white noise's.
@@ -70,8 +78,10 @@ def sensor_noise(model: Model, sources: list[Errors]) -> tuple[NoiseModel, np.nd
     for kind, share in ((Signal.LEVEL, defaults.UNSEEN_LEVEL), (Signal.GAIN, defaults.UNSEEN_GAIN)):
         variances[:, np.flatnonzero(processes[:, 0] == kind)[-1]] += share * totals + TINY
     variances[:, -1] += 1e-4 * totals + TINY
-    correlation, fleet, white = _correlation(np.concatenate(errors)), variances[0, :-1], variances[0, -1]
-    return NoiseModel(modes, centres, trust, processes, fleet, white, 0 * white, correlation), variances[1:]
+    noise = NoiseModel.uncorrelated(modes, processes, variances[0, :-1], variances[0, -1])
+    return replace(
+        noise, centres=centres, trust=trust, correlation=_correlation(np.concatenate(errors))
+    ), variances[1:]
 
 
 def _own_variances(sets: Sets, are_own: np.ndarray, fleet: np.ndarray) -> np.ndarray:

@@ -1,37 +1,49 @@
 """A simulator's noise model, from its errors in short runs."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from ftrnn.fleet.learn.noise_errors import TINY, Errors, modes_of
-from ftrnn.fleet.learn.variances import Sets, most_likely
+from ftrnn.fleet.learn.held_out import HeldOut, evenly
+from ftrnn.fleet.learn.variances import TINY, Sets, most_likely
 from ftrnn.fleet.model import defaults
-from ftrnn.fleet.model.fitted import Model
-from ftrnn.fleet.model.modes import slopes, transitions
+from ftrnn.fleet.model.modes import principal_modes
 from ftrnn.fleet.model.noise import NoiseModel, Signal
+from ftrnn.fleet.model.system import System
 
 _MOST_ENTRIES = 10_000_000  # of all kernels
 
 
-def simulator_noise(model: Model, sources: list[Errors]) -> NoiseModel:
+def simulator_noise(sources: list[tuple[System, HeldOut]]) -> tuple[NoiseModel, list]:
     """A set is a short run from a measured state. Its errors are linear in all that disturbed it."""
-    outputs, scaling = len(model.layout.outputs), model.step.scalings.outputs
-    steps = min(max(defaults.RUN_LABELS // outputs, 3), *(x.errors.shape[1] for x in sources))
+    model, dynamics = sources[0][0].model, sources[0][0].dynamics
+    outputs, scaling = dynamics.spec.outputs, dynamics.scalings.outputs
+    steps = min(max(defaults.RUN_LABELS // outputs, 3), sources[0][1].measured.shape[1])
     most = min(defaults.NOISE_SETS, _MOST_ENTRIES // (3 * outputs + 2) // (steps * outputs) ** 2)
 
-    def single_steps(x: Errors, chosen: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, np.ndarray]:
-        states = np.concatenate([x.stretch.first[chosen, None], scaling.undo(x.predicted[chosen])], 1)
-        inputs = x.stretch.inputs[chosen, :steps]
-        return states[:, :steps].reshape(-1, outputs), np.concatenate(inputs)[:, None]
+    def single_steps(table: HeldOut, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        states = np.concatenate([table.stretch.first[chosen, None], scaling.undo(table.predicted[chosen])], 1)
+        return np.concatenate(states[:, :steps]), np.concatenate(table.stretch.inputs[chosen, :steps])[
+            :, None
+        ]
 
-    modes, parts = modes_of(model, sources, single_steps), []
-    for x in sources:
-        count = min(len(x.errors), max(most // len(sources), 1))
-        chosen = np.linspace(0, len(x.errors) - 1, count).astype(int)
-        first, inputs = single_steps(x, chosen)
-        directions = np.vstack([modes, model.prior.own[0].mean(0) - x.own])
-        both = slopes(model, x.own, first, inputs, directions)[:, 0], transitions(model, x.own, first, inputs)
-        parts.append((x.errors[chosen, :steps], *(y.reshape(count, steps, outputs, -1) for y in both)))
-    errors, changes, jacobians = map(np.concatenate, zip(*parts, strict=True))
+    sample = [
+        single_steps(x, evenly(len(x.systems), defaults.MODE_STEPS // steps // len(sources)))
+        for _, x in sources
+    ]
+    modes, parts = principal_modes(model, dynamics, *map(np.concatenate, zip(*sample, strict=True))), []
+    for system, table in sources:
+        chosen = evenly(len(table.systems), most // len(sources))
+        # The directions are each state, each mode, and the way to the sources' mean.
+        own = np.vstack([modes, model.prior.own[0].mean(0) - system.own[0, 0]])
+        directions = np.pad(own, ((outputs, 0), (0, 0))), np.eye(outputs + len(own), outputs) * scaling.spread
+        found = system.jacobian(*single_steps(table, chosen), *directions) / scaling.spread[:, None]
+        errors = table.measured - (
+            defaults.X_HALF * table.members.mean(0) + (1 - defaults.X_HALF) * table.predicted
+        )
+        parts.append((errors[chosen, :steps], found.reshape(len(chosen), steps, outputs, -1)))
+    errors, both = map(np.concatenate, zip(*parts, strict=True))
+    jacobians, changes = np.split(both, [outputs], 3)
 
     # responses[set, t, :, s, :] is the change of state t by a push on state s; state 0 is the first.
     responses = np.zeros((len(errors), steps + 1, outputs, steps + 1, outputs))
@@ -69,13 +81,5 @@ def simulator_noise(model: Model, sources: list[Errors]) -> NoiseModel:
         defaults.UNSEEN_LEVEL * (shocks + offsets) + least,
         *np.outer([found[-2], lasting], np.ones(outputs)),
     ]
-    return NoiseModel(
-        modes=modes,
-        centres=np.zeros((outputs, len(modes))),
-        trust=np.ones(outputs),
-        processes=np.array(processes, float),
-        variances=np.array(variances),
-        white=white + least,
-        shocks=shocks + least,
-        correlation=np.eye(outputs),
-    )
+    noise = NoiseModel.uncorrelated(modes, np.array(processes, float), np.array(variances), white + least)
+    return replace(noise, shocks=shocks + least), []

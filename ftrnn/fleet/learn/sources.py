@@ -6,10 +6,10 @@ import numpy as np
 
 from ftrnn.budget import Deadline
 from ftrnn.data.record import Record
+from ftrnn.fleet.learn.adapt import penalty_belief
 from ftrnn.fleet.learn.dataset import Dataset
 from ftrnn.fleet.learn.describing import described_sources
-from ftrnn.fleet.learn.solve import Posterior
-from ftrnn.fleet.learn.transfer import SharedPart
+from ftrnn.fleet.learn.sensitivity import SharedPart
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.descriptors import Regression
 from ftrnn.fleet.model.limits import MAX_COVARIANCE_NUMBERS
@@ -30,7 +30,7 @@ def trial_errors(
 
     With a regression on descriptors, the prior is centred on what that predicts.
     """
-    sources, weights = data.sources if described is None else described_sources(data), shared.step.weights
+    sources, weights = data.sources if described is None else described_sources(data), shared.dynamics.weights
     if len(sources) < 2 or not 0 < weights.own.shape[2] <= defaults.MAX_TRIAL_PARAMETERS:
         return None
 
@@ -58,13 +58,15 @@ def _trial(
     (shared, grid, deadline), (member, source, record, spread) = job, task
     if deadline.passed:
         return None
-    linear = shared.sensitivity(record, member, sliding=False).linear(shared.step.weights.own[member, source])
+    linear = shared.sensitivity(record, member, sliding=False).linear(
+        shared.dynamics.weights.own[member, source]
+    )
     return grid.trial(linear, spread, np.random.default_rng([member, source]))
 
 
 def cross_validated_pull(pilot: SharedPart, data: Dataset, workers: Workers, deadline: Deadline) -> float:
     """The asymmetric penalty: the median over targets of the best isotropic prior's pull."""
-    grid, own = PriorGrid.default(), pilot.step.weights.own[0]
+    grid, own = PriorGrid.default(), pilot.dynamics.weights.own[0]
     table = trial_errors(pilot, grid, data, workers, deadline)
     spread, pulls = Spread.of(own[data.sources]), []
     for target in data.targets[: defaults.TRIAL_SOURCES]:
@@ -75,10 +77,15 @@ def cross_validated_pull(pilot: SharedPart, data: Dataset, workers: Workers, dea
 
 
 def posteriors(
-    shared: SharedPart, systems: np.ndarray, noise: float, data: Dataset, workers: Workers, deadline: Deadline
+    shared: SharedPart,
+    systems: np.ndarray,
+    label_variance: float,
+    data: Dataset,
+    workers: Workers,
+    deadline: Deadline,
 ) -> dict[str, tuple[np.ndarray, float]]:
     """For each of these systems, as the joint fit has left them: (members, Q, Q), and its `_drift`."""
-    members, _, size = shared.step.weights.own.shape
+    members, _, size = shared.dynamics.weights.own.shape
     if (
         not 0 < size <= defaults.MAX_TRIAL_PARAMETERS
         or len(systems) * members * size**2 > MAX_COVARIANCE_NUMBERS
@@ -87,22 +94,22 @@ def posteriors(
     chosen = shared.hyperparameters
     pulls = np.where(data.is_target, chosen.target_pull, chosen.source_pull)
     tasks = [(system, data.record.of_system(system), pulls[system]) for system in systems]
-    with workers.map(_posterior, (shared, noise, deadline), tasks, deadline) as finished:
+    with workers.map(_posterior, (shared, label_variance, deadline), tasks, deadline) as finished:
         return {data.names[systems[at]]: found for at, found in finished if found is not None}
 
 
 def _posterior(
     job: tuple[SharedPart, float, Deadline], task: tuple[int, Record, float]
 ) -> tuple[np.ndarray, float] | None:
-    (shared, noise, deadline), (system, record, pull) = job, task
+    (shared, label_variance, deadline), (system, record, pull) = job, task
     found, drifts = [], []
-    for member, own in enumerate(shared.step.weights.own[:, system]):
+    for member, own in enumerate(shared.dynamics.weights.own[:, system]):
         if deadline.passed:
             return None
         linear = shared.sensitivity(record, member, False, defaults.COVARIANCE_SAMPLE).linear(own)
         if not np.isfinite(linear.jacobian).all():
             return None
-        found.append(Posterior.of(linear, pull * np.eye(len(own)), noise).covariance)
+        found.append(penalty_belief(pull, linear, label_variance).covariance)
         drifts.append(_drift(linear, pull))
     return np.array(found), float(np.median(drifts))
 

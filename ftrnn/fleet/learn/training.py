@@ -11,7 +11,7 @@ from ftrnn.errors import InputError
 from ftrnn.fleet.learn.dataset import Dataset
 from ftrnn.fleet.learn.validation import free_run_errors
 from ftrnn.fleet.model import defaults
-from ftrnn.fleet.model.dynamics import FittedStep
+from ftrnn.fleet.model.dynamics import Dynamics
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
 from ftrnn.fleet.model.limits import MAX_PARAMETERS
 from ftrnn.fleet.model.network import Ensemble, NetworkSpec
@@ -92,10 +92,10 @@ def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Dea
         network.l2.set_value(eased(chosen.l2, history) if task.eases_decay else chosen.l2)
         settings = replace(settings, max_updates=more, damping=result.history[-1].damping)
 
-    step, finishing = FittedStep(spec, data.scalings, Ensemble.of(network.parameters)), Budget()
-    log_errors, diverged = finishing.insist(lambda: free_run_errors(step, data, task.fold))
+    dynamics, finishing = Dynamics(spec, data.scalings, Ensemble.of(network.parameters)), Budget()
+    log_errors, diverged = finishing.insist(lambda: free_run_errors(dynamics, data, task.fold))
     stop = Stop.INTERRUPTED if finishing.interrupted else result.stop
-    return Trained(task, step.weights, stop, log_errors, diverged, history)
+    return Trained(task, dynamics.weights, stop, log_errors, diverged, history)
 
 
 def eased(l2: float, history: np.ndarray) -> float:

@@ -13,7 +13,6 @@ from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.fitted import Model, SystemFacts
 from ftrnn.fleet.model.limits import MAX_VALUE
-from ftrnn.fleet.model.prior import Spread
 from ftrnn.storage import StrPath
 
 _WINDOWS = 64
@@ -64,13 +63,11 @@ def with_unlabelled(model: Model, table: pd.DataFrame, logged: Collection[str]) 
 
 def _predicted(model: Model, descriptors: np.ndarray) -> tuple[SystemFacts, np.ndarray]:
     prior, (members, _, size) = model.prior.given(descriptors), model.prior.own.shape
-    # Under the strongest pull, a trial's few labels move nothing.
-    inflation = 1.0 if prior.trial_errors is None else prior.trial_errors[0, 0, 0, -1] ** 2
     units, unknown_level = _units(model, descriptors)
-    ratio = max(inflation, 1.0) + unknown_level / model.calibration.squared_errors[0]
+    ratio = prior.error_ratio(np.zeros(0)) + unknown_level / model.calibration.squared_errors[0]
     ratio = ratio + _extrapolation(model, descriptors)
     small = 0 < size <= defaults.MAX_TRIAL_PARAMETERS
-    covariance = np.array([_covariance(sources) for sources in prior.own]) if small else None
+    covariance = np.array([prior.without_labels(at).covariance for at in range(members)]) if small else None
     ranges, settled = model.seen[:, : len(model.layout.inputs)], np.zeros((members, defaults.DRAWS, size))
     return SystemFacts(0, ranges, ratio, settled, covariance, units, descriptors), prior.own.mean(1)
 
@@ -83,21 +80,18 @@ def _extrapolation(model: Model, descriptors: np.ndarray) -> np.ndarray | float:
     described = model.prior.descriptors
     if described is None or not described.far(descriptors).any():
         return 0.0
-    first, inputs = model.step.usual_windows(_WINDOWS, defaults.STATED_HORIZON + model.hyperparameters.warmup)
+    first, inputs = model.dynamics.usual_windows(
+        _WINDOWS, defaults.STATED_HORIZON + model.hyperparameters.warmup
+    )
     outputs, spreads = [], []
     for values in (descriptors, np.where(described.used, descriptors.clip(*described.ranges), descriptors)):
         own, (units, _) = model.prior.given(values).own.mean(1, keepdims=True), _units(model, values)
-        last = model.step.run_each(own.repeat(len(first), 1), first, inputs)[:, :, -1].mean(0)
+        last = model.dynamics.run_each(own.repeat(len(first), 1), first, inputs)[:, :, -1].mean(0)
         outputs.append(last if units is None else units.undo(last))
-        spreads.append(model.step.scalings.outputs.spread * (1 if units is None else units.spread))
+        spreads.append(model.dynamics.scalings.outputs.spread * (1 if units is None else units.spread))
     with np.errstate(all="ignore"):
         ratio = np.square((outputs[0] - outputs[1]) / spreads[0]).mean(0) / model.stated_errors
     return np.nan_to_num(ratio, nan=MAX_VALUE, posinf=MAX_VALUE)
-
-
-def _covariance(sources: np.ndarray) -> np.ndarray:
-    root = Spread.of(sources).root(defaults.ISOTROPIES[1])
-    return root @ root.T * max(sources.var(0).mean(), 1e-12)
 
 
 def _units(model: Model, descriptors: np.ndarray) -> tuple[Scaling | None, np.ndarray | float]:
@@ -110,4 +104,4 @@ def _units(model: Model, descriptors: np.ndarray) -> tuple[Scaling | None, np.nd
         np.square(described.level.misses).mean(0),
     )
     units = Scaling(described.level(descriptors) - factor * levels.centre, factor)
-    return units, missed / (factor * model.step.scalings.outputs.spread) ** 2
+    return units, missed / (factor * model.dynamics.scalings.outputs.spread) ** 2

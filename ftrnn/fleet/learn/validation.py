@@ -1,4 +1,4 @@
-"""Long free runs on held-out rows: what a model is chosen by, and what its bands are calibrated on."""
+"""Long free runs on held-out rows, by which the search chooses."""
 
 from dataclasses import dataclass
 
@@ -8,8 +8,8 @@ from ftrnn.data.windows import Windows
 from ftrnn.fleet.learn.dataset import Dataset
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.defaults import DIVERGED
-from ftrnn.fleet.model.dynamics import FittedStep
-from ftrnn.fleet.model.fitted import horizon_bins
+from ftrnn.fleet.model.dynamics import Dynamics
+from ftrnn.fleet.model.errors import horizon_bins
 
 _CASES_AT_ONCE = 1024
 
@@ -24,21 +24,21 @@ class FreeRun:
     bins: np.ndarray  # of the steps ahead
 
 
-def free_run(step: FittedStep, data: Dataset, fold: int, steps: int = defaults.FREE_RUN_STEPS) -> FreeRun:
-    step, data = step.of_windows, data.widened(step.linear)
+def _free_run(dynamics: Dynamics, data: Dataset, fold: int) -> FreeRun:
+    dynamics, data = dynamics.of_windows, data.widened(dynamics.linear)
     rows, frames, parts = data.rows(fold, held_out=True), data.kind.free_run_frames, []
     for frame in frames:
         windows = data.windows(rows, frame, tiled=True)
-        chosen = _evenly(windows, steps // len(frames) // windows.steps)
-        for part in np.array_split(chosen, 1 + len(chosen) * len(step.weights) // _CASES_AT_ONCE):
-            parts.append(_run(step, windows, part))
+        chosen = _evenly(windows, defaults.FREE_RUN_STEPS // len(frames) // windows.steps)
+        for part in np.array_split(chosen, 1 + len(chosen) * len(dynamics.weights) // _CASES_AT_ONCE):
+            parts.append(_run(dynamics, windows, part))
     predicted, *rest = zip(*parts, strict=True)
     return FreeRun(np.concatenate(predicted, 1), *map(np.concatenate, rest))
 
 
-def free_run_errors(step: FittedStep, data: Dataset, fold: int) -> tuple[np.ndarray, bool]:
+def free_run_errors(dynamics: Dynamics, data: Dataset, fold: int) -> tuple[np.ndarray, bool]:
     """The log of the mean squared error at each horizon, or in each stretch of rows; and if it diverged."""
-    run = free_run(step, data, fold)
+    run = _free_run(dynamics, data, fold)
     diverged = not (np.abs(run.predicted) < DIVERGED + np.nanmax(np.abs(run.measured))).all()
     known = ~np.isnan(run.measured)
     errors = np.nan_to_num(run.predicted[0] - run.measured, nan=DIVERGED).clip(-DIVERGED, DIVERGED) * known
@@ -60,11 +60,13 @@ def _evenly(windows: Windows, most: int) -> np.ndarray:
     return np.concatenate(picks)
 
 
-def _run(step: FittedStep, windows: Windows, chosen: np.ndarray) -> tuple[np.ndarray, ...]:
-    systems, scaling = windows.systems[chosen], step.scalings.outputs
-    outputs = step.run_each(step.weights.own_of(systems), windows.first(chosen), windows.inputs(chosen))
+def _run(dynamics: Dynamics, windows: Windows, chosen: np.ndarray) -> tuple[np.ndarray, ...]:
+    systems, scaling = windows.systems[chosen], dynamics.scalings.outputs
+    outputs = dynamics.run_each(
+        dynamics.weights.own_of(systems), windows.first(chosen), windows.inputs(chosen)
+    )
     window, ahead = np.nonzero(windows.mask(chosen).any(2))
     with np.errstate(all="ignore"):  # a divergence is what the caller looks for
         predicted = scaling.apply(outputs[:, window, ahead])
     measured = scaling.apply(windows.outputs(chosen)[window, ahead])
-    return predicted, measured, systems[window], horizon_bins(step.spec.kind.horizons, ahead + 1)
+    return predicted, measured, systems[window], horizon_bins(dynamics.spec.kind.horizons, ahead + 1)

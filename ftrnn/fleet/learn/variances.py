@@ -7,6 +7,8 @@ from scipy.optimize import nnls
 
 from ftrnn.fleet.model import defaults
 
+TINY = 1e-14  # keeps a variance positive
+
 
 @dataclass(frozen=True)
 class Sets:

@@ -8,6 +8,7 @@ import pandas as pd
 from ftrnn.errors import InputError
 from ftrnn.fleet.base import FleetEstimator
 from ftrnn.fleet.logs import Log
+from ftrnn.fleet.model.system import System
 from ftrnn.fleet.use import reports
 from ftrnn.fleet.use.explain import Explanation, explain
 from ftrnn.fleet.use.export import export
@@ -61,7 +62,7 @@ class Describing(FleetEstimator):
                 raise InputError(
                     f"explain takes one system's rows, and this log has {1 + len(others):,} systems."
                 )
-        return explain(*model.alone(system), tables, at or {}, steps)
+        return explain(System.of(model, system), tables, at or {}, steps)
 
     def export(
         self,
@@ -90,4 +91,4 @@ class Describing(FleetEstimator):
         track
             For a soft sensor in C: add the filter of ``predict(track=True)``, and a call that takes readings.
         """
-        return export(*self._fitted.alone(system), format, precision, track, path)
+        return export(System.of(self._fitted, system), format, precision, track, path)

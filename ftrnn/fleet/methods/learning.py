@@ -9,17 +9,15 @@ import pandas as pd
 
 from ftrnn.budget import Budget, Progress
 from ftrnn.data.descriptors import Expected, descriptor_table
-from ftrnn.data.record import Record
 from ftrnn.data.systems import for_each_system
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet.base import FleetEstimator
 from ftrnn.fleet.learn import pipeline
+from ftrnn.fleet.learn.adapt import adapted
 from ftrnn.fleet.learn.checkpoints import Checkpoints
 from ftrnn.fleet.learn.dataset import Dataset
 from ftrnn.fleet.learn.trainer import Trainer
-from ftrnn.fleet.learn.transfer import adapted
 from ftrnn.fleet.learn.unlabelled import matched, warn_of_far_descriptors, with_unlabelled
-from ftrnn.fleet.learn.update import updated
 from ftrnn.fleet.lessons import Lesson
 from ftrnn.fleet.logs import Logs, fleet_record, warn_of_idle_inputs
 from ftrnn.fleet.use import reports
@@ -125,7 +123,7 @@ class Learning(FleetEstimator):
             As for `fit`, which must have had them too. They are remembered for each system.
         update
             Add the logs to what the model knows of these systems, in place of fitting them afresh. What it
-            knows fades at the rate at which the fleet drifts. Rows that it has learned are passed over,
+            knows fades as far as the new rows show a drift. Rows that it has learned are passed over,
             and a log whose stamps continue goes on from its state there. A system that it lacks is added.
         skip_unusable, jobs, scheduler, max_seconds, progress
             As for `fit`.
@@ -141,17 +139,16 @@ class Learning(FleetEstimator):
         systems = {model.spelling(name): tables for name, tables in given.items()}
         table = None if descriptors is None else matched(descriptors, model, systems)
         lessons = for_each_system(systems, partial(Lesson.of, model, update=update), skip_unusable)
-        known = {name: x for name, x in lessons.items() if update and name in model.systems}
-        fresh = {name: x for name, x in lessons.items() if name not in known}
         changed = adapted(
-            updated(model, _records(known), workers, budget, seed=self.seed, skip_unusable=skip_unusable),
-            _records(fresh),
+            model,
+            {name: x.record for name, x in lessons.items() if x.record.labelled.any()},
             workers,
             budget,
             seed=self.seed,
             shrink=prior,
             skip_unusable=skip_unusable,
             descriptors=table,
+            updating=model.systems if update else (),
         )
         changed = changed if table is None else with_unlabelled(changed, table, systems)
         self.adapted_ = [
@@ -190,7 +187,3 @@ class Learning(FleetEstimator):
             Its name now, and one that no other system has.
         """
         return self._holding(self._fitted.renamed(old, str(new)))
-
-
-def _records(lessons: Mapping[str, Lesson]) -> dict[str, Record]:
-    return {name: x.record for name, x in lessons.items() if x.record.labelled.any()}

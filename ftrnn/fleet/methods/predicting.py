@@ -13,6 +13,7 @@ from ftrnn.fleet.base import FleetEstimator
 from ftrnn.fleet.logs import Logs, tables_of, warn_if_mixed
 from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.free_run import predict
+from ftrnn.fleet.model.system import System
 from ftrnn.fleet.reading import LogReader
 from ftrnn.fleet.track import log as tracking
 from ftrnn.fleet.track.backtest import backtest
@@ -70,18 +71,18 @@ class Predicting(FleetEstimator):
         )
 
         def predicted(name: str | None, part: pd.DataFrame) -> pd.DataFrame:
-            alone, name = model.alone(name)
-            warn_if_mixed(part, model.layout, name)
-            if schedule is not None:
-                tracked = tracking.track(alone, part, name, schedule, bands=interval is not None)
-                found = reports.prediction_table(
-                    tracking.with_tracked_bands(model), tracked, interval, details
-                )
-                if details:
-                    found["flags", "wild"] = tracked.wild.any(1)
-                return found
-            run = predict(alone, part, name, horizon, bands=interval is not None, need_outputs=False)
-            return reports.prediction_table(model, run, interval, details)
+            system, bands = System.of(model, name), interval is not None
+            warn_if_mixed(part, model.layout, system.name)
+            calibration = model.calibration if schedule is None else tracking.tracked_calibration(model)
+            width = interval and calibration.half_width(interval)
+            if schedule is None:
+                run = predict(system, part, horizon, bands=bands, need_outputs=False)
+                return reports.prediction_table(model, run, width, details)
+            tracked = tracking.track(system, part, schedule, bands=bands)
+            found = reports.prediction_table(model, tracked, width, details)
+            if details:
+                found["flags", "wild"] = tracked.wild.any(1)
+            return found
 
         def of_system(name: str | None, parts: list[tuple[pd.DataFrame, np.ndarray]]) -> pd.DataFrame:
             places = np.concatenate([rows for _, rows in parts])
@@ -135,8 +136,8 @@ class Predicting(FleetEstimator):
 
         def scored(name: str, tables: list[pd.DataFrame]) -> pd.DataFrame:
             if schedule is None:
-                return scores.score(*model.alone(name), tables, horizon)
-            return backtest(*model.alone(name), tables, schedule, interval, by_lead=horizon is not None)
+                return scores.score(System.of(model, name), tables, horizon)
+            return backtest(System.of(model, name), tables, schedule, interval, by_lead=horizon is not None)
 
         found = for_each_system(systems, scored, skip_unusable)
         return found[unnamed[0]] if unnamed and len(systems) == 1 else pd.concat(found, names=["system"])
@@ -157,11 +158,10 @@ class Predicting(FleetEstimator):
         if not 0 < false_alarms < 1:
             raise InputError(f"the share of false alarms must be between 0 and 1, not {false_alarms}.")
         systems = self._reader.systems(logs, lambda: model.system_name(None))
-        fleet_range = model.seen[:, : len(model.layout.inputs)]
         return ranked(
             for_each_system(
                 systems,
-                lambda name, x: examine(*model.alone(name), x, false_alarms, fleet_range),
+                lambda name, x: examine(System.of(model, name), x, false_alarms),
                 skip_unusable,
             )
         )

@@ -9,7 +9,7 @@ import numpy as np
 from ftrnn.data.episodes import Episode, Past
 from ftrnn.data.record import Record
 from ftrnn.data.timing import LONGEST_BRIDGE
-from ftrnn.fleet.model.dynamics import FittedStep
+from ftrnn.fleet.model.dynamics import Dynamics
 
 _MOST_DIGESTS = 1000
 
@@ -80,15 +80,15 @@ class Ending:
         )
 
     def bookmark(
-        self, step: FittedStep, record: Record, kept: int, earlier: Bookmark | None = None
+        self, dynamics: Dynamics, record: Record, kept: int, earlier: Bookmark | None = None
     ) -> Bookmark:
         """`record` holds the same episodes. The last `kept` steps of inputs warm the units up again."""
         inputs = record.inputs[slice(*record.bounds[self.last : self.last + 2])]
         before, cut = record.pasts.get(self.last), max(len(inputs) - kept, 0)
         states = np.zeros(0)
-        if step.linear is not None:
-            standard = step.scalings.inputs.apply(inputs)
-            states = step.linear.states_before(standard, cut, before.linear_states if before else None)
+        if dynamics.linear is not None:
+            standard = dynamics.scalings.inputs.apply(inputs)
+            states = dynamics.linear.states_before(standard, cut, before.linear_states if before else None)
         past = Past(inputs[cut:].copy(), states, cut + (before.start_age if before else 0))
         found = Bookmark(self.time, self.labelled_until, self.recording, past, self.digests)
         if earlier is None:

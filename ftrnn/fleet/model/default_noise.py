@@ -1,56 +1,65 @@
 """A noise model for a model that has none: one from an earlier release, or whose fit was cut short."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ftrnn.errors import InputError
-from ftrnn.fleet.model import defaults
-from ftrnn.fleet.model.fitted import Model, horizon_bins
-from ftrnn.fleet.model.modes import principal_modes, slopes
+from ftrnn.fleet.model import defaults, limits
+from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.kinds import SENSOR, SIMULATOR
+from ftrnn.fleet.model.modes import average_changes, principal_modes
 from ftrnn.fleet.model.noise import NoiseModel, Signal
 
-_WINDOWS, _STEPS = 32, 32
+# Each process's signal, time constant and share of the held-out error, as is typical of those learned on
+# real logs. A simulator's are shares of the error that a step adds. They size the state of stored streams.
+_SLOW = defaults.SLOW_MEMORY
+_SENSOR_PROCESSES = (
+    *((Signal.OFFSET, 4, 0.15), (Signal.OFFSET, 32, 0.1), (Signal.OFFSET, 512, 0.2)),
+    *(
+        (Signal.LEVEL, _SLOW, 1.5),
+        (Signal.GAIN, _SLOW, 0.3),
+        (Signal.MODES, 16, 0.15),
+        (Signal.MODES, 512, 0.4),
+    ),
+)
+_SIMULATOR_PROCESSES = ((Signal.OFFSET, 8, 0.1), (Signal.LEVEL, _SLOW, 0.1), (Signal.MODES, _SLOW, 1.0))
+_WHITE_SHARE = 0.15
+_WINDOWS, _STEPS = 32, 32  # of random inputs, which stand in for the sources' logs
 _AHEAD = 4  # steps, by which a simulator's errors show how they grow
 
 
-def noise_of(model: Model, system: str | None = None) -> NoiseModel:
-    if (outputs := len(model.layout.outputs)) > defaults.MAX_TRACKED_OUTPUTS:
+def with_noise_model(model: Model) -> Model:
+    if (outputs := len(model.layout.outputs)) > limits.MAX_TRACKED_OUTPUTS:
         raise InputError(
-            f"the model has {outputs} outputs; tracking takes up to {defaults.MAX_TRACKED_OUTPUTS}."
+            f"the model has {outputs} outputs; tracking takes up to {limits.MAX_TRACKED_OUTPUTS}."
         )
-    noise = model.noise_model or _default(model)
-    own = None if system is None else model.systems[system].variances
-    return noise if own is None else noise.with_variances(own)
+    return model if model.noise_model else replace(model, noise_model=_DEFAULTS[model.kind](model))
 
 
-def _default(model: Model) -> NoiseModel:
-    """It shares out the held-out error. Random inputs of the usual size stand in for the sources' logs."""
-    rng, scalings, calibration = np.random.default_rng(0), model.step.scalings, model.calibration
-    errors, outputs, simulator = (
-        calibration.squared_errors[0],
-        len(model.layout.outputs),
-        model.kind.copied_rows,
-    )
-    windows, steps = (_WINDOWS * _STEPS, 1) if simulator else (_WINDOWS, _STEPS)
-    inputs = scalings.inputs.undo(rng.standard_normal((windows, 1, len(model.layout.inputs)))).repeat(
-        steps, 1
-    )
-    first = model.kind.first_of(inputs[:, 0], scalings.outputs.undo(rng.standard_normal((windows, outputs))))
-    modes = principal_modes(model, first, inputs)
-    centres = np.nan_to_num(slopes(model, model.prior.own[0].mean(0), first, inputs, modes).mean((0, 1)))
-    white, shocks, shares = defaults.DEFAULT_WHITE * errors, 0 * errors, defaults.DEFAULT_SENSOR_NOISE
-    if simulator:
-        # One step's error holds the noise of two measurements and one shock, and each further step a shock.
-        later = calibration.squared_errors[horizon_bins(calibration.horizons, np.array(_AHEAD))]
-        shocks = ((later - errors) / (_AHEAD - 1.5)).clip(0.01 * errors, 0.98 * errors)
-        white, errors, centres, shares = (
-            (errors - shocks) / 2,
-            shocks,
-            0 * centres,
-            defaults.DEFAULT_SIMULATOR_NOISE,
-        )
-    processes = np.array([(Signal[name], memory, 0) for name, memory, _ in shares], float)
+def _of_sensor(model: Model) -> NoiseModel:
+    errors, windows = model.calibration.squared_errors[0], model.dynamics.usual_windows(_WINDOWS, _STEPS)
+    modes = principal_modes(model, model.dynamics, *windows)
+    centres = np.nan_to_num(average_changes(model, model.dynamics, *windows, modes).mean(0))
+    return replace(_shared_out(errors, _SENSOR_PROCESSES, modes, _WHITE_SHARE * errors), centres=centres)
+
+
+def _of_simulator(model: Model) -> NoiseModel:
+    """One step's error holds the noise of two measurements and one shock, and each further step a shock."""
+    errors, later = model.calibration.at(np.array([1, _AHEAD]))
+    modes = principal_modes(model, model.dynamics, *model.dynamics.usual_windows(_WINDOWS * _STEPS, 1))
+    shocks = ((later - errors) / (_AHEAD - 1.5)).clip(0.01 * errors, 0.98 * errors)
+    return replace(_shared_out(shocks, _SIMULATOR_PROCESSES, modes, (errors - shocks) / 2), shocks=shocks)
+
+
+def _shared_out(errors: np.ndarray, shares: tuple, modes: np.ndarray, white: np.ndarray) -> NoiseModel:
     # The outputs share a mode's size, so that it stays one change of the parameters.
+    alike = np.full_like(errors, errors.mean())
+    processes = np.array([(signal, memory, 0) for signal, memory, _ in shares], float)
     variances = np.array(
-        [x * (np.full(outputs, errors.mean()) if name == "MODES" else errors) for name, _, x in shares]
+        [share * (alike if signal == Signal.MODES else errors) for signal, _, share in shares]
     )
-    return NoiseModel(modes, centres, np.ones(outputs), processes, variances, white, shocks, np.eye(outputs))
+    return NoiseModel.uncorrelated(modes, processes, variances, white)
+
+
+_DEFAULTS = {SENSOR: _of_sensor, SIMULATOR: _of_simulator}

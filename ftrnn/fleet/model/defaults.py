@@ -118,6 +118,8 @@ STATED_HORIZON = 8
 SHORT_RUN = 16
 # Steps for each member in one evaluation. More would hardly change a mean error.
 FREE_RUN_STEPS = 100_000
+# Steps of all systems together in the table of held-out errors, and the consecutive windows in each sample.
+HELD_OUT_STEPS, HELD_OUT_RUN = 200_000, 8
 # A candidate must win across stretches of rows: at most so many, of at least so many rows.
 STRETCHES, STRETCH_ROWS = 20, 250
 
@@ -205,44 +207,34 @@ HARMONICS, CYCLE_MEMORIES = 3, (1, 8, 64)
 # Tracked directions of the own parameters, and the isotropy of the prior that they are chosen under. More
 # gained under 1 % on real logs. A simulator's are physical, so it changes as the sources differ.
 SENSOR_MODES, SIMULATOR_MODES = (16, 1.0), (11, 0.01)
-# They are chosen among at most so many, which keeps a fit quick.
-MODE_CANDIDATES = 128
+# They are chosen among at most so many, and on so many steps, which keeps a fit quick.
+MODE_CANDIDATES, MODE_STEPS = 128, 4000
+X_HALF = 0.5
+X_SE = 1.0
 # A system in service is known less well than a source: by this share of a source's distance from the mean.
 UNKNOWN_SHARE = 0.5
 # The shared weights have seen every source, so these shares of the error are added as a level and a gain.
 UNSEEN_LEVEL, UNSEEN_GAIN = 0.5, 0.2
 # Of the measured correlation between the outputs' errors.
 CORRELATION_SHARE = 0.8
-# For a model without one: each process's signal, time constant and share of the held-out error, as is typical
-# of those learned on real logs. A simulator's are shares of the error that a step adds.
-DEFAULT_WHITE = 0.15
-DEFAULT_SENSOR_NOISE: tuple[tuple[str, int, float], ...] = (
-    *(("OFFSET", 4, 0.15), ("OFFSET", 32, 0.1), ("OFFSET", 512, 0.2), ("LEVEL", SLOW_MEMORY, 1.5)),
-    *(("GAIN", SLOW_MEMORY, 0.3), ("MODES", 16, 0.15), ("MODES", 512, 0.4)),
-)
-DEFAULT_SIMULATOR_NOISE = (("OFFSET", 8, 0.1), ("LEVEL", SLOW_MEMORY, 0.1), ("MODES", SLOW_MEMORY, 1.0))
 
 # Tracking
 
-# A filter's step grows with the cube of the outputs.
-MAX_TRACKED_OUTPUTS = 50
-# A stream keeps so many rows for their late readings.
-MAX_STREAM_DELAY = 100_000
 # A reading that misses by so many times the usual miss counts for less, unless the last one did so too.
 # From the second it is reported. Beyond the third, in the output's standard deviations, it is never believed.
 FAR_READING, WILD_READING, IMPOSSIBLE_READING = 7.0, 10.0, 50.0
 # Readings over which the usual miss is averaged: few enough to follow a storm.
-MISS_MEMORY = 40.0
+SCALE_MEMORY = 40.0
 # Bands of forecasts take in the errors of so many, since those of one are much alike.
 BAND_FORECASTS = 10
 # Steps that are taken to pass between two episodes, beside those that the log shows.
 EPISODE_BREAK = 32
 # While misses keep their sign, the level is let move faster: its variance for each reading, as a share of a
 # miss's, starts at the first and changes at the second rate.
-LEAST_HASTE, HASTE_RATE = 1e-5, 0.15
+LEAST_LEVEL_NOISE, LEVEL_NOISE_RATE = 1e-5, 0.15
 # The same share for the gain. Held-out rows lie between training rows, and so flatter the network; this lets
 # many readings settle how far it is to be trusted, while a few hardly move it.
-GAIN_HASTE = 2e-3
+GAIN_NOISE = 2e-3
 # Of the Student distribution that tracked bands are read from. Real errors have heavy tails.
 BAND_FREEDOM = 8
 
@@ -271,17 +263,8 @@ MUCH_OUTSIDE = 0.25
 
 # Updating
 
-# Candidates, as multiples of the learned drift. Each must beat the last's held-out error by this factor.
-# Few labels favour one by chance, so the factor is raised by the last number over theirs.
-DRIFT_FACTORS, DRIFT_HANDICAP, DRIFT_LUCK = (1, 10, 100, 1000, 10_000), 1.04, 8.0
-# Of the slowest processes.
-DRIFTING_SHARE = 0.03
-# A system drifts mostly in the ways that the sources differ.
-DRIFT_ISOTROPY = 0.3
-# Labels in a warm-up are left out if at least this share of them all remains.
-WARM_SHARE = 0.25
-# A system's old errors count as at most so many labels beside its new ones.
-UPDATE_LABELS = 1000
+# Candidates for the drift since the last update, as shares of the prior's covariance.
+DRIFTS = (1e-3, 1e-2, 0.1, 1.0)
 
 # Comparing models
 
@@ -291,3 +274,5 @@ TEST_SHARE = 0.25
 COMPARED_HORIZON = 10
 # Smaller gains than this are within the noise of one test.
 CLEAR_GAIN = 0.95
+X_BELIEF = 1.0
+X_RULES: dict = {}

@@ -1,4 +1,4 @@
-"""The one fitted step: (state, inputs, own parameters) -> (state, outputs), in the log's units.
+"""The fitted step: (state, inputs, own parameters) -> (state, outputs), in the log's units.
 
 Predictions, free runs, adaptation, streams, exports and users' graphs all run this graph.
 """
@@ -15,6 +15,7 @@ from pytensor.graph import graph_replace
 from pytensor.tensor import TensorVariable
 
 from ftrnn import nn
+from ftrnn.codegen.form import Routine, Vector
 from ftrnn.data.episodes import Past
 from ftrnn.data.record import Record
 from ftrnn.data.scaling import Scaling, Scalings
@@ -22,13 +23,15 @@ from ftrnn.fleet.model.kinds import Kind
 from ftrnn.fleet.model.linear_states import BesideUnits, LinearStates
 from ftrnn.fleet.model.network import Ensemble, Network, NetworkSpec
 from ftrnn.graphs.differentiable import Values
-from ftrnn.graphs.loop import Loop
+from ftrnn.graphs.linearised import linearise
+from ftrnn.graphs.loop import Loop, routine_of
 from ftrnn.graphs.stacked import stack, stepping
 
 ANY_SYSTEM = np.zeros(1, np.int64)  # own parameters are given as values, so the index is not used
 
 _CHUNK = 20_000  # steps of all windows, whose outputs are held at once
 _WINDOWS_AT_ONCE = 1024
+_PUSHED_STEPS = 400_000  # at once, over all directions of a Jacobian
 
 
 def in_physical_units(cell: Any, kind: Kind, scalings: Scalings, first: Any, inputs: Any) -> nn.Recurrence:
@@ -75,7 +78,7 @@ class _MeanCell:
 
 
 @dataclass(frozen=True)
-class FittedStep:
+class Dynamics:
     """Its methods take `own` (members, cases, Q). A case is a system, or a draw of its parameters."""
 
     spec: NetworkSpec
@@ -84,12 +87,15 @@ class FittedStep:
     linear: LinearStates | None = None
 
     @property
-    def of_windows(self) -> "FittedStep":
+    def of_windows(self) -> "Dynamics":
         """The step for windows of a `widened` record, which start from the linear states' exact values."""
         if self.linear is None:
             return self
         spec = replace(self.spec, inputs=self.spec.inputs + self.spec.signals, signals=0)
-        return FittedStep(spec, self.linear.widened_scalings(self.scalings), self.weights)
+        return Dynamics(spec, self.linear.widened_scalings(self.scalings), self.weights)
+
+    def member(self, at: int) -> "Dynamics":
+        return replace(self, weights=self.weights.members([at]))
 
     def widened(self, record: Record) -> Record:
         return record if self.linear is None else self.linear.widened(record, self.scalings.inputs)
@@ -164,6 +170,46 @@ class FittedStep:
                 if len(outputs) == 1:  # nothing differs between the cases
                     outputs = outputs.repeat(own.shape[0] * own.shape[1], 0)
                 yield (across, along), outputs.reshape(*own.shape[:2], *outputs.shape[1:])
+
+    def jacobian(
+        self,
+        own: np.ndarray,
+        first: np.ndarray,
+        inputs: np.ndarray,
+        directions: np.ndarray,
+        first_directions: np.ndarray | None = None,
+        places: tuple = (),
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """One member's outputs at `own` (Q,), and on a last axis their change along each direction.
+
+        A direction is a change of `own`, with one of the first row if those are given. `places` indexes
+        (windows, steps, outputs), to keep only some. Each direction is a case of one forward-mode pass.
+        """
+        first, inputs = (np.ascontiguousarray(stack(x[None])) for x in (first, inputs))
+        at_once = max(1, _PUSHED_STEPS // (inputs.shape[2] * inputs.shape[3]))
+        with stepping():
+            run = linearise(self.loop, self.local(own[None, None]), ANY_SYSTEM, first, inputs)
+            outputs = stack(run.outputs)[0][places]
+            changes = np.zeros((*outputs.shape, len(directions)))
+            for some in (slice(at, at + at_once) for at in range(0, len(directions), at_once)):
+                moved = None if first_directions is None else first_directions[some, :, None]
+                moved = None if moved is None else moved.repeat(first.shape[2], 2)
+                pushed, _ = run.push(self.tangents(directions[some]), first=moved)
+                changes[..., some] = np.moveaxis(stack(pushed)[:, *places], 0, -1)
+        return outputs, changes
+
+    def tangents(self, directions: np.ndarray) -> Values:
+        """Changes (K, Q) of the own parameters, as `loop` takes them."""
+        return [np.ascontiguousarray(stack(x)) for x in self.weights.split(directions)]
+
+    def lowered(self, own: np.ndarray) -> tuple[Vector, Routine, list[Vector], Vector, Routine]:
+        """One case for the printers: the first row and the start; the state's parts, the row and the step."""
+        spec, members, loop, given = self.spec, len(self.weights), self.loop, (self.local(own), ANY_SYSTEM)
+        first, row = Vector("x", spec.kind.first_of(spec.inputs, spec.outputs)), Vector("x", spec.inputs)
+        start = routine_of(loop.start, loop.start.given(*given), [first], members, "a")
+        parts = [Vector(f"state{at}", x.size) for at, x in enumerate(start.results)]
+        step = routine_of(loop.step, loop.step.given(*given), [*parts, row], members, "b")
+        return first, start, parts, row, step
 
 
 @lru_cache(maxsize=32)

@@ -15,15 +15,16 @@ from ftrnn.errors import ModelFileError
 from ftrnn.fleet.model import format1, limits
 from ftrnn.fleet.model.bookmarks import Bookmark
 from ftrnn.fleet.model.descriptors import Descriptors, Regression
-from ftrnn.fleet.model.dynamics import FittedStep
-from ftrnn.fleet.model.fitted import Calibration, Model, Prior, SystemFacts
+from ftrnn.fleet.model.dynamics import Dynamics
+from ftrnn.fleet.model.errors import Calibration
+from ftrnn.fleet.model.fitted import Model, SystemFacts
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
 from ftrnn.fleet.model.kinds import Kind
 from ftrnn.fleet.model.levels import Levels
 from ftrnn.fleet.model.linear_states import LinearStates
 from ftrnn.fleet.model.network import LOSSES, Cell, Ensemble, NetworkSpec
 from ftrnn.fleet.model.noise import NoiseModel
-from ftrnn.fleet.model.prior import PriorGrid
+from ftrnn.fleet.model.prior import Prior, PriorGrid
 from ftrnn.nn import Architecture
 from ftrnn.storage import Stored
 
@@ -34,12 +35,12 @@ _FACTS = ("labels", "ranges", "error_ratio", "deviations", "disagreement")
 
 
 def to_stored(model: Model, options: dict[str, Any]) -> Stored:
-    step, prior, facts = model.step, model.prior, list(model.systems.values())
-    design = step.spec.architecture
+    dynamics, prior, facts = model.dynamics, model.prior, list(model.systems.values())
+    design = dynamics.spec.architecture
     unlike = {at: x.units for at, x in enumerate(facts) if x.units is not None}
     description = {
         "extensions": [_UNITS] * bool(unlike)
-        + [_LINEAR] * bool(step.linear)
+        + [_LINEAR] * bool(dynamics.linear)
         + [_DESCRIPTORS] * bool(prior.descriptors)
         + [_NOISE] * bool(model.noise_model),
         "architecture": design.to_json() if isinstance(design, Architecture) else None,
@@ -48,14 +49,16 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
         "loss": model.loss,
         "systems": list(model.systems),
         "sources": list(prior.names),
-        "noise": model.noise,
+        "noise": model.label_variance,
         "cut_short": model.cut_short,
         "options": options,
     }
     known = [at for at, x in enumerate(facts) if x.covariance is not None]
     arrays = {
-        **dict(zip(step.spec.weight_names(), step.weights.arrays, strict=True)),
-        **{f"scaling/{side}": np.array([x.mean, x.spread]) for side, x in step.scalings._asdict().items()},
+        **dict(zip(dynamics.spec.weight_names(), dynamics.weights.arrays, strict=True)),
+        **{
+            f"scaling/{side}": np.array([x.mean, x.spread]) for side, x in dynamics.scalings._asdict().items()
+        },
         **{f"systems/{name}": np.array([getattr(x, name) for x in facts]) for name in _FACTS},
         **{
             f"calibration/{name}": array
@@ -69,8 +72,8 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
     }
     if prior.trial_errors is not None:
         arrays["prior/trial_errors"] = prior.trial_errors
-    if step.linear is not None:
-        arrays |= {f"linear/{name}": array for name, array in vars(step.linear).items()}
+    if dynamics.linear is not None:
+        arrays |= {f"linear/{name}": array for name, array in vars(dynamics.linear).items()}
     if model.levels is not None:
         arrays |= {f"levels/{name}": array for name, array in vars(model.levels).items()}
     for name in ("descriptors", "baseline", "variances"):
@@ -103,7 +106,6 @@ def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
     if unknown := set(facts["extensions"]) - set(_EXTENSIONS):
         raise ModelFileError(f"this model has {', '.join(unknown)}, which needs a later ftrnn.")
     layout, chosen = _layout(facts["layout"]), _hyperparameters(facts["hyperparameters"])
-    check_not_negative("noise", facts["noise"])
     check_choice("loss", facts["loss"], LOSSES)
     design = cell if facts["architecture"] is None else Architecture.from_json(facts["architecture"])
     if design is None:
@@ -111,27 +113,28 @@ def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
     hash(design)  # a list or a mapping in place of one of its flags fails here
     spec = NetworkSpec(design, kind, len(layout.inputs), len(layout.outputs), chosen.hidden)
     names = _names(facts["systems"], limits.MAX_SYSTEMS)
-    step = _step(arrays, spec, len(names))
-    sources = facts["sources"] or format1.source_names(names, step.weights, stored.arrays["prior/sources"])
+    dynamics = _dynamics(arrays, spec, len(names))
+    sources = facts["sources"] or format1.source_names(
+        names, dynamics.weights, stored.arrays["prior/sources"]
+    )
     columns, prior = (
         _names(facts.get("descriptors", []), limits.MAX_COLUMNS),
-        _prior(arrays, tuple(sources), step.weights),
+        _prior(arrays, tuple(sources), dynamics.weights),
     )
     return Model(
-        step=step,
+        dynamics=dynamics,
         layout=layout,
         hyperparameters=chosen,
         loss=facts["loss"],
-        systems=dict(zip(names, _systems(arrays, step, len(names), len(columns)), strict=True)),
+        systems=dict(zip(names, _systems(arrays, dynamics, len(names), len(columns)), strict=True)),
         calibration=_calibration(arrays, spec.outputs),
         prior=replace(prior, descriptors=_descriptors(arrays, columns, prior, spec.outputs))
         if columns
         else prior,
-        noise=float(facts["noise"]),
         history=stored.arrays["history"].reshape(-1, 4),
         cut_short=bool(facts["cut_short"]),
         levels=_levels(arrays, spec.outputs) if "levels/centre" in stored.arrays else None,
-        noise_model=_noise_model(arrays, step) if "noise/white" in stored.arrays else None,
+        noise_model=_noise_model(arrays, dynamics) if "noise/white" in stored.arrays else None,
     )
 
 
@@ -190,7 +193,7 @@ def _hyperparameters(facts: dict[str, Any]) -> Hyperparameters:
     return chosen
 
 
-def _step(arrays: _Arrays, spec: NetworkSpec, systems: int) -> FittedStep:
+def _dynamics(arrays: _Arrays, spec: NetworkSpec, systems: int) -> Dynamics:
     check_count("members", members := len(arrays.stored["prior/sources"]), 1, limits.MAX_MEMBERS)
     linear = _linear_states(arrays, spec.inputs) if "linear/decay" in arrays.stored else None
     spec = replace(spec, signals=linear.offset.size if linear else 0)
@@ -205,7 +208,7 @@ def _step(arrays: _Arrays, spec: NetworkSpec, systems: int) -> FittedStep:
     )
     if any((scaling.spread <= 0).any() for scaling in scalings):
         raise ValueError("a column's spread is not positive")
-    return FittedStep(spec, scalings, Ensemble(tuple(values), like.is_own), linear)
+    return Dynamics(spec, scalings, Ensemble(tuple(values), like.is_own), linear)
 
 
 def _linear_states(arrays: _Arrays, inputs: int) -> LinearStates:
@@ -215,25 +218,25 @@ def _linear_states(arrays: _Arrays, inputs: int) -> LinearStates:
     return LinearStates(*(arrays.of_shape(f"linear/{x.name}", *shape) for x, shape in pairs))
 
 
-def _systems(arrays: _Arrays, step: FittedStep, count: int, descriptors: int) -> list[SystemFacts]:
-    (members, _, size), processes = step.weights.own.shape, len(arrays.stored.get("noise/processes", ()))
+def _systems(arrays: _Arrays, dynamics: Dynamics, count: int, descriptors: int) -> list[SystemFacts]:
+    (members, _, size), processes = dynamics.weights.own.shape, len(arrays.stored.get("noise/processes", ()))
     columns = (
         arrays.of_shape("systems/labels", count).astype(int).tolist(),
-        arrays.of_shape("systems/ranges", count, 2, step.spec.inputs),
-        arrays.of_shape("systems/error_ratio", count, step.spec.outputs),
+        arrays.of_shape("systems/ranges", count, 2, dynamics.spec.inputs),
+        arrays.of_shape("systems/error_ratio", count, dynamics.spec.outputs),
         arrays.of_shape("systems/deviations", count, members, None, size),
         arrays.of_some("posterior", "covariances", count, members, size, size),
         [
             x if x is None else Scaling(*x)
-            for x in arrays.of_some("units", "scalings", count, 2, step.spec.outputs)
+            for x in arrays.of_some("units", "scalings", count, 2, dynamics.spec.outputs)
         ],
         arrays.of_some("descriptors", "values", count, descriptors),
-        arrays.of_some("baseline", "values", count, step.spec.outputs),
+        arrays.of_some("baseline", "values", count, dynamics.spec.outputs),
         arrays.of_shape("systems/disagreement", count)
         if "systems/disagreement" in arrays.stored
         else [1.0] * count,
-        arrays.of_some("variances", "values", count, processes + 1, step.spec.outputs),
-        _bookmarks(arrays, step, count),
+        arrays.of_some("variances", "values", count, processes + 1, dynamics.spec.outputs),
+        _bookmarks(arrays, dynamics, count),
     )
     return list(map(SystemFacts, *columns))
 
@@ -254,7 +257,7 @@ def _bookmark_arrays(bookmarks: list[Bookmark | None]) -> dict[str, np.ndarray]:
     }
 
 
-def _bookmarks(arrays: _Arrays, step: FittedStep, count: int) -> list[Bookmark | None]:
+def _bookmarks(arrays: _Arrays, dynamics: Dynamics, count: int) -> list[Bookmark | None]:
     found: list[Bookmark | None] = [None] * count
     if "bookmarks/systems" not in arrays.stored:
         return found
@@ -263,8 +266,10 @@ def _bookmarks(arrays: _Arrays, step: FittedStep, count: int) -> list[Bookmark |
     recordings, ages, steps, episodes = arrays.of_shape("bookmarks/counts", len(systems), 4).astype(int).T
     if steps.min() < 1 or min(ages.min(), episodes.min()) < 0:
         raise ValueError("a bookmark's count is not positive")
-    states = arrays.of_shape("bookmarks/states", len(systems), len(step.linear.decay) if step.linear else 0)
-    inputs = np.split(arrays.of_shape("bookmarks/inputs", steps.sum(), step.spec.inputs), steps.cumsum())
+    states = arrays.of_shape(
+        "bookmarks/states", len(systems), len(dynamics.linear.decay) if dynamics.linear else 0
+    )
+    inputs = np.split(arrays.of_shape("bookmarks/inputs", steps.sum(), dynamics.spec.inputs), steps.cumsum())
     digests = np.split(arrays.of_shape("bookmarks/digests", episodes.sum(), 2).astype(int), episodes.cumsum())
     for at, system in enumerate(systems):
         past = Past(inputs[at], states[at], int(ages[at]))
@@ -293,8 +298,8 @@ def _levels(arrays: _Arrays, outputs: int) -> Levels:
     return Levels(**found | {"all_unlike": found["all_unlike"] > 0})
 
 
-def _noise_model(arrays: _Arrays, step: FittedStep) -> NoiseModel:
-    outputs, size = step.spec.outputs, step.weights.own.shape[2]
+def _noise_model(arrays: _Arrays, dynamics: Dynamics) -> NoiseModel:
+    outputs, size = dynamics.spec.outputs, dynamics.weights.own.shape[2]
     modes, processes, blocks = (len(arrays.stored[f"noise/{x}"]) for x in ("modes", "processes", "usual"))
     shapes = {
         "modes": (modes, size),

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from ftrnn.data.columns import listed
-from ftrnn.data.episodes import Episode
 from ftrnn.data.layout import Layout
 from ftrnn.data.record import Record
 from ftrnn.data.scaling import Scaling
@@ -16,13 +15,13 @@ from ftrnn.data.systems import tidy_name
 from ftrnn.errors import InputError
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.bookmarks import Bookmark, Ending
-from ftrnn.fleet.model.descriptors import Descriptors
-from ftrnn.fleet.model.dynamics import FittedStep
+from ftrnn.fleet.model.dynamics import Dynamics
+from ftrnn.fleet.model.errors import Calibration
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
 from ftrnn.fleet.model.kinds import Kind
 from ftrnn.fleet.model.levels import Levels
 from ftrnn.fleet.model.noise import NoiseModel
-from ftrnn.fleet.model.prior import PriorGrid
+from ftrnn.fleet.model.prior import Prior
 
 _USUAL_DEVIATIONS = 3  # outputs keep no range, so their scaling stands in for one
 
@@ -45,56 +44,14 @@ class SystemFacts:
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """The fleet's errors on held-out rows, standardised."""
-
-    horizons: np.ndarray  # (bins,): the last number of steps ahead in each
-    squared_errors: np.ndarray  # (bins, outputs)
-    unexplained: np.ndarray  # the part of those that the members' disagreement does not account for
-    levels: np.ndarray
-    quantiles: np.ndarray  # of |error| / predicted spread, at those levels
-    cold_start: np.ndarray | None = None  # as `cold_start_errors` gives them; earlier releases have none
-
-    def cold_start_errors(self, ages: np.ndarray) -> np.ndarray | float:
-        if self.cold_start is None or not self.cold_start.any():
-            return 0.0
-        return np.stack([np.interp(ages, self.cold_start[:, 0], x) for x in self.cold_start.T[1:]], -1)
-
-    @cached_property
-    def settling(self) -> int:
-        """The steps after which a cold start adds little to the error."""
-        ages = np.arange(0 if self.cold_start is None else self.cold_start[-1, 0] + 1)
-        return int((self.cold_start_errors(ages) > defaults.SETTLED * self.squared_errors[:1]).any(1).sum())
-
-
-@dataclass(frozen=True)
-class Prior:
-    """What the sources say of a new system. It stays as fitted when they are adapted or removed."""
-
-    names: tuple[str | None, ...]  # None where a file of format 1 does not show it
-    own: np.ndarray  # (members, sources, Q)
-    grid: PriorGrid
-    trial_errors: np.ndarray | None = None  # `PriorGrid.summarise`
-    descriptors: Descriptors | None = None
-
-    def given(self, descriptors: np.ndarray | None) -> "Prior":
-        """For a system that is described so."""
-        if descriptors is None or self.descriptors is None or not self.descriptors.own.scale.any():
-            return self
-        own = self.descriptors.sources_for(descriptors, len(self.own))
-        return replace(self, own=own, trial_errors=self.descriptors.trial_errors)
-
-
-@dataclass(frozen=True)
 class Model:
-    step: FittedStep
+    dynamics: Dynamics
     layout: Layout
     hyperparameters: Hyperparameters
     loss: str
     systems: dict[str, SystemFacts]
     calibration: Calibration
     prior: Prior
-    noise: float  # the mean squared error within a window, on held-out rows
     history: np.ndarray  # (rows, 4): member, update, training loss and validation loss
     cut_short: bool
     levels: Levels | None = None
@@ -102,7 +59,7 @@ class Model:
 
     @property
     def kind(self) -> Kind:
-        return self.step.spec.kind
+        return self.dynamics.spec.kind
 
     @property
     def settling(self) -> int:
@@ -114,21 +71,19 @@ class Model:
     @property
     def stated_errors(self) -> np.ndarray:
         """(outputs,): the fleet's standardised squared error, at the horizon that expected errors are for."""
-        horizons = self.calibration.horizons
-        return self.calibration.squared_errors[horizon_bins(horizons, np.array(defaults.STATED_HORIZON))]
+        return self.calibration.at(np.array(defaults.STATED_HORIZON))
 
-    def resumed(self, name: str, episodes: list[Episode]) -> list[Episode]:
-        """With their past, where they go on from what the system has been learned on."""
-        if (bookmark := self.systems[name].bookmark) is None or self.kind.copied_rows:
-            return episodes
-        return list(bookmark.resumed(episodes, self.layout.period))
+    @property
+    def label_variance(self) -> float:
+        """The fleet's mean squared error within a training window, which weighs labels against a belief."""
+        return float(self.calibration.at(1 + np.arange(self.hyperparameters.window)).mean())
 
     def with_bookmarks(self, found: dict[str, tuple[Ending, Record]], keep_earlier: bool = False) -> "Model":
         changed, kept = {}, max(self.hyperparameters.adaptation_frame.warmup, 1)
         for name, (ending, record) in found.items():
             facts = self.systems[name]
             earlier = facts.bookmark if keep_earlier else None
-            changed[name] = replace(facts, bookmark=ending.bookmark(self.step, record, kept, earlier))
+            changed[name] = replace(facts, bookmark=ending.bookmark(self.dynamics, record, kept, earlier))
         return replace(self, systems=self.systems | changed)
 
     def system_name(self, name: object | None) -> str:
@@ -171,18 +126,8 @@ class Model:
         return np.copysign(np.inf, limits) if self.layout.keep_wild else limits
 
     def output_scaling(self, name: str) -> Scaling:
-        fleet, units = self.step.scalings.outputs, self.systems[name].units
+        fleet, units = self.dynamics.scalings.outputs, self.systems[name].units
         return fleet if units is None else Scaling(units.undo(fleet.mean), units.spread * fleet.spread)
-
-    def alone(self, name: object | None) -> tuple["Model", str]:
-        """The model to run one system by, whose step is in that system's units; and the system's name."""
-        name = self.system_name(name)
-        if (facts := self.systems[name]).units is None:
-            return self, name
-        step = replace(self.step, scalings=self.step.scalings._replace(outputs=self.output_scaling(name)))
-        alone = replace(self, step=step).with_systems({name: replace(facts, units=None)}, self.own_of(name))
-        vars(alone)["seen"] = self.seen  # wild values are judged by the whole fleet's range
-        return alone, name
 
     def with_units(self, levels: Levels | None, units: dict[str, Scaling]) -> "Model":
         changed = {name: replace(self.systems[name], units=x) for name, x in units.items()}
@@ -206,7 +151,7 @@ class Model:
 
     def own_of(self, *names: str) -> np.ndarray:
         """(members, names, Q)."""
-        return self.step.weights.own_of(np.array([self._positions[name] for name in names]))
+        return self.dynamics.weights.own_of(np.array([self._positions[name] for name in names]))
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -214,7 +159,9 @@ class Model:
 
     def with_systems(self, systems: dict[str, SystemFacts], own: np.ndarray) -> "Model":
         return replace(
-            self, systems=systems, step=replace(self.step, weights=self.step.weights.with_own(own))
+            self,
+            systems=systems,
+            dynamics=replace(self.dynamics, weights=self.dynamics.weights.with_own(own)),
         )
 
     def with_added(self, added: dict[str, tuple[SystemFacts, np.ndarray]]) -> "Model":
@@ -239,7 +186,3 @@ class Model:
         systems = {new if name == old else name: facts for name, facts in self.systems.items()}
         sources = tuple(new if name == old else name for name in self.prior.names)
         return replace(self, systems=systems, prior=replace(self.prior, names=sources))
-
-
-def horizon_bins(horizons: np.ndarray, ahead: np.ndarray) -> np.ndarray:
-    return np.minimum(np.searchsorted(horizons, ahead), len(horizons) - 1)

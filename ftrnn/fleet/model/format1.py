@@ -55,7 +55,6 @@ def from_pickle(model: Any, kind: Kind) -> Stored:
         "layout": vars(model.layout),
         "recipe": vars(model.recipe),
         "systems": list(model.systems),
-        "noise": model.noise,
         "cut_short": model.cut_short,
     }
     arrays = {

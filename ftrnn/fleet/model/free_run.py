@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from ftrnn.data.columns import counted
-from ftrnn.data.episodes import Episode, Past, episodes_of
+from ftrnn.data.episodes import Episode, episodes_of
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet.model import defaults
-from ftrnn.fleet.model.fitted import Model, horizon_bins
+from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.kinds import Runs
+from ftrnn.fleet.model.system import System
 
 
 @dataclass(frozen=True)
@@ -27,20 +28,19 @@ class Prediction:
 
 
 def predict(
-    model: Model, table: pd.DataFrame, system: str, horizon: int | None, *, bands: bool, need_outputs: bool
+    system: System, table: pd.DataFrame, horizon: int | None, *, bands: bool, need_outputs: bool
 ) -> Prediction:
-    kind, source = model.kind, table.attrs.get("source", system)
-    episodes = episodes_of(
-        table, model.layout, system, need_outputs=need_outputs or kind.copied_rows > 0, seen=model.seen
-    )
-    warn_of_ranges(model, episodes, system, source)
+    model, source = system.model, table.attrs.get("source", system.name)
+    need_outputs |= bool(system.measured_states)
+    episodes = episodes_of(table, model.layout, system.name, need_outputs=need_outputs, seen=model.seen)
+    warn_of_ranges(system, episodes, source)
     mean, measured = np.full((2, len(table), len(model.layout.outputs)), np.nan)
     spread = np.full_like(mean, np.nan) if bands else None
     starting, scored = np.zeros((2, len(table)), bool)
     settled = np.ones(len(table), bool)
-    for episode in resumed_to_predict(model, system, episodes):
+    for episode in resumed_to_predict(system, episodes):
         runs = checked_runs(model, episode, horizon, table, source)
-        found = moments(model, system, runs.first, runs.inputs, bands, episode.past)
+        found = system.run(runs.first, runs.inputs, bands, episode.past)
         values = by_step(model, episode, found)[:, episode.steps]
         mean[episode.rows], measured[episode.rows] = values[0], episode.measured
         starting[episode.rows] = episode.age + episode.steps < unscored_steps(model)
@@ -48,17 +48,17 @@ def predict(
         settled[episode.rows] = episode.age + episode.steps >= model.calibration.settling
         if spread is not None:
             spread[episode.rows] = np.sqrt(
-                np.where((episode.steps >= kind.copied_rows)[:, None], values[1], 0)
+                np.where((episode.steps >= model.kind.lead)[:, None], values[1], 0)
             )
-    warn_if_diverged(model, mean, scored, table, source)
+    warn_if_diverged(system, mean, scored, table, source)
     if 2 * (scored & ~settled).sum() > scored.sum():
-        warn_of_cold_start(model.calibration.settling, table.attrs.get("source", f"the log of {system}"))
+        warn_of_cold_start(model.calibration.settling, table.attrs.get("source", f"the log of {system.name}"))
     return Prediction(mean, spread, measured, starting, scored, settled)
 
 
-def resumed_to_predict(model: Model, system: str, episodes: list[Episode]) -> list[Episode]:
+def resumed_to_predict(system: System, episodes: list[Episode]) -> list[Episode]:
     """Units alone forget within their warm-up, so then a log starts afresh, as graphs and exports do."""
-    return episodes if model.step.linear is None else model.resumed(system, episodes)
+    return episodes if system.dynamics.linear is None else system.resumed(episodes)
 
 
 def warn_of_cold_start(settling: int, source: str, consequence: str = "") -> None:
@@ -71,9 +71,9 @@ def warn_of_cold_start(settling: int, source: str, consequence: str = "") -> Non
 
 
 def warn_if_diverged(
-    model: Model, mean: np.ndarray, scored: np.ndarray, table: pd.DataFrame, source: str
+    system: System, mean: np.ndarray, scored: np.ndarray, table: pd.DataFrame, source: str
 ) -> None:
-    within = np.abs(model.step.scalings.outputs.apply(mean)) < defaults.DIVERGED
+    within = np.abs(system.dynamics.scalings.outputs.apply(mean)) < defaults.DIVERGED
     if (diverged := scored & ~within.all(1)).any():
         warnings.warn(
             f"{source}: the prediction diverges at row {table.index[diverged.argmax()]} "
@@ -81,47 +81,6 @@ def warn_if_diverged(
             DataWarning,
             stacklevel=4,
         )
-
-
-def moments(
-    model: Model, system: str, first: np.ndarray, inputs: np.ndarray, bands: bool, past: Past | None = None
-) -> np.ndarray:
-    """(1 or 2, windows, steps, outputs): the members' mean and, for bands, the variance of its error."""
-    result = np.zeros((1 + bands, *inputs.shape[:2], len(model.layout.outputs)))
-    with np.errstate(all="ignore"):  # a divergence is reported with its row
-        for place, outputs in model.step.run_all(cases_of(model, system, bands), first, inputs, past):
-            result[0][place] = outputs[:, :1].mean((0, 1))
-            if bands:
-                ahead = np.arange(inputs.shape[1])[place[1]] + 1 + (past.age if past else 0)
-                result[1][place] = error_variance(model, system, outputs, ahead)
-    return result
-
-
-def cases_of(model: Model, system: str, bands: bool) -> np.ndarray:
-    """(members, cases, Q): the system's own parameters and, for bands, draws from their posterior."""
-    own, deviations = model.own_of(system), model.systems[system].deviations
-    return np.concatenate([own, own + deviations], 1) if bands and deviations.any() else own
-
-
-def error_variance(model: Model, system: str, outputs: np.ndarray, ahead: np.ndarray) -> np.ndarray:
-    """From the `outputs` (members, cases, ..., steps, outputs), which lie so many steps `ahead`."""
-    members, draws, facts, calibration = (
-        outputs[:, :1],
-        outputs[:, 1:],
-        model.systems[system],
-        model.calibration,
-    )
-    unexplained = calibration.unexplained[horizon_bins(calibration.horizons, ahead)]
-    variance = facts.disagreement * members.var((0, 1))
-    if draws.size:
-        variance += np.square(draws - members).mean((0, 1))
-    cold = 0 if model.step.linear is None else calibration.cold_start_errors(ahead)
-    return variance + (facts.error_ratio * unexplained + cold) * model.step.scalings.outputs.spread**2
-
-
-def half_width(model: Model, interval: float) -> float:
-    """Of a band that holds this share, in spreads."""
-    return float(np.interp(interval, model.calibration.levels, model.calibration.quantiles))
 
 
 def checked_runs(
@@ -138,28 +97,21 @@ def checked_runs(
 
 def by_step(model: Model, episode: Episode, values: np.ndarray) -> np.ndarray:
     """From (any, runs, steps, outputs) to (any, the episode's steps, outputs)."""
-    copied = episode.outputs[None, : model.kind.copied_rows].repeat(len(values), 0)
+    copied = episode.outputs[None, : model.kind.lead].repeat(len(values), 0)
     return np.concatenate([copied, values.reshape(len(values), -1, values.shape[-1])], 1)[:, : len(episode)]
 
 
 def unscored_steps(model: Model) -> int:
-    return model.kind.copied_rows + model.hyperparameters.warmup
+    return model.kind.lead + model.hyperparameters.warmup
 
 
 def scored_rows(model: Model, episode: Episode, runs: Runs) -> np.ndarray:
-    run = np.maximum(episode.steps - model.kind.copied_rows, 0) // runs.inputs.shape[1]
+    run = np.maximum(episode.steps - model.kind.lead, 0) // runs.inputs.shape[1]
     return (episode.age + episode.steps >= unscored_steps(model)) & ~np.isnan(runs.first).any(1)[run]
 
 
-def input_limits(model: Model, system: str) -> np.ndarray:
-    """(2, inputs): beyond these, an input is reported as outside the range that the system was fitted on."""
-    low, high = model.systems[system].ranges
-    margin = defaults.RANGE_MARGIN * np.maximum(high - low, model.step.scalings.inputs.spread)
-    return np.array([low - margin, high + margin])
-
-
-def warn_of_ranges(model: Model, episodes: list[Episode], system: str, source: str) -> None:
-    (low, high), limits = model.systems[system].ranges, input_limits(model, system)
+def warn_of_ranges(system: System, episodes: list[Episode], source: str) -> None:
+    (low, high), limits = system.facts.ranges, system.input_limits
     # Column by column, NumPy is several times faster.
     least, most = (
         np.array([end([end(x.inputs[:, at]) for x in episodes]) for at in range(len(low))])
@@ -167,8 +119,8 @@ def warn_of_ranges(model: Model, episodes: list[Episode], system: str, source: s
     )
     for at in np.flatnonzero((least < limits[0]) | (most > limits[1])):
         warnings.warn(
-            f'{source}: column "{model.layout.inputs[at]}" runs from {least[at]:.5g} to {most[at]:.5g}, '
-            f"but {system} was fitted on {low[at]:.5g} to {high[at]:.5g}.",
+            f'{source}: column "{system.layout.inputs[at]}" runs from {least[at]:.5g} to {most[at]:.5g}, '
+            f"but {system.name} was fitted on {low[at]:.5g} to {high[at]:.5g}.",
             DataWarning,
             stacklevel=4,
         )

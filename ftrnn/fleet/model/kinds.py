@@ -1,7 +1,7 @@
 """All that differs between a soft sensor and a simulator."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -37,8 +37,10 @@ class Kind(ABC):
     windows: ClassVar[type[Windows]]
     search: ClassVar[defaults.SearchSpace]
     horizons: ClassVar[np.ndarray]  # errors are kept apart by steps ahead, in bins that end at these
-    free_run_frames: ClassVar[tuple[Frame, ...]]
-    copied_rows: ClassVar[int]  # at an episode's start, whose outputs are read and not predicted
+    free_run_frames: ClassVar[tuple[Frame, ...]]  # that settings are chosen on
+    lead: ClassVar[int]  # the rows from a step's inputs to the outputs that it predicts
+    modes: ClassVar[tuple[int, float]]  # the number that are tracked, and the isotropy of their prior
+    alarm_modes: ClassVar[int]  # those of them that are also watched
     sliding_steps: ClassVar[int]  # the most that an adaptation spends on overlapping windows
     takes_own_units: ClassVar[bool]  # a simulator does not: its states feed back, so their levels are physics
 
@@ -52,6 +54,10 @@ class Kind(ABC):
     @abstractmethod
     def first_of(self, inputs: Side, outputs: Side) -> Side:
         """Whichever side the first state is made from."""
+
+    @abstractmethod
+    def measured_states(self, outputs: tuple[str, ...]) -> tuple[str, ...]:
+        """The outputs that are fed back, and that a run must be given to start from."""
 
     @abstractmethod
     def check(self, inputs: int, warmup: int | None, memory: int | None) -> None: ...
@@ -73,20 +79,36 @@ class Kind(ABC):
     def validation_frame(self, chosen: Hyperparameters) -> Frame: ...
 
     @abstractmethod
+    def error_frames(self, chosen: Hyperparameters) -> tuple[Frame, ...]:
+        """The runs that errors are measured on. The noise model and the alarms use the first."""
+
+    @abstractmethod
+    def input_memory(self, chosen: Hyperparameters) -> int:
+        """The steps for which one row's inputs bear on those errors."""
+
+    @abstractmethod
+    def cut_at(self, record: Record, rows: np.ndarray) -> Record:
+        """So that no error after one of these rows depends on a label before it."""
+
+    @abstractmethod
     def runs(self, episode: Episode, horizon: int | None) -> Runs: ...
 
 
 class SensorKind(Kind):
-    name, title, outputs_word, label_word = (
-        "soft-sensor",
-        "soft sensor",
-        "outputs",
-        "row with inputs and a label",
-    )
-    windows, search, horizons = SensorWindows, defaults.SENSOR_SEARCH, np.array([1])
+    name = "soft-sensor"
+    title = "soft sensor"
+    outputs_word = "outputs"
+    label_word = "row with inputs and a label"
     baseline = "its mean"
+    windows = SensorWindows
+    search = defaults.SENSOR_SEARCH
+    horizons = np.array([1])
     free_run_frames = (Frame(*defaults.SENSOR_RUN),)
-    copied_rows, sliding_steps, takes_own_units = 0, 0, True
+    lead = 0
+    modes = defaults.SENSOR_MODES
+    alarm_modes = 0
+    sliding_steps = 0
+    takes_own_units = True
 
     def architecture(self, name: str) -> nn.Architecture:
         return nn.Architecture.named(name, simulator=False)
@@ -96,6 +118,9 @@ class SensorKind(Kind):
 
     def first_of(self, inputs: Side, outputs: Side) -> Side:
         return inputs
+
+    def measured_states(self, outputs: tuple[str, ...]) -> tuple[str, ...]:
+        return ()
 
     def check(self, inputs: int, warmup: int | None, memory: int | None) -> None:
         if not inputs:
@@ -120,17 +145,34 @@ class SensorKind(Kind):
         """A sensor is used long after its start, so early stopping judges it after a longer warm-up."""
         return Frame(2 * chosen.window, 4 * chosen.warmup)
 
+    def error_frames(self, chosen: Hyperparameters) -> tuple[Frame, ...]:
+        warmup = chosen.adaptation_frame.warmup
+        return (Frame(max(defaults.SENSOR_RUN[0], 2 * warmup), warmup),)
+
+    def input_memory(self, chosen: Hyperparameters) -> int:
+        return chosen.warmup
+
+    def cut_at(self, record: Record, rows: np.ndarray) -> Record:
+        return record
+
     def runs(self, episode: Episode, horizon: int | None) -> Runs:
         return Runs(np.zeros(1, int), episode.inputs[:1], episode.inputs[None])
 
 
 class SimulatorKind(Kind):
     name = title = "simulator"
-    outputs_word, label_word = "states", "row with a whole state and a state after it"
-    windows, search, horizons = SimulatorWindows, defaults.SIMULATOR_SEARCH, defaults.HORIZONS
+    outputs_word = "states"
+    label_word = "row with a whole state and a state after it"
     baseline = "holding the state"
+    windows = SimulatorWindows
+    search = defaults.SIMULATOR_SEARCH
+    horizons = defaults.HORIZONS
     free_run_frames = (Frame(defaults.SHORT_RUN), Frame(int(defaults.HORIZONS[-1])))
-    copied_rows, sliding_steps, takes_own_units = 1, defaults.SLIDING_STEPS, False
+    lead = 1
+    modes = defaults.SIMULATOR_MODES
+    alarm_modes = defaults.ALARM_MODES
+    sliding_steps = defaults.SLIDING_STEPS
+    takes_own_units = False
 
     def architecture(self, name: str) -> nn.Architecture:
         return nn.Architecture.named(name, simulator=True)
@@ -139,6 +181,9 @@ class SimulatorKind(Kind):
         return nn.Simulator(outputs, inputs, *rest)
 
     def first_of(self, inputs: Side, outputs: Side) -> Side:
+        return outputs
+
+    def measured_states(self, outputs: tuple[str, ...]) -> tuple[str, ...]:
         return outputs
 
     def check(self, inputs: int, warmup: int | None, memory: int | None) -> None:
@@ -167,6 +212,16 @@ class SimulatorKind(Kind):
 
     def validation_frame(self, chosen: Hyperparameters) -> Frame:
         return chosen.training_frame
+
+    def error_frames(self, chosen: Hyperparameters) -> tuple[Frame, ...]:
+        return self.free_run_frames
+
+    def input_memory(self, chosen: Hyperparameters) -> int:
+        return self.free_run_frames[0].length
+
+    def cut_at(self, record: Record, rows: np.ndarray) -> Record:
+        bounds = np.union1d(record.bounds, rows)
+        return replace(record, bounds=bounds, episode_systems=record.systems[bounds[:-1]])
 
     def runs(self, episode: Episode, horizon: int | None) -> Runs:
         moves = len(episode) - 1

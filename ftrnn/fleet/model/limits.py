@@ -11,3 +11,5 @@ MAX_PARAMETERS = 50_000_000  # of one member
 MAX_OWN_PARAMETERS = 5000  # of one system, to adapt it
 MAX_VALUE = 1e100  # squares of larger values overflow their sums
 MAX_COVARIANCE_NUMBERS = 50_000_000  # over all systems and members; past it, sources go without
+MAX_TRACKED_OUTPUTS = 50  # a filter's step grows with their cube
+MAX_STREAM_DELAY = 100_000  # rows that a stream keeps for their late readings

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ftrnn.fleet.model import defaults
+
 
 @dataclass(frozen=True)
 class Linear:
@@ -16,6 +18,17 @@ class Linear:
     outputs: np.ndarray
     ahead: np.ndarray  # steps from the window's start
     weight: float  # that makes sums count each of the log's labels once
+
+    @property
+    def labelled_rows(self) -> int:
+        return len(np.unique(self.rows))
+
+    @property
+    def blocks(self) -> list[np.ndarray]:
+        """Flags for each block of consecutive rows, for cross-validation."""
+        label = np.unique(self.rows, return_inverse=True)[1]
+        block = label * defaults.OWN_BLOCKS // (label[-1] + 1)
+        return [block == at for at in np.unique(block)]
 
     def normal_equations(self, chosen: np.ndarray | slice, centre: np.ndarray) -> "Quadratic":
         jacobian = self.jacobian[chosen]

@@ -5,7 +5,7 @@ its past with a time constant, times a *signal*. A soft sensor's processes add t
 simulator's to each step of its states. All values are in standard deviations of the outputs.
 """
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -31,6 +31,7 @@ class Latent(NamedTuple):
     loadings: np.ndarray  # (outputs, N): an output's error is the sum of loading * signal * coefficient
     levels: np.ndarray  # (outputs,): the coefficient that is each one's level
     gains: np.ndarray  # (outputs,): that of its slowest gain, or -1
+    modes: np.ndarray  # those of the slowest process along the modes, if there is one
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,18 @@ class NoiseModel:
     shocks: np.ndarray  # (outputs,): that of the white noise in a simulator's step
     correlation: np.ndarray  # (outputs, outputs), of the offsets
     # (blocks, channels): the misfits of held-out rows in order, of each output and then along some modes
-    usual: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
+    usual: np.ndarray
+
+    @classmethod
+    def uncorrelated(
+        cls, modes: np.ndarray, processes: np.ndarray, variances: np.ndarray, white: np.ndarray
+    ) -> "NoiseModel":
+        """With no shocks, no centres and no misfits either."""
+        outputs = len(white)
+        centres, usual = np.zeros((outputs, len(modes))), np.zeros((0, outputs))
+        return cls(
+            modes, centres, np.ones(outputs), processes, variances, white, 0 * white, np.eye(outputs), usual
+        )
 
     def with_variances(self, variances: np.ndarray) -> "NoiseModel":
         """(C + 1, outputs): those of the processes, and then that of a measurement."""
@@ -72,14 +84,13 @@ class NoiseModel:
     def latent(self) -> Latent:
         outputs = len(self.white)
         columns: list[tuple[float, float, int, np.ndarray]] = []
-        together, apart, places = (
-            np.linalg.cholesky(self.correlation),
-            np.eye(outputs),
-            {Signal.GAIN: np.full(outputs, -1)},
-        )
+        together, apart = np.linalg.cholesky(self.correlation), np.eye(outputs)
+        places = {Signal.GAIN: np.full(outputs, -1), Signal.MODES: np.arange(0)}
         for (signal, memory, period), sizes in zip(self.processes, np.sqrt(self.variances), strict=True):
             if signal == Signal.MODES:
                 loadings = [(FIRST_MODE + at, sizes) for at in range(len(self.modes))]
+                if sizes.any():
+                    places[signal] = len(columns) + np.arange(len(self.modes))
             else:
                 mixed = sizes[:, None] * (together if signal == Signal.OFFSET else apart)
                 loadings = [(int(signal == Signal.GAIN), x) for x in mixed.T]
@@ -91,5 +102,5 @@ class NoiseModel:
                     columns += [(1 / memory, 0.0, position, 0 * loading)] * bool(period)
         rates, turns, signals, found = map(np.array, zip(*columns, strict=True))
         return Latent(
-            rates, turns, signals, np.ascontiguousarray(found.T), places[Signal.LEVEL], places[Signal.GAIN]
+            rates, turns, signals, found.T, *(places[x] for x in (Signal.LEVEL, Signal.GAIN, Signal.MODES))
         )

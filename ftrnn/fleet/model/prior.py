@@ -7,11 +7,13 @@ for that purpose.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.belief import Belief
+from ftrnn.fleet.model.descriptors import Descriptors
 from ftrnn.fleet.model.linear import Linear, Quadratic
 
 
@@ -33,8 +35,9 @@ class Spread:
     def root(self, isotropy: float) -> np.ndarray:
         return self.axes * np.sqrt(isotropy + (1 - isotropy) * self.variances)
 
-    def precision(self, isotropy: float, pull: float) -> np.ndarray:
-        return pull * (self.axes / (isotropy + (1 - isotropy) * self.variances)) @ self.axes.T
+    def belief(self, isotropy: float, strength: float) -> Belief:
+        precision = (self.axes / (isotropy + (1 - isotropy) * self.variances)) @ self.axes.T
+        return Belief(self.centre, strength * precision)
 
 
 @dataclass(frozen=True)
@@ -109,16 +112,50 @@ class PriorGrid:
         """(isotropies, pulls): the mean squared error of block cross-validation on the system's own rows."""
         whole = linear.normal_equations(slice(None), spread.centre)
         total = np.zeros((len(self.isotropies), len(self.pulls)))
-        for block in blocks_of(linear):
+        for block in linear.blocks:
             held = linear.normal_equations(block, spread.centre)
             total += held(self.moves(spread, whole - held))
         return total / (linear.weight * len(linear.errors))
 
 
-def blocks_of(linear: Linear) -> list[np.ndarray]:
-    label = np.unique(linear.rows, return_inverse=True)[1]
-    block = label * defaults.OWN_BLOCKS // (label[-1] + 1)
-    return [block == at for at in np.unique(block)]
+@dataclass(frozen=True)
+class Prior:
+    """What the sources say of a new system. It stays as fitted when they are adapted or removed."""
+
+    names: tuple[str | None, ...]  # None where a file of format 1 does not show it
+    own: np.ndarray  # (members, sources, Q)
+    grid: PriorGrid
+    trial_errors: np.ndarray | None = None  # `PriorGrid.summarise`
+    descriptors: Descriptors | None = None
+
+    def given(self, descriptors: np.ndarray | None) -> "Prior":
+        """For a system that is described so."""
+        if descriptors is None or self.descriptors is None or not self.descriptors.own.scale.any():
+            return self
+        own = self.descriptors.sources_for(descriptors, len(self.own))
+        return replace(self, own=own, trial_errors=self.descriptors.trial_errors)
+
+    def without_labels(self, member: int) -> Belief:
+        """As wide as the sources' own scatter."""
+        spread, variance = Spread.of(self.own[member]), max(self.own[member].var(0).mean(), 1e-12)
+        return spread.belief(self.grid.isotropies[1], 1 / variance)
+
+    def for_labels(self, member: int, linear: Linear, label_variance: float) -> Belief:
+        """The candidate that serves best for these labels."""
+        spread = Spread.of(self.own[member])
+        isotropy, pull = self.grid.choose(linear, spread, self._expected(linear.rows))
+        return spread.belief(isotropy, pull / label_variance)
+
+    def error_ratio(self, rows: np.ndarray) -> float:
+        """The factor on the squared error that sources met, when they had labels only in such rows."""
+        if self.trial_errors is None:
+            return 1.0
+        # Under the strongest pull, a trial's few labels move nothing.
+        expected = self._expected(rows) if len(rows) else self.trial_errors[0, 0, 0, -1]
+        return max(float(np.min(expected)) ** 2, 1.0)  # type: ignore[arg-type]
+
+    def _expected(self, rows: np.ndarray) -> np.ndarray | None:
+        return None if self.trial_errors is None else self.grid.expected_errors(self.trial_errors, rows)
 
 
 def _placements(labels: int, count: int, spacing: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

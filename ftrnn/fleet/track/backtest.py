@@ -6,23 +6,21 @@ import numpy as np
 import pandas as pd
 
 from ftrnn.errors import InputError
-from ftrnn.fleet.model.fitted import Model
-from ftrnn.fleet.model.free_run import half_width
-from ftrnn.fleet.track.log import Schedule, TrackedLog, track, with_tracked_bands
+from ftrnn.fleet.model.system import System
+from ftrnn.fleet.track.log import Schedule, TrackedLog, track, tracked_calibration
 
 
 def backtest(
-    model: Model,
-    system: str,
+    system: System,
     tables: Sequence[pd.DataFrame],
     schedule: Schedule,
     interval: float,
     by_lead: bool,
 ) -> pd.DataFrame:
     """Each table is tracked by itself. A lead counts the steps since the prediction was made."""
-    runs = [track(model, table, system, schedule, bands=True) for table in tables]
+    runs = [track(system, table, schedule, bands=True) for table in tables]
     leads = np.concatenate([(run.clock - 1) % schedule.horizon + 1 for run in runs])
-    held = np.concatenate([_held(run, schedule, model.kind.copied_rows > 0) for run in runs])
+    held = np.concatenate([_held(run, schedule, bool(system.measured_states)) for run in runs])
     mean, spread, measured, scored = (
         np.concatenate([getattr(run, name) for run in runs])
         for name in ("mean", "spread", "measured", "scored")
@@ -35,12 +33,12 @@ def backtest(
     with np.errstate(over="ignore"):
         labels = pd.DataFrame(
             {
-                "output": pd.Categorical.from_codes(output, model.layout.outputs),
+                "output": pd.Categorical.from_codes(output, system.layout.outputs),
                 "lead": leads[row],
                 "measured": measured[known],
                 "squares": errors**2,
                 "mae": errors,
-                "coverage": errors <= half_width(with_tracked_bands(model), interval) * spread[known],
+                "coverage": errors <= tracked_calibration(system.model).half_width(interval) * spread[known],
                 "held": np.square(held - measured)[known],
             }
         )

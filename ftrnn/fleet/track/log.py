@@ -13,6 +13,7 @@ from ftrnn.data.layout import Layout
 from ftrnn.data.stamps import stamps_of
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.errors import Calibration
 from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.free_run import (
     Prediction,
@@ -21,6 +22,7 @@ from ftrnn.fleet.model.free_run import (
     warn_if_diverged,
     warn_of_ranges,
 )
+from ftrnn.fleet.model.system import System
 
 _CHUNK = 20_000  # steps
 _FAR_OFF = 10**12
@@ -56,55 +58,57 @@ class TrackedLog(Prediction):
     wild: np.ndarray  # (rows, outputs): flags the readings that were not believed
 
 
-def with_tracked_bands(model: Model) -> Model:
+def tracked_calibration(model: Model) -> Calibration:
     """Its quantiles count mean errors. Near 0.9 those hardly depend on how heavy the errors' tails are."""
     from scipy import stats
 
     errors, freedom = stats.t(defaults.BAND_FREEDOM), defaults.BAND_FREEDOM
     quantiles = errors.ppf((1 + model.calibration.levels) / 2) / (2 * freedom / (freedom - 1) * errors.pdf(0))
-    return replace(model, calibration=replace(model.calibration, quantiles=quantiles))
+    return replace(model.calibration, quantiles=quantiles)
 
 
-def track(model: Model, table: pd.DataFrame, system: str, schedule: Schedule, *, bands: bool) -> TrackedLog:
-    from ftrnn.fleet.track.trackers import tracker_of  # it loads Numba
+def track(system: System, table: pd.DataFrame, schedule: Schedule, *, bands: bool) -> TrackedLog:
+    from ftrnn.fleet.track.tracker import Tracker  # it loads Numba
 
-    layout, source, lag = model.layout, table.attrs.get("source", system), model.kind.copied_rows
-    episodes = unscreened_episodes(model, table, system, need_outputs=False)
-    episodes = resumed_to_predict(model, system, episodes)
-    warn_of_ranges(model, episodes, system, source)
-    tracker = tracker_of(model, system, schedule.delay, schedule.horizon, sum(map(len, episodes)), bands)
+    layout, source, lead = system.layout, table.attrs.get("source", system.name), system.kind.lead
+    episodes = unscreened_episodes(system, table, need_outputs=False)
+    episodes = resumed_to_predict(system, episodes)
+    warn_of_ranges(system, episodes, source)
+    tracker = Tracker(system, schedule.delay, schedule.horizon, sum(map(len, episodes)), bands)
     mean, error, measured = np.full((3, len(table), len(layout.outputs)), np.nan)
     starting, (clock, owners, counts) = np.zeros(len(table), bool), np.full((3, len(table)), -1)
     doubted = []
     for at, (episode, begin) in enumerate(zip(episodes, first_steps(episodes, table, layout), strict=True)):
         rows, steps = episode.rows, episode.steps
-        measured[rows], starting[rows] = episode.measured, episode.age + steps < unscored_steps(model)
+        measured[rows], starting[rows] = episode.measured, episode.age + steps < unscored_steps(system.model)
         clock[rows], owners[rows], counts[rows] = begin + steps, at, tracker.rows + steps
         for start in range(0, len(episode), _CHUNK):
             end = min(start + _CHUNK, len(episode))
             part = episode.inputs[start:end], episode.outputs[start:end]
             found = tracker.advance(begin + np.arange(start, end), *part, begins=not start, past=episode.past)
-            filled = slice(*np.searchsorted(steps, [start + lag, end + lag]))
-            places = steps[filled] - start - lag
+            filled = slice(*np.searchsorted(steps, [start + lead, end + lead]))
+            places = steps[filled] - start - lead
             mean[rows[filled]], error[rows[filled]] = found.mean[places], found.error[places]
             doubted.append(found.wild)
     when, which = np.concatenate(doubted).T
     wild = np.column_stack([np.isin(counts, when[which == at]) for at in range(len(layout.outputs))])
-    if lag:  # a simulator knows nothing before it may see a state
+    if system.measured_states:  # nothing is known before one may be seen
         starting |= (owners >= 0) & np.isnan(mean).any(1)
     scored = (owners >= 0) & ~starting
     _warn_of_readings(table, layout, measured, wild, source)
-    warn_if_diverged(model, mean, scored, table, source)
+    warn_if_diverged(system, mean, scored, table, source)
     return TrackedLog(
         mean, error if bands else None, measured, starting, scored, np.ones_like(scored), clock, owners, wild
     )
 
 
-def unscreened_episodes(model: Model, table: pd.DataFrame, system: str, need_outputs: bool) -> list[Episode]:
+def unscreened_episodes(system: System, table: pd.DataFrame, need_outputs: bool) -> list[Episode]:
     """Wild outputs are kept. Screening would judge a reading by later ones, and could hide a fault."""
-    seen = model.seen.copy()
-    seen[:, len(model.layout.inputs) :] = [[-np.inf], [np.inf]]
-    return episodes_of(table, model.layout, system, need_outputs=need_outputs, reads_outputs=True, seen=seen)
+    seen = system.model.seen.copy()
+    seen[:, len(system.layout.inputs) :] = [[-np.inf], [np.inf]]
+    return episodes_of(
+        table, system.layout, system.name, need_outputs=need_outputs, reads_outputs=True, seen=seen
+    )
 
 
 def first_steps(episodes: list[Episode], table: pd.DataFrame, layout: Layout) -> list[int]:

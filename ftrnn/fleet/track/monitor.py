@@ -12,6 +12,7 @@ from ftrnn.errors import InputError
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.free_run import warn_of_cold_start
+from ftrnn.fleet.model.system import System
 from ftrnn.fleet.track.alarms import Detector
 from ftrnn.fleet.track.residuals import Residuals
 
@@ -58,21 +59,21 @@ class _Watch:
 
 
 def examine(
-    model: Model, system: str, tables: Sequence[pd.DataFrame], false_alarms: float, fleet_range: np.ndarray
+    system: System, tables: Sequence[pd.DataFrame], false_alarms: float
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     """A row of `Monitoring.table`, and the system's blocks. Only rows within the range can raise an alarm."""
-    outputs = model.layout.outputs
+    model, outputs = system.model, system.layout.outputs
     detector = Detector.of(model.noise_model.usual if model.noise_model else np.zeros(0), len(outputs))
     channels = range(detector.usual.shape[1])
-    residuals = Residuals.of(model, system, tables, fleet_range, (len(channels) - len(outputs)) // 2)
+    residuals = Residuals.of(system, tables, (len(channels) - len(outputs)) // 2)
     outside, known = (
         np.asarray(residuals.outside.any(1)),
-        model.systems[system].labels // defaults.ALARM_BLOCK,
+        system.facts.labels // defaults.ALARM_BLOCK,
     )
     whole = [residuals.misfits(at, np.ones_like(outside)) for at in channels]
     is_blind = not any(len(spans) for spans, _ in whole[: len(outputs)])
     if residuals.unsettled > (~np.isnan(residuals.errors)).any(1).sum():
-        source = tables[0].attrs.get("source", f"the log of {system}")
+        source = tables[0].attrs.get("source", f"the log of {system.name}")
         warn_of_cold_start(model.settling, source, " Those are not judged.")
     elif is_blind:
         raise InputError(f"too few rows: monitor needs {defaults.ALARM_BLOCK} labels after the warm-up.")

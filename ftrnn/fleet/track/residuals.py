@@ -10,9 +10,9 @@ from scipy.ndimage import maximum_filter1d
 
 from ftrnn.data.record import Record
 from ftrnn.fleet.model import defaults
-from ftrnn.fleet.model.fitted import Model
-from ftrnn.fleet.model.free_run import input_limits, unscored_steps
-from ftrnn.fleet.model.misfit import Stretch, along_modes, by_block, windows_of
+from ftrnn.fleet.model.free_run import unscored_steps
+from ftrnn.fleet.model.misfit import Stretch, along_modes, by_block
+from ftrnn.fleet.model.system import System
 from ftrnn.fleet.track.log import unscreened_episodes
 
 _STEPS_AT_ONCE = 100_000
@@ -31,14 +31,10 @@ class Residuals:
     unsettled: int  # labelled steps that are left out, since the linear states had not warmed up
 
     @classmethod
-    def of(
-        cls, model: Model, system: str, tables: Sequence[pd.DataFrame], fleet_range: np.ndarray, modes: int
-    ) -> "Residuals":
-        episodes, rows, before = [], [], 0
+    def of(cls, system: System, tables: Sequence[pd.DataFrame], modes: int) -> "Residuals":
+        model, episodes, rows, before = system.model, [], [], 0
         for table in tables:
-            for episode in model.resumed(
-                system, unscreened_episodes(model, table, system, need_outputs=True)
-            ):
+            for episode in system.resumed(unscreened_episodes(system, table, need_outputs=True)):
                 steps = np.arange(-len(episode.past.inputs) if episode.past else 0, len(episode))
                 episodes.append(episode)
                 rows.append(
@@ -46,25 +42,31 @@ class Residuals:
                     + episode.rows[np.searchsorted(episode.steps, steps).clip(max=len(episode.rows) - 1)]
                 )
             before += len(table)
-        record, own = Record.of([episodes]), model.own_of(system)[0, 0]
-        windows, (errors, expected) = windows_of(model, record), np.full((2, *record.outputs.shape), np.nan)
+        record, frame = Record.of([episodes]), system.kind.error_frames(model.hyperparameters)[0]
+        windows = system.kind.windows(
+            system.dynamics.widened(record), np.ones(len(record), bool), frame, True
+        )
+        errors, expected = np.full((2, *record.outputs.shape), np.nan)
         spans, along = np.zeros((len(windows), 2), int), np.zeros((len(windows), 2 * modes))
         count = max(_STEPS_AT_ONCE // windows.steps, 1)
         for chosen in (np.arange(at, min(at + count, len(windows))) for at in range(0, len(windows), count)):
             stretch = Stretch.of(windows, chosen)
-            (mean, spread), scored = stretch.expected(model, system), stretch.scored
+            (mean, variance), scored = (
+                system.of_windows.run(stretch.first, stretch.inputs, True),
+                stretch.scored,
+            )
             # A run that diverges is as wrong as can be.
             found = stretch.measured - np.where(np.isfinite(mean), mean, np.inf)
-            spread = np.where(np.isfinite(spread), spread, 1)
+            spread = np.where(np.isfinite(variance), np.sqrt(variance), 1)
             errors[stretch.rows[scored]], expected[stretch.rows[scored]] = found[scored], spread[scored]
             spans[chosen] = stretch.rows[:, [0, -1]]
             if modes and model.noise_model:
                 watched = model.noise_model.modes[:modes]
-                along[chosen] = along_modes(model, own, stretch, found / spread, spread, watched)
+                along[chosen] = along_modes(system.of_windows, stretch, found / spread, spread, watched)
         errors[record.ages < unscored_steps(model)] = np.nan
         unsettled = int((~np.isnan(errors[record.ages < model.settling])).any(1).sum())
         errors[record.ages < model.settling] = np.nan
-        outside = _outside(model, system, record.inputs, fleet_range)
+        outside = _outside(system, record.inputs)
         return cls(np.concatenate(rows), errors, expected, outside, spans, along, unsettled)
 
     @cached_property
@@ -93,10 +95,11 @@ class Residuals:
         return pd.DataFrame({"ratio": rmse / expected, "rmse": rmse, "bias": errors.mean()})
 
 
-def _outside(model: Model, system: str, inputs: np.ndarray, fleet_range: np.ndarray) -> np.ndarray:
-    own, margin = input_limits(model, system), defaults.ALARM_MARGIN * np.ptp(fleet_range, axis=0)
+def _outside(system: System, inputs: np.ndarray) -> np.ndarray:
+    fleet_range = system.model.seen[:, : inputs.shape[1]]
+    own, margin = system.input_limits, defaults.ALARM_MARGIN * np.ptp(fleet_range, axis=0)
     low, high = np.maximum(own[0], fleet_range[0] - margin), np.minimum(own[1], fleet_range[1] + margin)
-    memory = defaults.SHORT_RUN if model.kind.copied_rows else model.hyperparameters.warmup
+    memory = system.kind.input_memory(system.model.hyperparameters)
     return maximum_filter1d(
         (inputs < low) | (inputs > high), memory + 1, 0, mode="constant", origin=memory // 2
     )

@@ -21,10 +21,10 @@ def check_interval(model: Model, interval: float | None) -> None:
         raise InputError(f"the interval must be above 0 and at most {most}, such as 0.9, not {interval}.")
 
 
-def prediction_table(model: Model, run: Prediction, interval: float | None, details: bool) -> pd.DataFrame:
+def prediction_table(model: Model, run: Prediction, half_width: float | None, details: bool) -> pd.DataFrame:
     names, values = list(model.layout.outputs), run.mean
-    if interval is not None and run.spread is not None:
-        half = run.spread * np.interp(interval, model.calibration.levels, model.calibration.quantiles)
+    if half_width is not None and run.spread is not None:
+        half = run.spread * half_width
         values = np.stack([values, values - half, values + half], 2).reshape(len(values), -1)
         names = [name + suffix for name in names for suffix in ("", "_lower", "_upper")]
         if len(set(names)) < len(names):
@@ -76,7 +76,7 @@ def warn_if_no_better(model: Model, systems: Iterable[str]) -> None:
 
 
 def description(model: Model, architecture: object) -> list[tuple[str, str]]:
-    layout, weights = model.layout, model.step.weights
+    layout, weights = model.layout, model.dynamics.weights
     shared = sum(x[0].size for x in weights.shared)
     lines = [
         ("kind", model.kind.title),

@@ -9,13 +9,14 @@ from ftrnn.data.episodes import episodes_of
 from ftrnn.errors import InputError
 from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.free_run import by_step, checked_runs, predict, scored_rows
+from ftrnn.fleet.model.system import System
 
 _SYSTEMS_AT_ONCE = 64
 
 
-def score(model: Model, system: str, tables: Sequence[pd.DataFrame], horizon: int | None) -> pd.DataFrame:
+def score(system: System, tables: Sequence[pd.DataFrame], horizon: int | None) -> pd.DataFrame:
     """A prediction that is not finite gives an infinite error, even where there is no label."""
-    runs = [predict(model, table, system, horizon, bands=False, need_outputs=True) for table in tables]
+    runs = [predict(system, table, horizon, bands=False, need_outputs=True) for table in tables]
     mean, measured, scored, settled = (
         np.concatenate([getattr(run, name) for run in runs])
         for name in ("mean", "measured", "scored", "settled")
@@ -23,7 +24,7 @@ def score(model: Model, system: str, tables: Sequence[pd.DataFrame], horizon: in
     if np.isfinite(measured[scored & settled]).any():  # a log that is too short for that has drawn a warning
         scored &= settled
     mean, measured = mean[scored], measured[scored]
-    _require_labels(model, int(np.sum(~np.isnan(measured))))
+    _require_labels(system.model, int(np.sum(~np.isnan(measured))))
     rows = []
     for guess, truth in zip(mean.T, measured.T, strict=True):
         known = ~np.isnan(truth)
@@ -32,7 +33,7 @@ def score(model: Model, system: str, tables: Sequence[pd.DataFrame], horizon: in
             squares = (errors**2).mean()
             r2 = 1 - np.float64(squares) / pd.Series(truth).var(ddof=0)
         rows.append((np.sqrt(squares), errors.abs().mean(), r2, int(known.sum())))
-    return pd.DataFrame(rows, pd.Index(model.layout.outputs, name="output"), ["rmse", "mae", "r2", "rows"])
+    return pd.DataFrame(rows, pd.Index(system.layout.outputs, name="output"), ["rmse", "mae", "r2", "rows"])
 
 
 def errors_of_every_system(
@@ -41,7 +42,7 @@ def errors_of_every_system(
     """On one system's logs, in standard deviations. They are read once, and the systems run side by side."""
     own, outputs = model.own_of(*model.systems), len(model.layout.outputs)
     squares, labels = np.zeros((len(model.systems), outputs)), np.zeros(outputs)
-    fleet = model.step.scalings.outputs
+    fleet = model.dynamics.scalings.outputs
     centres, spreads = np.swapaxes(
         [[x.mean, x.spread] for x in map(model.output_scaling, model.systems)], 0, 1
     )
@@ -55,7 +56,7 @@ def errors_of_every_system(
                 some = slice(start, start + _SYSTEMS_AT_ONCE)
                 means = np.empty((len(squares[some]), *runs.inputs.shape[:2], outputs))
                 with np.errstate(all="ignore"):
-                    for place, members in model.step.run_all(own[:, some], runs.first, runs.inputs):
+                    for place, members in model.dynamics.run_all(own[:, some], runs.first, runs.inputs):
                         means[:, *place] = members.mean(0)
                     predicted = by_step(model, episode, means)[:, episode.steps[scored]]
                     predicted = centres[some, None] + spreads[some, None] * fleet.apply(predicted)

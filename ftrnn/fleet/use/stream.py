@@ -1,7 +1,7 @@
 """Step a model one row at a time, as a controller does."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,11 @@ from ftrnn.data.episodes import Past
 from ftrnn.data.rows import Position, Row, RowReader, Step
 from ftrnn.errors import InputError
 from ftrnn.fleet.model import file as model_file
-from ftrnn.fleet.model.fitted import Model
-from ftrnn.fleet.model.free_run import half_width, input_limits
-from ftrnn.fleet.track.log import Schedule, with_tracked_bands
+from ftrnn.fleet.model.default_noise import with_noise_model
+from ftrnn.fleet.model.system import System
+from ftrnn.fleet.track.log import Schedule, tracked_calibration
 from ftrnn.fleet.use.reports import check_interval
 from ftrnn.fleet.use.stream_runs import FreeRun, TrackedRun
-from ftrnn.graphs.stacked import stepping
 from ftrnn.nn import Architecture
 
 _NOT_TRACKING = "this stream takes no measurements. Make it with track=True."
@@ -59,31 +58,31 @@ class Stream:
 
     def __init__(
         self,
-        model: Model,
-        system: str,
+        system: System,
         first_state: Row | None = None,
         interval: float | None = None,
         track: bool = False,
         delay: int = 0,
     ) -> None:
+        # A default noise model's modes may differ in sign between machines, so a pickle must hold them.
+        model = with_noise_model(system.model) if track else system.model
+        self._system = system = replace(system, model=model)
         check_interval(model, interval)
         schedule, outputs, bands = Schedule.of(track, delay, None), model.layout.outputs, interval is not None
-        if model.kind.copied_rows and first_state is None and not track:
+        if system.measured_states and first_state is None and not track:
             raise InputError("a simulator's stream needs a first state, unless it tracks.")
-        self._model, self._layout = model, model.layout
+        self._layout = model.layout
         self._reader = RowReader(model.layout, model.wild_limits)
         self._position, first = self._reader.first_position(), None
         if first_state is not None:
             first = self._readings(first_state) if track else self._reader.complete(first_state, outputs)
-        self._arguments = system, first, interval, track, delay
-        self._run = (
-            TrackedRun(model, system, first, bands, delay)
-            if schedule
-            else FreeRun(model, system, first, bands)
+        self._arguments = system.name, first, interval, track, delay
+        self._run = TrackedRun(system, first, bands, delay) if schedule else FreeRun(system, first, bands)
+        self._width = interval and (tracked_calibration(model) if track else model.calibration).half_width(
+            interval
         )
-        self._width = interval and half_width(with_tracked_bands(model) if track else model, interval)
         self._names = [name + x for name in outputs for x in (("", "_lower", "_upper") if bands else ("",))]
-        self._limits, self._outside = input_limits(model, system), np.zeros(len(model.layout.inputs), bool)
+        self._limits, self._outside = system.input_limits, np.zeros(len(model.layout.inputs), bool)
 
     def step(self, inputs: Row, measured: Row | None = None) -> dict[str, float]:
         """A soft sensor's outputs for this row, or a simulator's state after these inputs.
@@ -120,11 +119,11 @@ class Stream:
 
     def _reach(self, step: Step, row: Row) -> None:
         """Bring the run up to this step: from the model's bookmark, through a gap, or afresh."""
-        run, model, held = self._run, self._model, self._position.inputs
+        run, held = self._run, self._position.inputs
         if not run.has_state:
             run.begin(None, self._past(step), 0)
         elif step.begins_episode:
-            needs_state = model.kind.copied_rows and not isinstance(run, TrackedRun)
+            needs_state = self._system.measured_states and not isinstance(run, TrackedRun)
             if needs_state and not self._reader.has_any(row, self._layout.outputs):
                 raise InputError("a new episode starts with this row, so it must hold the simulator's state.")
             run.begin(
@@ -135,8 +134,8 @@ class Stream:
                 run.step(held, np.full(len(self._layout.outputs), np.nan))
 
     def _past(self, step: Step) -> Past | None:
-        bookmark = self._model.systems[self._arguments[0]].bookmark
-        if bookmark is None or self._model.step.linear is None:
+        bookmark = self._system.facts.bookmark
+        if bookmark is None or self._system.dynamics.linear is None:
             return None
         return bookmark.past_at(step.time, step.episode, self._layout.period)
 
@@ -175,8 +174,6 @@ class Stream:
 
     @state.setter
     def state(self, vector: np.ndarray) -> None:
-        if np.shape(vector) != (shape := self._run.vector().shape):
-            raise InputError(f"the state has the shape {shape}, not {np.shape(vector)}.")
         self._run.restore(np.array(vector, float))
         self._position.time, self._position.episode = np.nan, None  # the vector does not say when it was
 
@@ -190,33 +187,21 @@ class Stream:
         inputs
             As for `step`.
         """
-        row, members = (
-            self._reader.complete(inputs, self._layout.inputs)[None, :, None],
-            len(self._model.step.weights),
-        )
-        point = [np.broadcast_to(x, (members, *x.shape[1:])) for x in [*self._run.networks(row), row]]
-        ends = np.cumsum([x.shape[1] for x in point])
-        # Each direction is a window of the batch.
-        units = np.split(np.eye(ends[-1])[None].repeat(members, 0), ends[:-1], 1)
-        function = self._model.step.loop.step.by_state_and_data
-        with stepping():
-            _, saved = function.linearise(*(x.repeat(ends[-1], 2) for x in point), *self._run.given)
-            *state, outputs = function.push(*saved, *units)
-        by_state, by_inputs = np.split(np.concatenate(state, 1), [ends[-2]], 2)
-        shares = outputs / members
-        return Jacobians(
-            A=block_diag(*by_state),
-            B=np.concatenate(by_inputs),
-            C=np.hstack(shares[..., : ends[-2]]),
-            D=shares[..., ends[-2] :].sum(0),
-        )
+        row, stepper = self._reader.complete(inputs, self._layout.inputs), self._system.stepper()
+        members, units = len(self._system.own), sum(stepper.sizes)
+        if self._run.has_state or self._system.measured_states:
+            state = stepper.split(self.state[: members * units])
+        else:
+            state = stepper.start(row)
+        (a, b), (c, d) = (np.split(x, [units], 2) for x in stepper.jacobians(state, row))
+        return Jacobians(A=block_diag(*a), B=np.concatenate(b), C=np.hstack(c) / members, D=d.mean(0))
 
     def __getstate__(self) -> dict[str, Any]:
         """It holds the model file's bytes, and no compiled code."""
-        design = self._model.step.spec.architecture
+        design = self._system.dynamics.spec.architecture
         return {
-            "model_file": storage.to_bytes(model_file.to_stored(self._model, {})),
-            "kind": self._model.kind,
+            "model_file": storage.to_bytes(model_file.to_stored(self._system.model, {})),
+            "kind": self._system.kind,
             "cell": None if isinstance(design, Architecture) else design,
             "arguments": self._arguments,
             "state": self.state if self._run.has_state else None,
@@ -225,7 +210,8 @@ class Stream:
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         model = model_file.from_stored(storage.from_bytes(saved["model_file"]), saved["kind"], saved["cell"])
-        Stream.__init__(self, model, *saved["arguments"])
+        name, *arguments = saved["arguments"]
+        Stream.__init__(self, System.of(model, name), *arguments)
         if saved["state"] is not None:
             self.state = saved["state"]
         if "position" in saved:

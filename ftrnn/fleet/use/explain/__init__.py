@@ -10,7 +10,7 @@ import pandas as pd
 from ftrnn.checks import check_count
 from ftrnn.data.episodes import episodes_of
 from ftrnn.errors import InputError
-from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.system import System
 from ftrnn.fleet.use.explain import cautions
 from ftrnn.fleet.use.explain.importance import importances
 from ftrnn.fleet.use.explain.point import operating_point, point_names
@@ -67,54 +67,56 @@ class Explanation:
 
 
 def explain(
-    model: Model, system: str, tables: Sequence[pd.DataFrame], at: Mapping[str, float], steps: int | None
+    system: System, tables: Sequence[pd.DataFrame], at: Mapping[str, float], steps: int | None
 ) -> Explanation:
-    layout = model.layout
+    layout = system.layout
     if not layout.inputs:
         raise InputError("this model has no inputs, so it has no step response to explain.")
     if steps is not None:
         check_count("steps", steps, *_STEPS)
-    episodes = [x for table in tables for x in episodes_of(table, layout, system, seen=model.seen)]
-    point, period = operating_point(model, system, episodes, at), layout.period or 1.0
+    episodes = [
+        x for table in tables for x in episodes_of(table, layout, system.name, seen=system.model.seen)
+    ]
+    point, period = operating_point(system, episodes, at), layout.period or 1.0
     with np.errstate(all="ignore"):  # a run that diverges counts as one that does not settle
-        responses = step_responses(model, system, point, steps)
-        shares = importances(model, system, point, episodes)
+        responses = step_responses(system, point, steps)
+        shares = importances(system, point, episodes)
         # A tied input's own response means nothing, so it draws no other caution.
         tied, free_shares = ties(episodes), shares.copy()
         free_shares[:, [at for tie in tied for at in tie.inputs]] = 0
         return Explanation(
-            system,
-            dict(zip(point_names(model), [*point.inputs.tolist(), *point.first.tolist()], strict=False)),
+            system.name,
+            dict(zip(point_names(system), [*point.inputs.tolist(), *point.first.tolist()], strict=False)),
             "s" if layout.in_seconds else layout.time_column or "steps",
-            _effects(model, responses, shares, period),
-            _curves(model, responses, period),
-            residual_correlations(model, system, episodes) if episodes else pd.DataFrame(columns=COLUMNS),
+            _effects(system, responses, shares, period),
+            _curves(system, responses, period),
+            residual_correlations(system, episodes) if episodes else pd.DataFrame(columns=COLUMNS),
             [
-                *cautions.of_ties(model, tied, responses),
-                *cautions.of_inverse_responses(model, responses, free_shares),
-                *cautions.of_feedback(model, episodes),
-                *cautions.of_signs(model, system, point, responses, free_shares),
-                *cautions.of_ranges(model, system, point),
-                *cautions.of_settling(model, responses),
+                *cautions.of_ties(system, tied, responses),
+                *cautions.of_inverse_responses(system, responses, free_shares),
+                *cautions.of_feedback(system, episodes),
+                *cautions.of_signs(system, point, responses, free_shares),
+                *cautions.of_ranges(system, point),
+                *cautions.of_settling(system, responses),
             ],
         )
 
 
-def _effects(model: Model, responses: Responses, shares: np.ndarray, period: float) -> pd.DataFrame:
+def _effects(system: System, responses: Responses, shares: np.ndarray, period: float) -> pd.DataFrame:
     mean, settled, rows = responses.mean, responses.settled, []
     gains, spreads = (np.where(settled, x[..., -1], np.nan) for x in (mean, responses.spread))
     clear = settled & (responses.peaks > responses.floors)
-    for output, name in enumerate(model.layout.outputs):
+    for output, name in enumerate(system.layout.outputs):
         for at in np.argsort(-shares[output], kind="stable"):
             shape = shape_of(mean[output, at]) if clear[output, at] else Shape()
-            row = {"output": name, "input": model.layout.inputs[at], "importance": shares[output, at]}
+            row = {"output": name, "input": system.layout.inputs[at], "importance": shares[output, at]}
             row |= {"gain": gains[output, at], "gain_spread": spreads[output, at]}
             rows.append(row | {key: period * steps for key, steps in asdict(shape).items()})
     return pd.DataFrame(rows)
 
 
-def _curves(model: Model, responses: Responses, period: float) -> pd.DataFrame:
-    axes = model.layout.outputs, model.layout.inputs, period * np.arange(responses.steps)
+def _curves(system: System, responses: Responses, period: float) -> pd.DataFrame:
+    axes = system.layout.outputs, system.layout.inputs, period * np.arange(responses.steps)
     index = pd.MultiIndex.from_product(axes, names=["output", "input", "time"])
     values = {"response": responses.mean.ravel(), "spread": responses.spread.ravel()}
     return pd.DataFrame(values, index).reset_index()

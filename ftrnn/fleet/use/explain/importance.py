@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ftrnn.data.episodes import Episode
-from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.system import System
 from ftrnn.fleet.use.explain.point import OperatingPoint
 from ftrnn.fleet.use.explain.residuals import predicted
 from ftrnn.fleet.use.explain.responses import held_runs
@@ -14,20 +14,18 @@ from ftrnn.fleet.use.explain.responses import held_runs
 _TRIALS = 128
 
 
-def importances(model: Model, system: str, point: OperatingPoint, episodes: Sequence[Episode]) -> np.ndarray:
+def importances(system: System, point: OperatingPoint, episodes: Sequence[Episode]) -> np.ndarray:
     """(outputs, inputs): shares that sum to 1. Without a log, the inputs step to random levels."""
-    window = model.hyperparameters.window
+    window = system.model.hyperparameters.window
     levels = point.moved(np.random.default_rng(0).standard_normal((_TRIALS, len(point.inputs))))
 
     def on_the_log(held: np.ndarray) -> np.ndarray:
         changed = (replace(x, inputs=np.where(held, point.inputs, x.inputs)) for x in episodes)
-        return np.concatenate([predicted(model, system, x, window) for x in changed])
+        return np.concatenate([predicted(system, x, window) for x in changed])
 
     def on_steps(held: np.ndarray) -> np.ndarray:
-        steps = 2 * window + model.hyperparameters.memory
-        return np.concatenate(
-            held_runs(model, system, point, np.where(held, point.inputs, levels), steps).mean(0)
-        )
+        steps = 2 * window + system.model.hyperparameters.memory
+        return np.concatenate(held_runs(system, point, np.where(held, point.inputs, levels), steps).mean(0))
 
     return _shares(on_the_log if episodes else on_steps, len(point.inputs))
 

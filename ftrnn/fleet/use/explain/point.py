@@ -9,8 +9,8 @@ import numpy as np
 from ftrnn.data.columns import listed
 from ftrnn.data.episodes import Episode
 from ftrnn.errors import InputError
-from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.levels import moments
+from ftrnn.fleet.model.system import System
 
 
 @dataclass(frozen=True)
@@ -24,15 +24,13 @@ class OperatingPoint:
         return np.clip(self.inputs + deviations * self.spreads, *self.limits)
 
 
-def point_names(model: Model) -> tuple[str, ...]:
-    return model.layout.inputs + model.kind.first_of((), model.layout.outputs)
+def point_names(system: System) -> tuple[str, ...]:
+    return system.layout.inputs + system.measured_states
 
 
-def operating_point(
-    model: Model, system: str, episodes: Sequence[Episode], at: Mapping[str, float]
-) -> OperatingPoint:
+def operating_point(system: System, episodes: Sequence[Episode], at: Mapping[str, float]) -> OperatingPoint:
     """The log's means, or the fleet's as far as the system has been there; `at` overrides either."""
-    (inputs, outputs), ranges, names = model.step.scalings, model.systems[system].ranges, point_names(model)
+    (inputs, outputs), ranges, names = system.dynamics.scalings, system.facts.ranges, point_names(system)
     means, spreads = np.concatenate([inputs.mean.clip(*ranges), outputs.mean]), inputs.spread
     if episodes:
         logged, moves = moments(np.concatenate([np.hstack([x.inputs, x.outputs]) for x in episodes]))
@@ -48,4 +46,4 @@ def operating_point(
     # A trial leaves the training range only where it could not move otherwise.
     confined = (ranges[0] < ranges[1]) & (ranges[0] <= centre) & (centre <= ranges[1])
     limits = np.where(confined, ranges, [[-np.inf], [np.inf]])
-    return OperatingPoint(centre, model.kind.first_of(centre, state), spreads, limits)
+    return OperatingPoint(centre, system.kind.first_of(centre, state), spreads, limits)

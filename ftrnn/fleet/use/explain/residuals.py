@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ftrnn.data.episodes import Episode
-from ftrnn.fleet.model.fitted import Model
-from ftrnn.fleet.model.free_run import by_step, moments, unscored_steps
+from ftrnn.fleet.model.free_run import by_step, unscored_steps
+from ftrnn.fleet.model.system import System
 
 _LAGS = (10, 50)  # the training window, within these
 _FEWEST_PAIRS = 20
@@ -15,18 +15,18 @@ _STANDARD_ERRORS = 3  # since many lags are looked at
 COLUMNS = ["output", "signal", "lag", "correlation", "chance"]
 
 
-def predicted(model: Model, system: str, episode: Episode, horizon: int) -> np.ndarray:
+def predicted(system: System, episode: Episode, horizon: int) -> np.ndarray:
     """For each step, with NaN at the start. A soft sensor runs free, whatever the `horizon`."""
-    runs = model.kind.runs(episode, horizon)
-    [values] = by_step(model, episode, moments(model, system, runs.first, runs.inputs, bands=False))
-    values[: unscored_steps(model)] = np.nan
+    runs = system.kind.runs(episode, horizon)
+    [values] = by_step(system.model, episode, system.run(runs.first, runs.inputs))
+    values[: unscored_steps(system.model)] = np.nan
     return values
 
 
-def residual_correlations(model: Model, system: str, episodes: Sequence[Episode]) -> pd.DataFrame:
+def residual_correlations(system: System, episodes: Sequence[Episode]) -> pd.DataFrame:
     """Of each output's residuals with their own past and with each input's. A simulator's are of one step."""
-    most, layout = int(np.clip(model.hyperparameters.window, *_LAGS)), model.layout
-    residuals = _end_to_end([x.outputs - predicted(model, system, x, 1) for x in episodes], most)
+    most, layout = int(np.clip(system.model.hyperparameters.window, *_LAGS)), system.layout
+    residuals = _end_to_end([x.outputs - predicted(system, x, 1) for x in episodes], most)
     inputs = _end_to_end([x.inputs for x in episodes], most)
     own = [_correlations(x, x, most)[0] for x in inputs.T]
 

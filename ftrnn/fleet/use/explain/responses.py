@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.system import System
 from ftrnn.fleet.use.explain.point import OperatingPoint
 
 _STEP = 1.0  # up and down, in the input's deviations
@@ -48,40 +48,40 @@ class Responses:
         return still & np.isfinite(tail).all(2)
 
 
-def step_responses(model: Model, system: str, point: OperatingPoint, steps: int | None) -> Responses:
+def step_responses(system: System, point: OperatingPoint, steps: int | None) -> Responses:
     """By default for as long as they need to settle, within a multiple of what the model was trained on."""
-    chosen = model.hyperparameters
+    chosen = system.model.hyperparameters
     shortest = 2 * (chosen.window + chosen.warmup + chosen.memory)
     for length in [steps] if steps else shortest * 2 ** np.arange(_DOUBLINGS + 1):
-        responses = Responses(_stepped(model, system, point, int(length)), point.spreads)
+        responses = Responses(_stepped(system, point, int(length)), point.spreads)
         if responses.settled.all():
             break
     return responses
 
 
-def held_runs(model: Model, system: str, point: OperatingPoint, levels: np.ndarray, steps: int) -> np.ndarray:
+def held_runs(system: System, point: OperatingPoint, levels: np.ndarray, steps: int) -> np.ndarray:
     """(members, levels, rows, outputs), with each row of `levels` held from row 0 on.
 
     A soft sensor has rested at the point before that. A simulator starts from the point's state.
     """
-    rest, copied = model.kind.first_of(steps, 0), model.kind.copied_rows
+    rest, copied = system.kind.first_of(steps, 0), system.kind.lead
     inputs = levels[:, None].repeat(rest + steps, 1)
     inputs[:, :rest] = point.inputs
-    runs = np.empty((len(model.step.weights), len(levels), copied + rest + steps, len(model.layout.outputs)))
+    runs = np.empty(
+        (len(system.dynamics.weights), len(levels), copied + rest + steps, len(system.layout.outputs))
+    )
     if copied:
         runs[:, :, :copied] = point.first
-    for place, outputs in model.step.run_all(
-        model.own_of(system), np.tile(point.first, (len(levels), 1)), inputs
-    ):
+    for place, outputs in system.dynamics.run_all(system.own, np.tile(point.first, (len(levels), 1)), inputs):
         runs[:, :, copied:][:, *place] = outputs[:, 0]
     return runs[:, :, rest : rest + steps]
 
 
-def _stepped(model: Model, system: str, point: OperatingPoint, steps: int) -> np.ndarray:
+def _stepped(system: System, point: OperatingPoint, steps: int) -> np.ndarray:
     """A step up less a step down, so that whatever the model does by itself cancels."""
     columns = []
     for at, unit in enumerate(np.eye(len(point.inputs))):
         levels = point.moved(np.outer([_STEP, -_STEP], unit))
-        up, down = held_runs(model, system, point, levels, steps).swapaxes(0, 1)
+        up, down = held_runs(system, point, levels, steps).swapaxes(0, 1)
         columns.append((up - down) / (levels[0, at] - levels[1, at]))
     return np.transpose(columns, (1, 3, 0, 2))

@@ -5,18 +5,15 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ftrnn.errors import InputError
-from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.system import System
 from ftrnn.fleet.use.export import c_source
-from ftrnn.fleet.use.export.c_tracking import Tracking
 from ftrnn.fleet.use.export.formats import FORMATS, chosen_format
 from ftrnn.fleet.use.export.lowered import Lowered
 from ftrnn.fleet.use.export.resolution import warn_if_too_coarse
 from ftrnn.storage import StrPath, check_writable, replacing
 
 
-def export(
-    model: Model, system: str, format: str | None, precision: str, track: bool, path: StrPath
-) -> list[Path]:
+def export(system: System, format: str | None, precision: str, track: bool, path: StrPath) -> list[Path]:
     """The paths that were written."""
     format = chosen_format(format, Path(path))
     chosen = FORMATS[format]
@@ -27,16 +24,16 @@ def export(
         raise InputError(f"this format needs the package {chosen.package}: pip install {chosen.package}.")
     if not track:
         printer = import_module(f"{__name__}.{chosen.module}")
-        files = printer.files(Lowered.of(model, system, precision), Path(path))
+        files = printer.files(Lowered.of(system, precision), Path(path))
     elif format == "c":
-        tracking = Tracking(model, system, precision)
-        files = c_source.files(
-            Lowered.of(tracking.with_nudged_members(), system, precision), Path(path), tracking
-        )
+        from ftrnn.fleet.use.export.c_tracking import Tracking  # it loads Numba
+
+        tracking = Tracking(system, precision)
+        files = c_source.files(Lowered.of(tracking.with_nudged_members(), precision), Path(path), tracking)
     else:
         raise InputError(f"only the format c can track, not {format}.")
     if precision == "float32":
-        warn_if_too_coarse(model, system)
+        warn_if_too_coarse(system)
     for target in files:
         check_writable(target)
     for target, content in files.items():

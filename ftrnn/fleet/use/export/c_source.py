@@ -3,13 +3,16 @@
 import re
 import warnings
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ftrnn.codegen.c_printer import REALS, CPrinter, c_numbers
 from ftrnn.codegen.form import Vector
 from ftrnn.errors import DataWarning
-from ftrnn.fleet.use.export.c_tracking import Tracking
 from ftrnn.fleet.use.export.formats import C_SOURCES
 from ftrnn.fleet.use.export.lowered import Lowered, indented
+
+if TYPE_CHECKING:
+    from ftrnn.fleet.use.export.c_tracking import Tracking
 
 _HEADER_MARK = "/* A header written by ftrnn export, which will replace it. */\n"
 
@@ -137,7 +140,7 @@ _FILTER_PIECES = ("filter_interface", "filter_definitions", "filter_start", "fil
 _RESTART = "    if (ready && ({name}_status(state) & {upper}_NO_OUTPUT)) {name}_start_members(state, held);\n"
 
 
-def files(lowered: Lowered, path: Path, tracking: Tracking | None = None) -> dict[Path, bytes]:
+def files(lowered: Lowered, path: Path, tracking: "Tracking | None" = None) -> dict[Path, bytes]:
     """A path that is a header itself gets the whole source, for one translation unit to include."""
     fields = _fields(lowered, path.stem, tracking)
     fields |= tracking.code(fields) if tracking else dict.fromkeys(_FILTER_PIECES, "")
@@ -156,8 +159,8 @@ def _may_replace(header: Path) -> bool:
     return True
 
 
-def _fields(lowered: Lowered, stem: str, tracking: Tracking | None) -> dict[str, object]:
-    layout, name, real = lowered.model.layout, _prefix(stem), REALS[lowered.precision]
+def _fields(lowered: Lowered, stem: str, tracking: "Tracking | None") -> dict[str, object]:
+    layout, name, real = lowered.system.layout, _prefix(stem), REALS[lowered.precision]
     (*stepped, output), offsets = lowered.step.results, lowered.offsets
     c = CPrinter(real, f"{name}_")
 
@@ -187,8 +190,8 @@ def _fields(lowered: Lowered, stem: str, tracking: Tracking | None) -> dict[str,
         "width": offsets[-1],
         "state_size": filter_at + (tracking.state_size if tracking else 0) + 1,
         "filter_at": filter_at,
-        "averaged": len(tracking.model.step.weights) if tracking else lowered.members,
-        "system": _c_string(lowered.system),
+        "averaged": len(tracking.system.own) if tracking else lowered.members,
+        "system": _c_string(lowered.system.name),
         "inputs": ", ".join([*map(_c_string, layout.inputs), "0"]),
         "outputs": ", ".join([*map(_c_string, layout.outputs), "0"]),
         "low": c_numbers([*lowered.ranges[0], 0], real),

@@ -8,9 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from ftrnn.codegen.form import Routine, Vector
-from ftrnn.fleet.model.dynamics import ANY_SYSTEM
-from ftrnn.fleet.model.fitted import Model
-from ftrnn.graphs.loop import routine_of
+from ftrnn.fleet.model.system import System
 
 
 @dataclass(frozen=True)
@@ -19,8 +17,7 @@ class Lowered:
     parts and then the outputs. As one vector, the state runs member by member, like `Stream.state`.
     """
 
-    model: Model
-    system: str
+    system: System
     precision: str
     first: Vector
     start: Routine
@@ -29,18 +26,12 @@ class Lowered:
     step: Routine
 
     @classmethod
-    def of(cls, model: Model, system: str, precision: str) -> "Lowered":
-        spec, members = model.step.spec, len(model.step.weights)
-        loop, given = model.step.loop, (model.step.local(model.own_of(system)), ANY_SYSTEM)
-        first, row = Vector("x", model.kind.first_of(spec.inputs, spec.outputs)), Vector("x", spec.inputs)
-        start = routine_of(loop.start, loop.start.given(*given), [first], members, "a")
-        parts = [Vector(f"state{at}", x.size) for at, x in enumerate(start.results)]
-        step = routine_of(loop.step, loop.step.given(*given), [*parts, row], members, "b")
-        return cls(model, system, precision, first, start, parts, row, step)
+    def of(cls, system: System, precision: str) -> "Lowered":
+        return cls(system, precision, *system.dynamics.lowered(system.own))
 
     @property
     def members(self) -> int:
-        return len(self.model.step.weights)
+        return len(self.system.own)
 
     @property
     def offsets(self) -> list[int]:
@@ -54,22 +45,22 @@ class Lowered:
     @property
     def ranges(self) -> np.ndarray:
         """(2, inputs): the least and the greatest that the system was fitted on."""
-        return self.model.systems[self.system].ranges
+        return self.system.facts.ranges
 
     @property
     def wild_limits(self) -> np.ndarray:
         """(2, inputs), as finite numbers of this precision."""
         largest = float(np.finfo(self.precision).max) / 2
-        return self.model.wild_limits.clip(-largest, largest)
+        return self.system.model.wild_limits.clip(-largest, largest)
 
     @property
     def starts_from_inputs(self) -> bool:
         """Such a model can start again by itself."""
-        return self.model.kind.first_of(True, False)
+        return not self.system.measured_states
 
     @property
     def wording(self) -> dict[str, object]:
-        kind = self.model.kind
+        kind = self.system.kind
         return {"kind": kind.title, "first": kind.first_of("inputs", "state"), "members": self.members}
 
 

@@ -85,13 +85,13 @@ def run(first, inputs):
 
 
 def files(lowered: Lowered, path: Path) -> dict[Path, bytes]:
-    layout, (*stepped, output) = lowered.model.layout, lowered.step.results
+    layout, (*stepped, output) = lowered.system.layout, lowered.step.results
     constants = [
         f"{x.name} = np.array([{numbers(values.flat)}]).reshape(MEMBERS, -1)" for x, values in lowered.weights
     ]
     source = _MODULE.format(
         **lowered.wording,
-        system=ascii(lowered.system),
+        system=ascii(lowered.system.name),
         inputs=ascii(layout.inputs),
         outputs=ascii(layout.outputs),
         low=numbers(lowered.ranges[0]),

@@ -67,8 +67,8 @@ def _serialised(printer: OnnxPrinter, lowered: Lowered, name: str, *sides: dict[
         ir_version=_IR_VERSION,
         opset_imports=[helper.make_opsetid("", _OPSET)],
     )
-    layout, (low, high) = lowered.model.layout, lowered.ranges.tolist()
-    facts = {"system": lowered.system, "inputs": layout.inputs, "outputs": layout.outputs}
+    layout, (low, high) = lowered.system.layout, lowered.ranges.tolist()
+    facts = {"system": lowered.system.name, "inputs": layout.inputs, "outputs": layout.outputs}
     facts |= {"input_low": low, "input_high": high}
     helper.set_model_props(model, {key: json.dumps(value) for key, value in facts.items()})
     return model.SerializeToString()

@@ -5,17 +5,17 @@ import warnings
 import numpy as np
 
 from ftrnn.errors import DataWarning
-from ftrnn.fleet.model.fitted import Model
+from ftrnn.fleet.model.system import System
 from ftrnn.fleet.use.reports import expected_errors
 
 # Numbers this far apart, as a share of the model's own error, add about 2 % to that error.
 _COARSEST_SHARE = 0.5
 
 
-def warn_if_too_coarse(model: Model, system: str) -> None:
+def warn_if_too_coarse(system: System) -> None:
     """Single precision has 7 digits, which a column with a large offset spends on that offset."""
-    layout, inputs, outputs = model.layout, model.step.scalings.inputs, model.output_scaling(system)
-    errors = expected_errors(model).loc[system, "rmse"].to_numpy()
+    layout, (inputs, outputs) = system.layout, system.dynamics.scalings
+    errors = expected_errors(system.model).loc[system.name, "rmse"].to_numpy()
     # An input is taken to move the outputs by one standard deviation for each of its own.
     needed = np.concatenate([inputs.spread * np.min(errors / outputs.spread), errors])
     means = np.concatenate([inputs.mean, outputs.mean])

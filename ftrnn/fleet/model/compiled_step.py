@@ -10,13 +10,12 @@ import numpy as np
 
 from ftrnn.codegen.native import MachineCodeError
 from ftrnn.codegen.time_loop import Kernel, aligned
-from ftrnn.fleet.track.jit import inner
 from ftrnn.graphs.compiled import Program
 from ftrnn.graphs.differentiable import Differentiable, Values
 from ftrnn.graphs.lanes import Lanes
 from ftrnn.graphs.piece import Piece
 from ftrnn.graphs.stacked import stepping
-from ftrnn.jit import CALL_ARGUMENTS, call
+from ftrnn.jit import CALL_ARGUMENTS
 
 _OTHER_ARGUMENTS = 11  # beside the parts of the state and the results
 
@@ -86,17 +85,13 @@ class CompiledStep:
         return Buffers(np.zeros(1 + CALL_ARGUMENTS, np.int64), *found)
 
     def _link(self, buffers: Buffers, kernel: Kernel, weights: np.ndarray, read: Values) -> None:
-        """The arguments are those of `Kernel.__call__`, for one step and no sums."""
-        scratch, blocks = aligned((kernel._scratch,), np.uint8), len(weights)
-        carried, written = (
-            _parts(buffers.state, self._sizes.state),
-            _parts(buffers.results, self._sizes.results),
+        carried = _parts(buffers.state, self._sizes.state)
+        written = [x[None] for x in _parts(buffers.results, self._sizes.results)]
+        target, kept = kernel.bound_step(
+            weights, carried, [x[None] for x in read], written, buffers.tape[:, None]
         )
-        arrays = [kernel._constants, scratch, weights, buffers.tape, scratch, *carried, *read, *written]
-        address = ctypes.cast(kernel._function, ctypes.c_void_p).value  # type: ignore[arg-type]
-        target = [address, blocks, 1, 1, blocks, blocks, *(x.ctypes.data for x in arrays)]
         buffers.target[: len(target)] = target
-        self._kept += arrays
+        self._kept += [weights, *kept]
 
     def _call_back(self, buffers: Buffers, work: Callable[[], Values]) -> None:
         places = [*_parts(buffers.state, self._sizes.state), *_parts(buffers.results, self._sizes.results)]
@@ -136,18 +131,3 @@ def _by_state_and_weights(piece: Piece) -> Differentiable:
 
 def _parts(buffer: np.ndarray, sizes: list[int]) -> list[np.ndarray]:
     return np.split(buffer, np.cumsum(sizes, dtype=int))[:-1]
-
-
-@inner
-def step(forward: Buffers, pushed: Buffers, inputs: np.ndarray) -> None:
-    for column in range(len(inputs)):
-        for lane in range(forward.row.shape[1]):
-            forward.row[column, lane] = inputs[column]
-    call(forward.target)
-    if pushed.target[0]:
-        blocks, size, lanes = pushed.tape.shape
-        for block in range(blocks):
-            for at in range(size):
-                for lane in range(lanes):
-                    pushed.tape[block, at, lane] = forward.tape[0, at, 0]
-        call(pushed.target)

@@ -1,0 +1,200 @@
+"""Add systems to a model, replace their own fit, or update it. Each conditions a belief on labels."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from ftrnn.budget import Budget, Deadline
+from ftrnn.data.record import Record
+from ftrnn.data.scaling import Scaling
+from ftrnn.data.systems import for_each_system
+from ftrnn.errors import InputError
+from ftrnn.fleet.learn.sensitivity import SharedPart
+from ftrnn.fleet.learn.solve import solve
+from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model.belief import Belief
+from ftrnn.fleet.model.errors import error_ratio
+from ftrnn.fleet.model.fitted import Model, SystemFacts
+from ftrnn.fleet.model.levels import in_fleet_units
+from ftrnn.fleet.model.limits import MAX_OWN_PARAMETERS
+from ftrnn.fleet.model.linear import Linear
+from ftrnn.fleet.model.prior import Prior
+from ftrnn.parallel import Workers
+
+
+@dataclass(frozen=True)
+class _Job:
+    model: Model
+    shrink: bool
+    seed: int
+    deadline: Deadline
+
+
+@dataclass(frozen=True)
+class _Task:
+    record: Record
+    descriptors: np.ndarray | None
+    updates: str | None  # the system whose belief it goes on from
+
+
+@dataclass(frozen=True)
+class _Adapted:
+    facts: SystemFacts
+    own: np.ndarray  # (members, Q)
+    late: bool
+
+
+@dataclass(frozen=True)
+class _MemberFit:
+    posterior: Belief
+    linear: Linear  # at its mean
+    held_out: np.ndarray  # the error of each label there when its block is left out
+
+
+def adapted(
+    model: Model,
+    records: dict[str, Record],
+    workers: Workers,
+    budget: Budget,
+    *,
+    seed: int,
+    shrink: bool = True,
+    skip_unusable: bool = False,
+    descriptors: pd.DataFrame | None = None,
+    updating: Collection[str] = (),
+) -> Model:
+    """Every other system keeps its parameters and its bands exactly."""
+    size = model.dynamics.weights.own.shape[2]
+    if not size:
+        raise InputError("this architecture has no parameters per system, so there is nothing to adapt.")
+    if size > MAX_OWN_PARAMETERS:
+        raise InputError(f"a system has {size:,} own parameters; adapt takes up to {MAX_OWN_PARAMETERS:,}.")
+    names, results = list(records), {}
+    job = _Job(model, shrink, seed, budget.deadline(defaults.TRAINING_ENDS))
+
+    def described(name: str) -> np.ndarray | None:
+        if descriptors is not None and name in descriptors.index:
+            return descriptors.loc[name].to_numpy()
+        return model.systems[name].descriptors if name in model.systems else None
+
+    tasks = [_Task(x, described(name), name if name in updating else None) for name, x in records.items()]
+    with workers.map(_adapt, job, tasks, budget.deadline()) as finished:
+        for at, result in finished:
+            results[names[at]] = result
+            budget.report(len(results) / len(names), "adapting")
+
+    def result_of(name: str, _: Record) -> _Adapted:
+        if name not in results:
+            raise InputError(f"the cluster did not adapt {name} within --max-seconds.")
+        if results[name] is None:
+            raise InputError(f"the model diverges on the log of {name}. Check its columns' units.")
+        return results[name]
+
+    found = for_each_system(records, result_of, skip_unusable)
+    budget.ran_out |= any(x.late for x in found.values())
+    model = model.with_added({name: (x.facts, x.own) for name, x in found.items()})
+    return replace(model, cut_short=model.cut_short or budget.cut_short)
+
+
+def _adapt(job: _Job, task: _Task) -> _Adapted | None:
+    """None if the model diverges."""
+    model, prior = job.model, job.model.prior.given(task.descriptors)
+    known = None if task.updates is None else model.systems[task.updates]
+    units = _units(model, task.record) if known is None else known.units
+    record = in_fleet_units(task.record, {} if units is None else {0: units})
+    try:
+        fits = [_fit(job, task, record, prior, member) for member in range(len(prior.own))]
+    except (FloatingPointError, np.linalg.LinAlgError):
+        return None
+    labels, ranges, linear = int(record.labelled.sum()), input_ranges(record), fits[0].linear
+    expected = prior.error_ratio(linear.rows)
+    if known is not None and known.labels:
+        labels, expected = labels + known.labels, known.error_ratio
+        ranges = np.array([np.minimum(ranges[0], known.ranges[0]), np.maximum(ranges[1], known.ranges[1])])
+    baseline = model.kind.baseline_error(record) / model.dynamics.scalings.outputs.spread
+    beliefs = [fit.posterior for fit in fits]
+    is_small = len(linear.at) <= defaults.MAX_TRIAL_PARAMETERS
+    facts = SystemFacts(
+        labels=labels,
+        ranges=ranges,
+        error_ratio=error_ratio(_measured_ratio(model, fits), linear.labelled_rows, expected),
+        deviations=np.array(
+            [x.deviations(np.random.default_rng([job.seed, at])) for at, x in enumerate(beliefs)]
+        ),
+        covariance=np.array([x.covariance for x in beliefs]) if is_small else None,
+        units=units,
+        descriptors=task.descriptors,
+        baseline=np.maximum(baseline, model.least_baseline()),
+        disagreement=defaults.ADAPTED_DISAGREEMENT if labels < defaults.TARGET_LABELS else 1.0,
+    )
+    if known is not None and known.labels:
+        facts = replace(facts, baseline=known.baseline, variances=known.variances)
+    return _Adapted(facts, np.array([x.mean for x in beliefs]), job.deadline.passed)
+
+
+def _fit(job: _Job, task: _Task, record: Record, prior: Prior, member: int) -> _MemberFit:
+    model, variance = job.model, job.model.label_variance
+    errors = SharedPart.of(model).sensitivity(record, member, sliding=True)
+    start = errors.linear(
+        prior.own[member].mean(0) if task.updates is None else model.own_of(task.updates)[member, 0]
+    )
+
+    def choose(linear: Linear) -> Belief:
+        if not job.shrink:
+            return Belief(start.at, np.zeros((len(start.at),) * 2))
+        fresh = prior.for_labels(member, linear, variance)
+        if task.updates is None:
+            return fresh
+        return _drifted(_stored(model, task.updates, member, start), fresh, linear, variance)
+
+    chosen, linear = solve(errors, start, choose, variance, job.deadline)
+    return _MemberFit(chosen.conditioned(linear, variance), linear, chosen.held_out_errors(linear, variance))
+
+
+def _stored(model: Model, name: str, member: int, linear: Linear) -> Belief:
+    """Where the file has no covariance, the old rows are taken to have been like the new."""
+    facts = model.systems[name]
+    if facts.covariance is not None:
+        return Belief.of(linear.at, facts.covariance[member])
+    old = replace(linear, errors=0 * linear.errors, weight=facts.labels / linear.labelled_rows)
+    return penalty_belief(model.hyperparameters.target_pull, old, model.label_variance)
+
+
+def penalty_belief(pull: float, fitted: Linear, label_variance: float) -> Belief:
+    """Of a system that was fitted with the shared weights, under the thesis's penalty."""
+    penalty = Belief(fitted.at, pull / label_variance * np.eye(len(fitted.at)))
+    return penalty.conditioned(fitted, label_variance)
+
+
+def _drifted(known: Belief, fresh: Belief, linear: Linear, label_variance: float) -> Belief:
+    """The least drift whose held-out error is within one standard error of the best. The most is `fresh`."""
+    covariance = fresh.covariance
+    candidates = [*(known.drifted(share * covariance) for share in defaults.DRIFTS), fresh]
+    squares = np.square([x.held_out_errors(linear, label_variance) for x in candidates])
+    by_block = np.array([squares[:, block].mean(1) for block in linear.blocks])
+    excess = by_block - by_block[:, [by_block.mean(0).argmin()]]
+    return candidates[np.argmax(excess.mean(0) <= defaults.X_SE * excess.std(0) / np.sqrt(len(excess)))]
+
+
+def _units(model: Model, record: Record) -> Scaling | None:
+    if model.levels is None or not (unlike := model.levels.unlike(record.outputs, is_source=False)).any():
+        return None
+    typical = np.array([model.levels.centre, model.levels.spread])
+    return model.levels.units(record.outputs, unlike, typical, record.labelled.sum())
+
+
+def _measured_ratio(model: Model, fits: Sequence[_MemberFit]) -> np.ndarray:
+    """(outputs,): the members' held-out squared error over the fleet's; NaN for an output without labels."""
+    linear, errors = fits[0].linear, np.mean([fit.held_out for fit in fits], 0)
+    usual = model.calibration.at(linear.ahead)[np.arange(len(errors)), linear.outputs]
+    own, fleet = (np.bincount(linear.outputs, x, len(model.layout.outputs)) for x in (errors**2, usual))
+    return np.divide(own, fleet, out=np.full_like(own, np.nan), where=fleet > 0)
+
+
+def input_ranges(record: Record) -> np.ndarray:
+    seen = record.labelled[:, None]
+    return np.array(
+        [record.inputs.min(0, initial=np.inf, where=seen), record.inputs.max(0, initial=-np.inf, where=seen)]
+    )
