@@ -1,7 +1,8 @@
-"""Tensor algebra that emits the intermediate form.
+"""Tensor algebra that emits the IR.
 
-A tensor is an array of *addresses*, and each vector owns a range of them. So NumPy itself works out
-every slice, reshape and broadcast, and nothing is copied until arithmetic needs a whole vector.
+Each vector is assigned a range of integer *addresses*, and a tensor is a NumPy array of addresses. So NumPy
+itself resolves every slice, reshape and broadcast. A gather is emitted only when arithmetic needs a tensor
+as one contiguous vector.
 """
 
 from collections.abc import Callable, Hashable, Sequence
@@ -15,23 +16,24 @@ Tensor = np.ndarray
 
 
 class Builder:
-    """It does nothing twice, and no arithmetic with a zero or a one, which derivatives are full of."""
+    """It merges common subexpressions, and folds the zeros and ones that derivatives are full of."""
 
     def __init__(self, members: int = 1, prefix: str = "v") -> None:
         self.members = members
         self.operations: dict[Vector, Operation] = {}  # by result, in order
         self._vectors: list[Vector] = []
         self._starts = [0]
-        self._made: dict[Hashable, Tensor] = {}
+        self._cache: dict[Hashable, Tensor] = {}
         self._names = (f"{prefix}{at}" for at in count())
-        self.zero, self.one = self.constant(0.0), self.constant(1.0)
+        self.zero = self.constant(0.0)
+        self.one = self.constant(1.0)
 
     def addresses(self, vector: Vector) -> Tensor:
-        if vector not in self._made:
+        if vector not in self._cache:
             self._vectors.append(vector)
             self._starts.append(self._starts[-1] + vector.size)
-            self._made[vector] = np.arange(*self._starts[-2:])
-        return self._made[vector]
+            self._cache[vector] = np.arange(*self._starts[-2:])
+        return self._cache[vector]
 
     def argument(self, size: int) -> Vector:
         return Vector(next(self._names), size)
@@ -46,29 +48,30 @@ class Builder:
         if (flat == flat[:, :1]).all():
             flat = flat[:, :1]
         key = flat.tobytes()
-        if key not in self._made:
-            self._made[key] = self.addresses(Vector(next(self._names), flat.shape[1], flat))
-        return _shaped(self._made[key], values.shape[1:])
+        if key not in self._cache:
+            self._cache[key] = self.addresses(Vector(next(self._names), flat.shape[1], flat))
+        return _shaped(self._cache[key], values.shape[1:])
 
     def number(self, tensor: Tensor) -> float | None:
-        """The one constant that fills a tensor, if there is one."""
+        """The tensor's value if all its elements are the same constant, and otherwise None."""
         if not tensor.size or (tensor != tensor.flat[0]).any():
             return None
         values = self.owner(tensor)[0].values  # type: ignore[index]
         return float(values[0, 0]) if values is not None and (values == values[0, 0]).all() else None
 
     def owner(self, tensor: Tensor) -> tuple[Vector, Tensor] | None:
-        """The one vector that holds all of a tensor, if there is one, with the tensor's indices into it."""
+        """The vector that holds all of a tensor, and the indices into it. None if it spans several."""
         at = int(np.searchsorted(self._starts, tensor.min(), "right")) - 1
         return (self._vectors[at], tensor - self._starts[at]) if tensor.max() < self._starts[at + 1] else None
 
     def vector(self, tensor: Tensor) -> Vector:
-        """A vector that holds the tensor row by row."""
+        """A vector that holds the tensor in row-major order, gathered if need be."""
         if not tensor.size:
             return self.argument(0)
-        if whole := self._whole(tensor):
+        if whole := self._contiguous(tensor):
             return whole
-        flat, starts = tensor.ravel(), np.array(self._starts)
+        flat = tensor.ravel()
+        starts = np.array(self._starts)
         owners = np.searchsorted(starts, flat, "right") - 1
         used, which = np.unique(owners, return_inverse=True)
         sources = [self._vectors[at] for at in used]
@@ -90,8 +93,9 @@ class Builder:
         )
 
     def product(self, left: Tensor, right: Tensor) -> Tensor:
-        """Of two matrices."""
-        (rows, inner), columns = left.shape, right.shape[1]
+        """The product of two matrices."""
+        rows, inner = left.shape
+        columns = right.shape[1]
         if inner != len(right):
             raise ValueError(f"matrices of the shapes {left.shape} and {right.shape} cannot be multiplied.")
         if (left == self.zero).all() or (right == self.zero).all():
@@ -100,7 +104,7 @@ class Builder:
             return self.map("multiply", left, right)
         if columns == 1 and rows > 1:
             return self.product(right.T, left.T).T
-        transposed = not self._whole(right) and bool(self._whole(right.T))
+        transposed = not self._contiguous(right) and bool(self._contiguous(right.T))
         factors = [self.vector(left), self.vector(right.T if transposed else right)]
         key = (Product, *factors, inner, transposed)
         return self._emit(key, rows * columns, lambda x: Product(x, factors, inner, transposed)).reshape(
@@ -111,16 +115,16 @@ class Builder:
         vectors = [self.vector(x) for x in results]
         return Routine.of(list(self.operations.values()), vectors)
 
-    def _whole(self, tensor: Tensor) -> Vector | None:
+    def _contiguous(self, tensor: Tensor) -> Vector | None:
         found = self.owner(tensor)
         return found[0] if found and np.array_equal(found[1].ravel(), np.arange(found[0].size)) else None
 
     def _emit(self, key: Hashable, size: int, operation: Callable[[Vector], Operation]) -> Tensor:
-        if key not in self._made:
+        if key not in self._cache:
             result = self.argument(size)
             self.operations[result] = operation(result)
-            self._made[key] = self.addresses(result)
-        return self._made[key]
+            self._cache[key] = self.addresses(result)
+        return self._cache[key]
 
     def _folded(self, function: str, *arguments: Tensor) -> Tensor | None:
         zeros, ones = ([x == constant for x in arguments] for constant in (self.zero, self.one))

@@ -1,4 +1,4 @@
-"""The intermediate form as C99 for one member, `m`. Constants are indexed by the member first."""
+"""Print the IR as C99 for one member, `m`. Constants are indexed by the member first."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from ftrnn.codegen.literals import wrapped
 
 REALS = {"float64": "double", "float32": "float"}
 _NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
-# Functions and numbers end in {f} in single precision, so that nothing is widened.
+# Functions and numbers end in {f} in single precision, so that nothing is promoted to double.
 _FORMULAS = {
     "add": "{} + {}",
     "subtract": "{} - {}",
@@ -31,7 +31,7 @@ _FORMULAS = {
 
 
 def c_numbers(values: Iterable[float], real: str) -> str:
-    """The nearest of that type, with commas between them."""
+    """Literals of the C type `real`, separated by commas."""
     kind, suffix = (np.float32, "f") if real == "float" else (np.float64, "")
     with np.errstate(over="ignore"):
         return wrapped(_NOT_FINITE.get(text, text + suffix) for text in map(str, map(kind, values)))
@@ -68,10 +68,10 @@ class CPrinter:
                     term = f"{self.element(left, row)} * {self.element(right, within)}"
                     yield f"    {_each('i', columns)} {name}[{to}] += {term};"
                 case Gather():
-                    for run in operation.runs():
-                        index = f"{run.start} + {f'{run.stride} * ' * (run.stride != 1)}i"
-                        source = self.element(run.source, index)
-                        yield f"{_each('i', run.length)} {name}[{run.to} + i] = {source};"
+                    for copy in operation.copies():
+                        index = f"{copy.start} + {f'{copy.stride} * ' * (copy.stride != 1)}i"
+                        source = self.element(copy.source, index)
+                        yield f"{_each('i', copy.length)} {name}[{copy.to} + i] = {source};"
 
 
 def _each(index: str, count: int) -> str:

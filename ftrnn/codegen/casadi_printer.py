@@ -1,4 +1,4 @@
-"""The intermediate form as CasADi expressions for one member. Every vector is a column."""
+"""Print the IR as CasADi expressions for one member. Every vector is a column."""
 
 import math
 import operator

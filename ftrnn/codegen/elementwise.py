@@ -32,7 +32,7 @@ PRIMITIVES = {
 Apply = Callable[..., Tensor]  # `Builder.map`
 _LARGEST_MULTIPLIED_POWER = 8
 _ONE_IS_NEGLIGIBLE = 1e9  # from here on 1 + x * x rounds to x * x, which may overflow
-# Integer results of these may overflow their type.
+# An integer result of these may overflow its type.
 _MAY_OVERFLOW = ("Cast", "Add", "Sub", "Mul", "Neg", "Abs", "Sqr", "Pow")
 
 
@@ -46,7 +46,8 @@ def _truncated(f: Apply, x: Tensor) -> Tensor:
 
 def _rounded(f: Apply, x: Tensor, to_even: bool) -> Tensor:
     below = f("floor", x)
-    rest, half = f("subtract", x, below), f("multiply", 0.5, below)
+    rest = f("subtract", x, below)
+    half = f("multiply", 0.5, below)
     tie_goes_up = f("not_equal", half, f("floor", half)) if to_even else f("less", 0.0, x)
     return f("add", below, f("where", f("equal", rest, 0.5), tie_goes_up, f("less", 0.5, rest)))
 
@@ -135,7 +136,7 @@ _COMPOSED: dict[str, Callable[..., Tensor]] = {
     "ArcSinh": _arcsinh,
     "Cosh": _cosh,
 }
-# On integers these work bit by bit, which floats cannot.
+# For booleans only. On integers these are bitwise, which the IR's floats cannot express.
 _LOGICAL: dict[str, Callable[..., Tensor]] = {
     "AND": lambda f, x, y: f("multiply", x, y),
     "OR": lambda f, x, y: f("maximum", x, y),
@@ -147,7 +148,7 @@ _LOGICAL: dict[str, Callable[..., Tensor]] = {
 def elementwise(
     builder: Builder, name: str, arguments: list[Tensor], given: str, dtype: str
 ) -> Tensor | None:
-    """The scalar operation `name`, from the type `given` to `dtype`; None if the form lacks it."""
+    """The scalar operation `name`, from the type `given` to `dtype`; None if the IR lacks it."""
     result = _unbounded(builder, name, arguments, given, dtype)
     if result is not None and name in _MAY_OVERFLOW and "int" in dtype and dtype != "int64":
         return _wrapped(builder.map, result, np.iinfo(dtype))

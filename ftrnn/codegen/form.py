@@ -1,6 +1,6 @@
-"""The intermediate form: three operations on flat vectors of floats, in a straight line.
+"""The intermediate representation (IR): straight-line code with three operations on flat vectors of floats.
 
-Matrices are stored row by row. Truth values are 0 and 1, and integers are whole floats.
+Each vector is assigned once. Matrices are in row-major order. Booleans are 0 and 1, and integers are floats.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -12,7 +12,7 @@ from ftrnn.errors import InputError
 
 
 class UnsupportedError(InputError):
-    """The graph has an operation that the form, or a target, cannot express."""
+    """The graph has an operation that the IR, or a target, cannot express."""
 
     def __init__(self, operation: str) -> None:
         super().__init__(operation)
@@ -33,7 +33,7 @@ class Vector:
 
 @dataclass(frozen=True, eq=False)
 class Map:
-    """One of `elementwise.PRIMITIVES`, of each element. An argument of size 1 is repeated."""
+    """An element-wise primitive of `elementwise.py`. An argument of size 1 is broadcast."""
 
     result: Vector
     arguments: list[Vector]
@@ -59,7 +59,7 @@ class Product:
 
 
 @dataclass(frozen=True)
-class Run:
+class StridedCopy:
     """result[to + i] = source[start + stride * i], for i below `length`."""
 
     to: int
@@ -78,12 +78,12 @@ class Gather:
     indices: np.ndarray
 
     def sources(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each element of the result, which argument it comes from and from where in that."""
+        """For each element of the result, the argument that it comes from and its index there."""
         starts = np.cumsum([0, *(x.size for x in self.arguments)])
         owners = np.searchsorted(starts, self.indices, "right") - 1
         return owners, self.indices - starts[owners]
 
-    def runs(self) -> Iterator[Run]:
+    def copies(self) -> Iterator[StridedCopy]:
         owners, places = (x.tolist() for x in self.sources())
         to = 0
         while to < len(places):
@@ -91,7 +91,7 @@ class Gather:
             stride = places[end] - places[to] if end < len(places) else 0
             while end < len(places) and owners[end] == owners[to] and places[end] - places[end - 1] == stride:
                 end += 1
-            yield Run(to, self.arguments[owners[to]], places[to], stride, end - to)
+            yield StridedCopy(to, self.arguments[owners[to]], places[to], stride, end - to)
             to = end
 
 
@@ -110,7 +110,7 @@ class Routine:
     def of(
         cls, operations: Sequence[Operation], results: Sequence[Vector], given: Collection[Vector] = ()
     ) -> "Routine":
-        """With just the operations that lead to the `results`, where the `given` vectors are at hand."""
+        """Dead-code elimination: only the operations that the `results` need, beyond the `given` vectors."""
         needed, kept = dict.fromkeys(results), []
         for operation in reversed(operations):
             if operation.result in needed and operation.result not in given:

@@ -7,7 +7,7 @@ _NOT_FINITE = {"inf": "np.inf", "-inf": "-np.inf", "nan": "np.nan"}
 
 
 def numbers(values: Iterable[float]) -> str:
-    """For NumPy: exactly, with commas between them."""
+    """Exact literals for NumPy source, separated by commas."""
     return wrapped(_NOT_FINITE.get(text, text) for text in map(repr, map(float, values)))
 
 

@@ -1,4 +1,4 @@
-"""The intermediate form as LLVM loops, with a window in each lane."""
+"""Print the IR as LLVM loops, with one window in each SIMD lane."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -6,21 +6,21 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 import numpy as np
 
 from ftrnn.codegen.form import Gather, Map, Operation, Product, Vector
-from ftrnn.codegen.llvm_functions import applied
+from ftrnn.codegen.llvm_functions import write_function
 from ftrnn.codegen.llvm_writer import Integer, Place, Writer
 
-# These sums fill twelve of x86's sixteen 256-bit registers. The factors need the rest.
-_SUMS = 6
-# A gather of more runs than this reads a table, which compiles sooner than so many loops.
-_MAX_RUNS = 8
+# Accumulators in one tile of a matrix product. They fill twelve of AVX2's sixteen registers.
+_ACCUMULATORS = 6
+# A gather with more strided copies than this uses an index table, which compiles faster than many loops.
+_MAX_COPIES = 8
 
-Matrix = tuple[Place, int, int]  # with the steps, in elements, from row to row and from column to column
+Matrix = tuple[Place, int, int]  # with its row stride and its column stride, in elements
 
 
 def write_operations(
     code: Writer, operations: Sequence[Operation], place: Callable[[Vector], Place], kept: Collection[Vector]
 ) -> None:
-    """Afterwards the `kept` results lie at their places. Others may never leave the registers."""
+    """The `kept` results are stored at their places. Others may stay in registers."""
     readers = Counter(x for operation in operations for x in operation.arguments)
     for group in _fused(operations):
         match group[0]:
@@ -37,18 +37,18 @@ def write_operations(
 
 
 def _fused(operations: Sequence[Operation]) -> Iterator[list[Operation]]:
-    """In an order that brings maps of one size together, so that they share a loop."""
-    waiting = {operation.result: operation for operation in operations}
+    """Loop fusion: schedule the operations in groups, so that maps of one size share a loop."""
+    pending = {operation.result: operation for operation in operations}
 
     def ready(operation: Operation) -> bool:
-        return not any(x in waiting for x in operation.arguments)
+        return not any(x in pending for x in operation.arguments)
 
-    while waiting:
-        first = min(filter(ready, waiting.values()), key=lambda x: (isinstance(x, Map), x.result.size))
-        group = [waiting.pop(first.result)]
-        for other in list(waiting.values()) if isinstance(first, Map) else []:
+    while pending:
+        first = min(filter(ready, pending.values()), key=lambda x: (isinstance(x, Map), x.result.size))
+        group = [pending.pop(first.result)]
+        for other in list(pending.values()) if isinstance(first, Map) else []:
             if isinstance(other, Map) and other.result.size == first.result.size and ready(other):
-                group.append(waiting.pop(other.result))
+                group.append(pending.pop(other.result))
         yield group
 
 
@@ -60,7 +60,7 @@ def _write_maps(
         for operation in maps:
             for x in operation.arguments:
                 values[x] = values.get(x) or code.load(code.at(place(x), index if x.size > 1 else 0))
-            values[operation.result] = applied(
+            values[operation.result] = write_function(
                 code, operation.function, [values[x] for x in operation.arguments]
             )
         for x in stored:
@@ -77,17 +77,19 @@ def write_product(
     sizes: tuple[int, Integer, int],
     add: bool = False,
 ) -> None:
-    """In tiles whose sums stay in registers. `sizes` are the rows, the inner length and the columns."""
+    """A register-tiled matrix product. `sizes` are the rows, the inner length and the columns."""
     rows, inner, columns = sizes
-    tallest = min(rows, max(2, _SUMS // columns))
+    tallest = min(rows, max(2, _ACCUMULATORS // columns))
 
     def tile(row: Integer, height: int, column: Integer, width: int) -> None:
-        lefts, rights = code.at(left[0], row, left[1]), code.at(right[0], column, right[2])
+        lefts = code.at(left[0], row, left[1])
+        rights = code.at(right[0], column, right[2])
         corner = code.at(code.at(result, row, columns), column)
         cells = [code.at(corner, i * columns + j) for i in range(height) for j in range(width)]
 
         def term(k: Integer, sums: list[str]) -> list[str]:
-            these, those = code.at(lefts, k, left[2]), code.at(rights, k, right[1])
+            these = code.at(lefts, k, left[2])
+            those = code.at(rights, k, right[1])
             xs = [code.load(code.at(these, i, left[1])) for i in range(height)]
             for j in range(width):
                 y = code.load(code.at(those, j, right[2]))
@@ -100,13 +102,15 @@ def write_product(
             code.store(cell, total)
 
     def band(row: Integer, height: int) -> None:
-        _in_parts(code, columns, _SUMS // height, lambda column, width: tile(row, height, column, width))
+        _split_evenly(
+            code, columns, _ACCUMULATORS // height, lambda column, width: tile(row, height, column, width)
+        )
 
-    _in_parts(code, rows, tallest, band)
+    _split_evenly(code, rows, tallest, band)
 
 
-def _in_parts(code: Writer, length: int, most: int, body: Callable[[Integer, int], None]) -> None:
-    """`body(start, size)` for parts that are as even as can be, since a small one is slow."""
+def _split_evenly(code: Writer, length: int, most: int, body: Callable[[Integer, int], None]) -> None:
+    """Call `body(start, size)` for parts of nearly equal size, since a small remainder would be slow."""
     parts = -(-length // most)
     size, larger = divmod(length, parts)
     code.each(larger, lambda at: body(code.integer("mul", at, size + 1), size + 1))
@@ -115,10 +119,13 @@ def _in_parts(code: Writer, length: int, most: int, body: Callable[[Integer, int
 
 
 def _write_gather(code: Writer, gather: Gather, place: Callable[[Vector], Place]) -> None:
-    result, runs = place(gather.result), list(gather.runs())
-    if len(runs) <= _MAX_RUNS * len(gather.arguments):
-        for run in runs:
-            code.copy(code.at(result, run.to), code.at(place(run.source), run.start), run.length, run.stride)
+    result = place(gather.result)
+    copies = list(gather.copies())
+    if len(copies) <= _MAX_COPIES * len(gather.arguments):
+        for copy in copies:
+            code.copy(
+                code.at(result, copy.to), code.at(place(copy.source), copy.start), copy.length, copy.stride
+            )
         return
     owners, places = gather.sources()
     for at, source in enumerate(gather.arguments):
@@ -127,7 +134,8 @@ def _write_gather(code: Writer, gather: Gather, place: Callable[[Vector], Place]
 
 
 def _write_pairs(code: Writer, result: Place, source: Place, pairs: np.ndarray) -> None:
-    table, kind = f"@table{len(code.declarations)}", f"[{pairs.size} x i64]"
+    table = f"@table{len(code.declarations)}"
+    kind = f"[{pairs.size} x i64]"
     code.declarations[f"{table} = private constant {kind} [{', '.join(f'i64 {x}' for x in pairs.flat)}]"] = (
         None
     )

@@ -1,4 +1,4 @@
-"""Write LLVM's assembly language, with every number a register of independent *lanes*."""
+"""Write LLVM assembly in which every float is a vector register of independent SIMD lanes."""
 
 import struct
 from collections.abc import Callable, Sequence
@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-# One line of the cache. Where the processor's registers are narrower, LLVM uses several for each of ours,
-# and those then share each weight that is loaded.
+# One cache line. Where the processor's registers are narrower, LLVM splits each of ours into several,
+# and one load of a weight then serves them all.
 REGISTER_BYTES = 64
 
 Integer = int | str  # a literal, or the name of a value
@@ -17,7 +17,7 @@ Integer = int | str  # a literal, or the name of a value
 
 @dataclass(frozen=True)
 class Place:
-    """Where a vector lies. Strides are in bytes. If `uniform`, each element is one number for all lanes."""
+    """A vector's location in memory, in bytes. If `uniform`, an element is a scalar that all lanes share."""
 
     base: str
     stride: Integer = REGISTER_BYTES
@@ -97,16 +97,18 @@ class Writer:
     def loop(
         self, times: Integer, body: Callable[[Integer, list[str]], list[str]], registers: Sequence[str]
     ) -> list[str]:
-        """`registers = body(index, registers)`, for each index. A count that is not literal is at least 1."""
+        """`registers = body(index, registers)`, for each index. A run-time count must be at least 1."""
         if isinstance(times, int) and times <= 2:
             for at in range(times):
                 registers = body(at, list(registers))
             return list(registers)
-        before, head = self._block, f"loop{next(self._names)}"
+        before = self._block
+        head = f"loop{next(self._names)}"
         index, *held = (f"%{head}.{at}" for at in range(1 + len(registers)))
         self._begin(head, f"br label %{head}")
         start = len(self.lines)
-        results, following = body(index, held), self.integer("add", index, 1)
+        results = body(index, held)
+        following = self.integer("add", index, 1)
         done = self.integer("icmp eq", following, times)
         joins = [(index, "i64", 0, following)]
         joins += [(x, self.register, *pair) for x, *pair in zip(held, registers, results, strict=True)]  # type: ignore[misc]

@@ -1,4 +1,4 @@
-"""Lower a PyTensor graph on one window to the intermediate form."""
+"""Lower a PyTensor graph to the IR, for a batch of one window."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -22,9 +22,9 @@ from ftrnn.codegen.builder import Builder, Tensor
 from ftrnn.codegen.elementwise import elementwise
 from ftrnn.codegen.form import Routine, UnsupportedError, Vector
 
-_UNCHANGED = (TypeCastingOp, SpecifyShape, basic.ScalarFromTensor, basic.TensorFromScalar)
-# These rearrange their first input, as the others say.
-_MOVES = (
+_IDENTITIES = (TypeCastingOp, SpecifyShape, basic.ScalarFromTensor, basic.TensorFromScalar)
+# These only rearrange the elements of their first input, so they can be run on its addresses.
+_REARRANGING = (
     *(DimShuffle, Reshape, JoinDims, SplitDims),
     *(basic.Alloc, basic.Split, basic.ExtractDiag, extra_ops.Repeat),
 )
@@ -36,20 +36,21 @@ _WRITES = (subtensor.IncSubtensor, subtensor.AdvancedIncSubtensor, _FIRST_AXIS_W
 
 
 @dataclass(frozen=True)
-class Known:
-    """A value that is known while lowering, for each member."""
+class Static:
+    """A compile-time constant, with a value for each member of the ensemble."""
 
     each: list[Any]
 
 
-Value = Tensor | Known
+Value = Tensor | Static
 
 
 class Lowering:
     """Emits the operations that compute a graph's variables from the given `values` of its inputs."""
 
     def __init__(self, builder: Builder, values: Mapping[Variable, Value]) -> None:
-        self._builder, self._values = builder, dict(values)
+        self._builder = builder
+        self._values = dict(values)
 
     @classmethod
     def of(
@@ -65,7 +66,7 @@ class Lowering:
             x: builder.addresses(vector)[None] for x, vector in arguments.items()
         }
         for variable, each in weights.items():
-            values[variable] = Known(list(np.broadcast_to(each, (members, *each.shape[1:]))))
+            values[variable] = Static(list(np.broadcast_to(each, (members, *each.shape[1:]))))
         return cls(builder, values)
 
     def routine(self, outputs: Sequence[Variable]) -> Routine:
@@ -85,10 +86,10 @@ class Lowering:
 
     def _value(self, variable: Variable) -> Value:
         is_constant = isinstance(variable, Constant)
-        return Known([variable.data] * self._builder.members) if is_constant else self._values[variable]
+        return Static([variable.data] * self._builder.members) if is_constant else self._values[variable]
 
     def _tensor(self, value: Value) -> Tensor:
-        return self._builder.constants(value.each) if isinstance(value, Known) else np.asarray(value)
+        return self._builder.constants(value.each) if isinstance(value, Static) else np.asarray(value)
 
     def _node(self, node: Apply, inputs: list[Value]) -> Sequence[Value]:
         op = node.op
@@ -97,40 +98,43 @@ class Lowering:
             return inner._evaluated(op.inner_outputs)
         if isinstance(op, HasInnerGraph) or any("complex" in getattr(x, "dtype", "") for x in node.outputs):
             raise _unsupported(node)
-        if all(isinstance(x, Known) for x in inputs):
+        if all(isinstance(x, Static) for x in inputs):
             each = [_perform(node, list(x)) for x in zip(*(x.each for x in inputs), strict=True)]  # type: ignore[union-attr]
-            return [Known(list(x)) for x in zip(*each, strict=True)]
+            return [Static(list(x)) for x in zip(*each, strict=True)]
         if isinstance(op, Blockwise):
             return self._batched(node, inputs)
         if isinstance(op, Shape | Shape_i):
-            return [Known(_perform(node, inputs) * self._builder.members)]
-        if isinstance(op, _UNCHANGED) or (isinstance(op, CheckAndRaise) and all(_fixed(node, inputs[1:]))):
+            return [Static(_perform(node, inputs) * self._builder.members)]
+        if isinstance(op, _IDENTITIES) or (
+            isinstance(op, CheckAndRaise) and all(_static_values(node, inputs[1:]))
+        ):
             return inputs[:1]
-        if isinstance(op, _MOVES):
-            # The copy of the node holds floats, whose type no operation would change.
+        if isinstance(op, _REARRANGING):
+            # Run on float64, which holds any address; the node's own type, such as int8, may not.
             moved = op.make_node(node.inputs[0].type.clone(dtype="float64")(), *node.inputs[1:])
-            given = [self._tensor(inputs[0]).astype(float), *_fixed(node, inputs[1:])]
+            given = [self._tensor(inputs[0]).astype(float), *_static_values(node, inputs[1:])]
             return [x.astype(np.int64) for x in _perform(moved, given)]
         if isinstance(op, _READS):
             return [self._read(node, self._tensor(inputs[0]), inputs[1:])]
         if isinstance(op, _WRITES):
-            return [self._written(node, self._tensor(inputs[0]), self._tensor(inputs[1]), inputs[2:])]
+            return [self._write(node, self._tensor(inputs[0]), self._tensor(inputs[1]), inputs[2:])]
         if isinstance(op, basic.Join):  # PyTensor's versions differ in where they keep the axis
-            [axis] = [op.axis] if hasattr(op, "axis") else _fixed(node, [inputs.pop(0)])
+            [axis] = [op.axis] if hasattr(op, "axis") else _static_values(node, [inputs.pop(0)])
             return [np.concatenate([self._tensor(x) for x in inputs], int(axis))]
-        result = self._computed(node, [self._tensor(x) for x in inputs])
+        result = self._arithmetic(node, [self._tensor(x) for x in inputs])
         if result is None:
             raise _unsupported(node)
         return [result]
 
-    def _computed(self, node: Apply, inputs: list[Tensor]) -> Tensor | None:
-        op, types = node.op, (node.inputs[0].type.dtype, node.outputs[0].type.dtype)
+    def _arithmetic(self, node: Apply, inputs: list[Tensor]) -> Tensor | None:
+        op = node.op
+        types = (node.inputs[0].type.dtype, node.outputs[0].type.dtype)
         if isinstance(op, basic.MakeVector):
             return np.array(inputs)
         if isinstance(op, Elemwise):
             return elementwise(self._builder, type(op.scalar_op).__name__, inputs, *types)
         if isinstance(op, CAReduce):
-            return self._reduced(op, inputs[0], *types)
+            return self._reduction(op, inputs[0], *types)
         if isinstance(op, Dot) and min(x.ndim for x in inputs) == 2:
             return self._builder.product(*inputs)
         return None
@@ -143,8 +147,8 @@ class Lowering:
         batch = np.broadcast_shapes(*(_shape(x)[:axes] for x in inputs))
 
         def item(value: Any, at: tuple[int, ...]) -> Any:
-            if isinstance(value, Known):
-                return Known([item(x, at) for x in value.each])
+            if isinstance(value, Static):
+                return Static([item(x, at) for x in value.each])
             return np.asarray(np.broadcast_to(value, batch + np.shape(value)[axes:])[at])
 
         results = []
@@ -153,7 +157,7 @@ class Lowering:
             results.append(Lowering(self._builder, values).tensors(core_outputs))
         return [np.reshape(each, batch + each[0].shape) for each in zip(*results, strict=True)]
 
-    def _reduced(self, op: CAReduce, tensor: Tensor, given: str, dtype: str) -> Tensor | None:
+    def _reduction(self, op: CAReduce, tensor: Tensor, given: str, dtype: str) -> Tensor | None:
         axes = range(tensor.ndim) if op.axis is None else op.axis
         moved = np.moveaxis(tensor, axes, range(len(axes)))
         kept = moved.shape[len(axes) :]
@@ -172,7 +176,7 @@ class Lowering:
         return rows.reshape(kept) if len(rows) else None
 
     def _read(self, node: Apply, tensor: Tensor, indices: list[Value]) -> Tensor:
-        one_hot, places = self._choices(node, tensor.shape, indices)
+        one_hot, places = self._index_options(node, tensor.shape, indices)
         options = tensor.ravel()[places].reshape(len(places), -1)
         if one_hot is not None:
             total = self._builder.product(
@@ -181,10 +185,11 @@ class Lowering:
             options = self._nan_unless_chosen(one_hot, total)
         return options.reshape(places.shape[1:])
 
-    def _written(self, node: Apply, tensor: Tensor, change: Tensor, indices: list[Value]) -> Tensor:
-        one_hot, places = self._choices(node, tensor.shape, indices)
+    def _write(self, node: Apply, tensor: Tensor, change: Tensor, indices: list[Value]) -> Tensor:
+        one_hot, places = self._index_options(node, tensor.shape, indices)
         change = np.broadcast_to(change, places.shape[1:]).ravel()
-        places, result = places.reshape(len(places), -1), tensor.flatten()
+        places = places.reshape(len(places), -1)
+        result = tensor.flatten()
         if node.op.set_instead_of_inc:
             for at, option in enumerate(places):
                 kept = result[option]
@@ -202,7 +207,8 @@ class Lowering:
             added = np.full_like(result, self._builder.zero)
             added[places[once]] = change[once]
             result = self._builder.map("add", result, added)
-            places, change = np.delete(places, once), np.delete(change, once)
+            places = np.delete(places, once)
+            change = np.delete(change, once)
             if places.size and getattr(node.op, "ignore_duplicates", False):
                 raise _unsupported(node)
         return result
@@ -217,17 +223,21 @@ class Lowering:
         in_range = self._builder.product(one_hot, np.full(one_hot.T.shape, self._builder.one))
         return self._builder.map("where", in_range[0, 0], result, np.nan)
 
-    def _choices(
+    def _index_options(
         self, node: Apply, lengths: tuple[int, ...], indices: list[Value]
     ) -> tuple[Tensor | None, np.ndarray]:
         """A one-hot row, if the index depends on the data, and the flat positions for each of its values."""
         index: list[Any] = []
-        varying, one_hot, inputs = {}, None, node.inputs[len(node.inputs) - len(indices) :]
+        varying = {}
+        one_hot = None
+        inputs = node.inputs[len(node.inputs) - len(indices) :]
         for axis, entry in enumerate(getattr(node.op, "idx_list", (0,))):
             if isinstance(entry, slice):
                 ends = (entry.start, entry.stop, entry.step)
-                index.append(slice(*(x if x is None else _fixed(node, [indices[x]])[0] for x in ends)))
-            elif isinstance(value := indices[entry], Known) and _is_uniform(value):
+                index.append(
+                    slice(*(x if x is None else _static_values(node, [indices[x]])[0] for x in ends))
+                )
+            elif isinstance(value := indices[entry], Static) and _is_uniform(value):
                 index.append(value.each[0])
             elif (value := self._tensor(value)).size == 1 and not any(x.type.dtype == "bool" for x in inputs):
                 index.append(None)
@@ -236,7 +246,8 @@ class Lowering:
                 one_hot = row if one_hot is None else self._builder.product(one_hot.T, row).reshape(1, -1)
             else:
                 raise _unsupported(node)
-        every, places = np.arange(np.prod(lengths, dtype=int)).reshape(lengths), []
+        every = np.arange(np.prod(lengths, dtype=int)).reshape(lengths)
+        places = []
         for choice in np.ndindex(*(lengths[axis] for axis in varying)):
             for axis, at in zip(varying, choice, strict=True):
                 index[axis] = np.full(varying[axis], at)
@@ -251,16 +262,16 @@ class Lowering:
 
 
 def _shape(value: Value) -> tuple[int, ...]:
-    return np.shape(value.each[0] if isinstance(value, Known) else value)
+    return np.shape(value.each[0] if isinstance(value, Static) else value)
 
 
-def _is_uniform(value: Known) -> bool:
+def _is_uniform(value: Static) -> bool:
     return all(np.array_equal(x, value.each[0]) for x in value.each)
 
 
-def _fixed(node: Apply, values: Sequence[Value]) -> list[Any]:
-    """Shapes and bounds, which must be known, and the same for all members."""
-    known = [x.each[0] for x in values if isinstance(x, Known) and _is_uniform(x)]
+def _static_values(node: Apply, values: Sequence[Value]) -> list[Any]:
+    """The values of shapes and slice bounds, which must be static and the same for all members."""
+    known = [x.each[0] for x in values if isinstance(x, Static) and _is_uniform(x)]
     if len(known) < len(values):
         raise _unsupported(node)
     return known

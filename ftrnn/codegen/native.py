@@ -1,4 +1,4 @@
-"""Turn LLVM source into a function of this process, through the cache of machine code.
+"""Compile LLVM assembly to a function that this process can call, through the cache of machine code.
 
 llvmlite comes with Numba, so no C compiler is needed. It is imported late, since loading it can fail.
 """
@@ -30,7 +30,7 @@ def is_enabled() -> bool:
 
 
 def native_function(source: str, integers: int, pointers: int) -> Callable[..., None]:
-    """The source's `@run`, which takes so many integers and then pointers. It releases the GIL."""
+    """The source's `@run`, with these numbers of integer and pointer arguments. It releases the GIL."""
     with _lock:
         if source not in _loaded:
             try:
@@ -57,7 +57,7 @@ def _address(source: str) -> int:
     if code is None:
         code = _compiled(source)
         cache.write(name, code)
-    # Each object has an engine of its own, since all name their function alike.
+    # Each object file needs an engine of its own, since every one names its function `run`.
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     _engines.append(engine)

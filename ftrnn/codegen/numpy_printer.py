@@ -1,4 +1,4 @@
-"""The intermediate form as NumPy source. Every vector is a matrix with a row for each member."""
+"""Print the IR as NumPy source. Every vector is a matrix with a row for each member."""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,4 +1,4 @@
-"""The intermediate form as ONNX nodes. Every vector is a matrix with a row for each member."""
+"""Print the IR as ONNX nodes. Every vector is a matrix with a row for each member."""
 
 import math
 from collections.abc import Iterable

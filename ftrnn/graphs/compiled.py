@@ -1,4 +1,4 @@
-"""The compiled loop over time on stacked values: forward, and with its Jacobian applied from either side."""
+"""Run the compiled loop over time on stacked values: the forward pass, its pushforward and its pullback."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -11,17 +11,17 @@ from ftrnn.codegen import native
 from ftrnn.codegen.form import UnsupportedError
 from ftrnn.codegen.time_loop import Kernel, TimeLoop
 from ftrnn.graphs.dependence import is_length
-from ftrnn.graphs.differentiable import Pulled, Values
+from ftrnn.graphs.differentiable import Cotangents, Values
 from ftrnn.graphs.lanes import Lanes
 from ftrnn.graphs.program import LoweredStep, Sizes
 from ftrnn.graphs.step_graphs import StepGraphs
 
-# With more weights than this, a block's sums outgrow the cache, and BLAS on all windows is faster.
+# With more weights than this, their gradients outgrow the processor's cache, and NumPy's BLAS is faster.
 MAX_WEIGHTS = 40_000
 
 
-class Programs:
-    """A step's `Program` for each set of sizes."""
+class ProgramCache:
+    """Holds a step's `Program` for each set of sizes, since sizes are compiled in."""
 
     def __init__(
         self,
@@ -31,16 +31,19 @@ class Programs:
         precision: Any,
         warn: Callable[[str], None],
     ) -> None:
-        self._graphs, self._trained, self._precision = graphs, trained, precision
+        self._graphs = graphs
+        self._trained = trained
+        self._precision = precision
         self._lengths = [x.type.dtype == "int64" and is_length(x) for x in untrained]
-        self._made: dict[Sizes, Program | None] = {}
+        self._cache: dict[Sizes, Program | None] = {}
         self._warn = warn
 
     def fitting(self, given: Values, state: Values, data: np.ndarray) -> "Program | None":
-        """None if the step is better left to NumPy, or has to be."""
+        """The program for these arguments' shapes, or None if the step is to run in NumPy."""
         if not native.is_enabled() or sum(x[0].size for x in given) > MAX_WEIGHTS:
             return None
-        shapes, rest = [x.shape[1:] for x in given], zip(given[self._trained :], self._lengths, strict=True)
+        shapes = [x.shape[1:] for x in given]
+        rest = zip(given[self._trained :], self._lengths, strict=True)
         sizes = Sizes(
             tuple(x.shape[1] for x in state),
             tuple(shapes[: self._trained]),
@@ -48,22 +51,24 @@ class Programs:
             tuple(shapes[self._trained :]),
             tuple(tuple(x[0].ravel().tolist()) if known else None for x, known in rest),
         )
-        if sizes not in self._made:
+        if sizes not in self._cache:
             try:
                 step = LoweredStep(self._graphs, sizes)
             except UnsupportedError as error:
-                self._made[sizes] = None
+                self._cache[sizes] = None
                 self._warn(f"the step uses {error.operation}")
             else:
-                self._made[sizes] = Program(step, sizes, self._precision, self._warn)
-        return self._made[sizes]
+                self._cache[sizes] = Program(step, sizes, self._precision, self._warn)
+        return self._cache[sizes]
 
 
 class Program:
-    """Each kernel is compiled when it is first needed."""
+    """A step's time loops at one set of sizes. Each is compiled to a `Kernel` on first use."""
 
     def __init__(self, step: LoweredStep, sizes: Sizes, precision: Any, warn: Callable[[str], None]) -> None:
-        self.sizes, self.precision, self._step = sizes, precision, step
+        self.sizes = sizes
+        self.precision = precision
+        self._step = step
         self._warn = warn
         self._loops: dict[tuple, Any] = {}
         self._kernels: dict[tuple[int, bool], Kernel] = {}
@@ -77,7 +82,7 @@ class Program:
             return False
 
     def loop(self, name: str, *options: Any) -> Any:
-        """What the `LoweredStep`'s method of that name gives."""
+        """The cached result of the `LoweredStep`'s `forward`, `push` or `pull`."""
         if (name, *options) not in self._loops:
             self._loops[name, *options] = getattr(self._step, name)(*options)
         return self._loops[name, *options]
@@ -89,7 +94,7 @@ class Program:
         return self._kernels[key]
 
     def weights(self, given: Values) -> Values:
-        """Without the lengths, which are compiled in."""
+        """The given values that a kernel reads. Those that are array lengths are compiled in instead."""
         lengths = [None] * len(self.sizes.trained) + list(self.sizes.lengths)
         return [x for x, length in zip(given, lengths, strict=True) if length is None]
 
@@ -105,56 +110,58 @@ class Program:
         emitted: int,
         recording: bool = False,
     ) -> tuple[Values, Values, np.ndarray]:
-        """The last state, the emitted sequences and the tape."""
-        carried = [lanes.spread(x[:, :, None], copy=True)[0] for x in state]
+        """The last state, the first `emitted` sequences and, if `recording`, the tape."""
+        carried = [lanes.pack(x[:, :, None], copy=True)[0] for x in state]
         written, tape, _ = self.kernel(self.loop("forward", emitted, recording), lanes)(
-            lanes.table(self.weights(given)), carried, [lanes.spread(data)], (data.shape[2], lanes.total)
+            lanes.table(self.weights(given)), carried, [lanes.pack(data)], (data.shape[2], lanes.total)
         )
-        return [lanes.collect(x[None])[:, :, 0] for x in carried], [lanes.collect(x) for x in written], tape
+        return [lanes.unpack(x[None])[:, :, 0] for x in carried], [lanes.unpack(x) for x in written], tape
 
 
 class CompiledSweep:
-    """One forward pass, kept for any number of products with its Jacobian."""
+    """A forward sweep whose tape serves any number of Jacobian products."""
 
     def __init__(
         self, program: Program, given: Values, state: Values, data: np.ndarray, emitted: int
     ) -> None:
-        self._program, self._weights, self._steps = program, program.weights(given), data.shape[2]
+        self._program = program
+        self._weights = program.weights(given)
+        self._steps = data.shape[2]
         self._lanes = Lanes.of([*given, *state, data], program.precision)
         _, self.sequences, self._tape = program.forward(
             self._lanes, given, state, data, emitted, recording=True
         )
 
     def push(self, weights: Values, state: Values, data: np.ndarray | None, emitted: int) -> Values:
-        """The change of the sequences, from those of the trained weights, the first state and the data."""
+        """As `Sweep.push`."""
         read = [] if data is None else [data]
-        lanes, loop = (
-            self._lanes.widened([*weights, *state, *read]),
-            self._program.loop("push", emitted, bool(read)),
-        )
+        lanes = self._lanes.widened([*weights, *state, *read])
+        loop = self._program.loop("push", emitted, bool(read))
         written, _, _ = self._program.kernel(loop, lanes)(
             lanes.table([*self._weights, *weights]),
-            [lanes.spread(x[:, :, None], derivative=True, copy=True)[0] for x in state],
-            [lanes.spread(x, derivative=True) for x in read],
+            [lanes.pack(x[:, :, None], derivative=True, copy=True)[0] for x in state],
+            [lanes.pack(x, derivative=True) for x in read],
             (self._steps, lanes.total),
             self._tape,
         )
-        return [lanes.collect(x) for x in written]
+        return [lanes.unpack(x) for x in written]
 
-    def pull(self, sequences: Values, each: bool = False, by_data: bool = False) -> Pulled:
-        """The weights' cotangents are summed over the windows of a case, unless `each` window is a case."""
-        program, lanes = self._program, self._lanes.widened(sequences)
+    def pull(self, sequences: Values, each: bool = False, by_data: bool = False) -> Cotangents:
+        """As `Sweep.pull`."""
+        program = self._program
+        lanes = self._lanes.widened(sequences)
         loop, terms = program.loop("pull", len(sequences), by_data)
         carried = [np.zeros((size, lanes.total), program.precision) for size in program.sizes.state]
         written, _, sums = program.kernel(loop, lanes)(
             lanes.table(self._weights),
             carried,
-            [lanes.spread(x, derivative=True) for x in sequences],
+            [lanes.pack(x, derivative=True) for x in sequences],
             (self._steps, lanes.total),
             self._tape,
             lanes.groups(each),
         )
-        totals, weights = lanes.totals(sums, each), []
+        totals = lanes.totals(sums, each)
+        weights = []
         starts = np.cumsum([0, *(left.size * right.size for left, right in loop.summed)])
         for shape, summands in zip(program.sizes.trained, terms, strict=True):
             parts = [
@@ -163,5 +170,5 @@ class CompiledSweep:
             weights.append(
                 sum(parts[1:], parts[0]) if parts else np.zeros((len(totals), *shape), totals.dtype)
             )
-        state = [lanes.collect(x[None])[:, :, 0] for x in carried]
-        return Pulled(state, weights, lanes.collect(written[0]) if by_data else None)
+        state = [lanes.unpack(x[None])[:, :, 0] for x in carried]
+        return Cotangents(state, weights, lanes.unpack(written[0]) if by_data else None)

@@ -1,4 +1,4 @@
-"""What the parts of a graph depend on, so that what does not change is computed once."""
+"""Dependency analysis of graphs: what is loop-invariant, what is an array's length, and what is random."""
 
 from collections.abc import Iterable, Sequence
 
@@ -13,8 +13,8 @@ from pytensor.tensor.shape import Shape, Shape_i
 from ftrnn.errors import InputError
 
 
-def unchanging(outputs: Sequence[Variable], changing: Iterable[Variable]) -> list[Variable]:
-    """The last variables on the way to `outputs` that do not depend on `changing`, constants apart."""
+def independent_subgraphs(outputs: Sequence[Variable], changing: Iterable[Variable]) -> list[Variable]:
+    """The roots of the largest subgraphs of `outputs` that do not read `changing`, except constants."""
     dependent = set(changing)
     boundary: list[Variable] = []
     for node in toposort(outputs, blockers=list(dependent)):
@@ -27,7 +27,7 @@ def unchanging(outputs: Sequence[Variable], changing: Iterable[Variable]) -> lis
 
 def loop_invariants(outputs: Sequence[Variable], changing: Iterable[Variable]) -> list[Variable]:
     """What to hoist out of a loop. Literals stay, or no rewrite could see the 1 in log(1 + exp(x))."""
-    return [x for x in unchanging(outputs, changing) if not _is_literal(x)]
+    return [x for x in independent_subgraphs(outputs, changing) if not _is_literal(x)]
 
 
 def _is_literal(variable: Variable) -> bool:
@@ -41,13 +41,13 @@ def shared_variables(outputs: Sequence[Variable]) -> list[SharedVariable]:
     return [x for x in graph_inputs(outputs) if isinstance(x, SharedVariable)]
 
 
-def depending(candidates: Sequence[Variable], on: Iterable[Variable]) -> list[Variable]:
+def dependent_on(candidates: Sequence[Variable], on: Iterable[Variable]) -> list[Variable]:
     roots = set(on)
     return [x for x in candidates if not roots.isdisjoint(ancestors([x]))]
 
 
 def is_length(variable: Variable) -> bool:
-    """Whether it follows from shapes and constants alone, and so is the same for all cases."""
+    """Whether it is computed from shapes and constants alone, and so is the same for all cases."""
     node = variable.owner
     if node is None:
         return isinstance(variable, Constant)

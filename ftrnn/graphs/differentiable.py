@@ -10,7 +10,7 @@ from pytensor import gradient
 from pytensor.graph import Variable, clone_replace, graph_replace
 
 from ftrnn.graphs.broadcasts import Found, RuntimeBroadcasts
-from ftrnn.graphs.dependence import unchanging
+from ftrnn.graphs.dependence import independent_subgraphs
 from ftrnn.graphs.rewrites import has_unstable_gradient, simplified, stabilised
 from ftrnn.graphs.stacked import Evaluator, program, stack
 
@@ -18,8 +18,8 @@ Values = Sequence[np.ndarray]
 
 
 @dataclass(frozen=True)
-class Pulled:
-    """What a pullback through time gives: the cotangents of the first state, the weights and the data."""
+class Cotangents:
+    """The result of backpropagation through time, for the initial state, the weights and the data."""
 
     state: Values
     weights: Values
@@ -44,7 +44,7 @@ def pullback(
 ) -> list[Variable]:
     if not outputs or not inputs:
         return [x.zeros_like() for x in inputs]
-    # Copies keep an output that is also an input, or is listed twice, apart from its twin.
+    # PyTensor needs distinct variables, and an output may also be an input, or be listed twice.
     return gradient.pullback(
         [x.copy() for x in outputs], list(inputs), list(cotangents), disconnected_inputs="ignore"
     )
@@ -72,28 +72,30 @@ class Differentiable:
         self._index_by_broadcasts: dict[Found, int] = {}
         self._index_by_shapes: dict[tuple, int] = {}
 
-    def value(self, *inputs: np.ndarray) -> tuple[Any, ...]:
+    def value(self, *inputs: np.ndarray) -> Any:
         """The outputs, from the varying inputs and then the fixed ones."""
         return self._variants[self._variant_index(inputs)].value(*inputs)
 
     def linearise(self, *inputs: np.ndarray) -> tuple[Values, Values]:
         """The outputs and `saved`, whose first entry names the variant."""
-        index, count = self._variant_index(inputs), len(self._outputs)
+        index = self._variant_index(inputs)
+        count = len(self._outputs)
         results = self._variants[index].forward(*inputs)
         return results[:count], (np.array([index]), *results[count:])
 
-    def push(self, *arguments: np.ndarray) -> tuple[Any, ...]:
+    def push(self, *arguments: np.ndarray) -> Any:
         """J v, from `saved` and then the tangents v."""
         return self._variants[arguments[0][0]].push(*arguments[1:])
 
-    def pull(self, *arguments: np.ndarray, count: int | None = None) -> tuple[Any, ...]:
+    def pull(self, *arguments: np.ndarray, count: int | None = None) -> Any:
         """J' u, from `saved` and then the cotangents u. With `count`, for only so many of the inputs."""
         return self._variants[arguments[0][0]].pull(count)(*arguments[1:])
 
     @cached_property
     def tangent(self) -> "Differentiable":
         """For second derivatives: the first output's J v. Its inputs are the varying ones, v and the rest."""
-        tangents, fixed = [x.type() for x in self._varying], self._inputs[len(self._varying) :]
+        tangents = [x.type() for x in self._varying]
+        fixed = self._inputs[len(self._varying) :]
         pushed = pushforward(self._outputs[:1], self._varying, tangents)
         return Differentiable(self._varying, [*tangents, *fixed], pushed, self._precision)
 
@@ -127,7 +129,9 @@ class _Variant:
     def __init__(
         self, inputs: list[Variable], varying: list[Variable], outputs: list[Variable], precision: Any
     ) -> None:
-        self._inputs, self._varying, self._outputs = inputs, varying, outputs
+        self._inputs = inputs
+        self._varying = varying
+        self._outputs = outputs
         self._precision = precision
         self._pulls: dict[int | None, Evaluator] = {}
 
@@ -152,7 +156,8 @@ class _Variant:
     @cached_property
     def _stages(self) -> list[tuple[list[Variable], list[Variable]]]:
         """The inputs and outputs of the forward pass, the pushforward and the pullback."""
-        inputs, is_unstable = self._inputs, has_unstable_gradient(self._outputs)
+        inputs = self._inputs
+        is_unstable = has_unstable_gradient(self._outputs)
         outputs = [x.copy() for x in (stabilised(inputs, self._outputs) if is_unstable else self._outputs)]
         tangents = [x.type() for x in self._varying]
         cotangents = [x.type() for x in outputs]
@@ -162,7 +167,7 @@ class _Variant:
             [*inputs, *tangents, *cotangents], [*outputs, *pushed, *pulled], cancel=is_unstable
         )
         outputs, pushed, pulled = _sections(graphs, len(outputs), len(pushed))
-        saved = unchanging([*pushed, *pulled], [*tangents, *cotangents])
+        saved = independent_subgraphs([*pushed, *pulled], [*tangents, *cotangents])
         return [(inputs, [*outputs, *saved]), ([*saved, *tangents], pushed), ([*saved, *cotangents], pulled)]
 
 

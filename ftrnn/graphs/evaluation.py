@@ -1,4 +1,4 @@
-"""A recurrence and its derivatives on ordinary arrays, whose windows may be of any systems in any order."""
+"""Evaluate a recurrence and its derivatives on ordinary arrays, whose windows may be of any systems."""
 
 import secrets
 from collections.abc import Sequence
@@ -19,19 +19,20 @@ from ftrnn.graphs.trace import Trace, own_rows
 
 
 class Evaluation:
-    """What all the operations of one recurrence share.
+    """The implementation that a recurrence's PyTensor operations share.
 
     Its *arguments* are the system, the first row, the inputs and then the `parameters`. Derivatives are
-    by the first row, the inputs and the parameters that are floats.
+    with respect to the first row, the inputs and the floating-point parameters.
     """
 
     def __init__(self, trace: Trace, parameters: Sequence[TensorVariable]) -> None:
-        self.trace, self.parameters = trace, list(parameters)
+        self.trace = trace
+        self.parameters = list(parameters)
         self.varying = [x for x in parameters if x.dtype.startswith("float")]
         self.is_varying = [False, True, True, *(x in self.varying for x in parameters)]
         self.precision = np.result_type(np.float32, *(x.dtype for x in trace.graphs))
         self.numba_nodes: list[Apply] = []  # Numba's code calls these back, and holds them only weakly
-        self._kept: tuple[int, KeptPass | None] = 0, None
+        self._saved: tuple[int, SavedPass | None] = 0, None
 
     def __reduce__(self) -> tuple:
         return Evaluation, (self.trace, self.parameters)
@@ -43,41 +44,49 @@ class Evaluation:
 
     @cached_property
     def tangent(self) -> "Evaluation":
-        """Of J v. Each column of its data is followed by its tangent, and v follows its parameters."""
-        trace, tangents = self.trace, [x.type() for x in self.varying]
-        data, changes, joined = (
-            [trace.first, trace.row],
-            *([trace.first.type(), trace.row.type()] for _ in "ab"),
-        )
-        halves: dict[TensorVariable, TensorVariable] = {}
-        for value, change, both in zip(data, changes, joined, strict=True):
-            halves |= {value: both[:, ::2], change: both[:, 1::2]}
-        # Deriving by a system's rows, and not by whole arrays, keeps the tangents' rows its own too.
-        readings, by, along = own_rows(trace), list(data), list(changes)
+        """The tangent recurrence, whose outputs are J v.
+
+        Its data interleaves each column with that column's tangent. Its parameters are this one's, and then
+        their tangents.
+        """
+        trace = self.trace
+        tangents = [x.type() for x in self.varying]
+        data = [trace.first, trace.row]
+        data_tangents = [x.type() for x in data]
+        joined = [x.type() for x in data]
+        interleaved: dict[TensorVariable, TensorVariable] = {}
+        for value, change, both in zip(data, data_tangents, joined, strict=True):
+            interleaved |= {value: both[:, ::2], change: both[:, 1::2]}
+        # Differentiating by `parameter[system]`, not by the whole array, keeps the tangent per-system too.
+        rows_read = own_rows(trace)
+        by = list(data)
+        along = list(data_tangents)
         for parameter, tangent in zip(self.varying, tangents, strict=True):
-            by += readings.get(parameter, [parameter])
+            by += rows_read.get(parameter, [parameter])
             along += (
-                [tangent[trace.system]] * len(readings[parameter]) if parameter in readings else [tangent]
+                [tangent[trace.system]] * len(rows_read[parameter]) if parameter in rows_read else [tangent]
             )
-        doubled = trace.tangent(by, along).replaced(halves, first=joined[0], row=joined[1])
-        return Evaluation(doubled, [*self.parameters, *tangents])
+        augmented = trace.tangent(by, along).replaced(interleaved, first=joined[0], row=joined[1])
+        return Evaluation(augmented, [*self.parameters, *tangents])
 
     def run(self, arguments: Values, hidden: bool) -> Values:
         batch = _Batch(self, arguments)
         return [batch.unstacked(x) for x in self.loop.sequences(*batch.arguments, hidden)]
 
     def keep(self, arguments: Values, hidden: bool) -> tuple[Values, int]:
-        """As `run`, with a token for which `linearised` has the forward pass until another is kept."""
-        kept = KeptPass(self, arguments, hidden)
-        self._kept = token, _ = 1 + secrets.randbits(62), kept
-        return kept.sequences(), token
+        """As `run`, but caches the forward pass. The token finds it in `linearised`, until the next call."""
+        saved = SavedPass(self, arguments, hidden)
+        self._saved = token, _ = 1 + secrets.randbits(62), saved
+        return saved.sequences(), token
 
-    def linearised(self, arguments: Values, token: int) -> "KeptPass":
-        known, kept = self._kept
-        return kept if kept is not None and known == token else KeptPass(self, arguments, False)
+    def linearised(self, arguments: Values, token: int) -> "SavedPass":
+        known, saved = self._saved
+        return saved if saved is not None and known == token else SavedPass(self, arguments, False)
 
 
-class KeptPass:
+class SavedPass:
+    """A forward pass with its Jacobian products, on ordinary arrays."""
+
     def __init__(self, evaluation: Evaluation, arguments: Values, hidden: bool) -> None:
         self._batch: _Batch = _Batch(evaluation, arguments)
         self._varying = evaluation.varying
@@ -111,7 +120,7 @@ class KeptPass:
 
 
 class _Batch:
-    """Windows sorted into cases of one system each. A case that is not full repeats a window."""
+    """Windows grouped by system into cases of equal width. A short case is padded with a repeated window."""
 
     def __init__(self, evaluation: Evaluation, arguments: Values) -> None:
         system, first, inputs, *values = arguments
@@ -147,7 +156,7 @@ class _Batch:
         self._repeats = np.flatnonzero(self._places[self._chosen] != np.arange(len(self._chosen)))
 
     def stacked(self, values: np.ndarray, once: bool = False) -> np.ndarray:
-        """With `once`, the repeated windows are zero, so that they add nothing to a sum."""
+        """With `once`, the padding is zero, so that it adds nothing to a sum."""
         rows = values.take(self._chosen, 0)
         if once:
             rows[self._repeats] = 0
@@ -167,7 +176,7 @@ class _Batch:
         )
 
     def whole(self, variable: TensorVariable, shape: tuple[int, ...], local: np.ndarray) -> np.ndarray:
-        """A parameter's cotangent, from those of the cases."""
+        """A parameter's cotangent: the sum over the cases, each added to its system's row if it has one."""
         if variable not in self._own:
             return stack(local).sum(0)
         total = np.zeros(shape, local.dtype)

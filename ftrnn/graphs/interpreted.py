@@ -1,10 +1,10 @@
-"""The loop over time in Python, for steps that cannot be compiled, and for those so large that BLAS wins."""
+"""The loop over time in NumPy, for steps that cannot be compiled, or are so large that BLAS is faster."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from ftrnn.graphs.differentiable import Differentiable, Pulled, Values
+from ftrnn.graphs.differentiable import Cotangents, Differentiable, Values
 
 
 def interpreted_run(
@@ -19,7 +19,10 @@ def interpreted_run(
 
 
 class InterpretedSweep:
-    """As `CompiledSweep`. `step` varies the state, the weights and the data; `by_weights` the weights."""
+    """As `CompiledSweep`.
+
+    `step` is differentiable in the state, the weights and the data; `by_weights` in the weights alone.
+    """
 
     def __init__(
         self,
@@ -31,8 +34,12 @@ class InterpretedSweep:
         data: np.ndarray,
         emitted: int,
     ) -> None:
-        self._step, self._by_weights, self._given, self._data = step, by_weights, [*weights, *rest], data
-        self._parts, self._trained = len(state), len(weights)
+        self._step = step
+        self._by_weights = by_weights
+        self._given = [*weights, *rest]
+        self._data = data
+        self._parts = len(state)
+        self._trained = len(weights)
         self._states: list[Values] = []
         self._saved: list[Values] = []
         steps = []
@@ -55,8 +62,9 @@ class InterpretedSweep:
             steps.append(_emitted(results, self._parts)[:emitted])
         return _sequences(steps)
 
-    def pull(self, sequences: Values, each: bool = False, by_data: bool = False) -> Pulled:
-        parts, outputs = self._parts, len(self._last) - self._parts
+    def pull(self, sequences: Values, each: bool = False, by_data: bool = False) -> Cotangents:
+        parts = self._parts
+        outputs = len(self._last) - self._parts
         count = parts + self._trained * (not each) + by_data
         state: Values = [np.zeros_like(x) for x in self._last[:parts]]
         weights: Values = []
@@ -68,17 +76,22 @@ class InterpretedSweep:
             if each:
                 cotangents.append([*state, *given])
             pulled = self._step.pull(*saved, *state, *given, count=count)
-            state, terms = pulled[:parts], pulled[parts : parts + self._trained]
+            state = pulled[:parts]
+            terms = pulled[parts : parts + self._trained]
             weights = list(map(np.add, weights, terms)) if weights else terms
             rows.append(pulled[parts + self._trained :])
         if each:
-            return Pulled(state, self._of_each_window(cotangents[::-1]), None)
-        return Pulled(state, weights, _sequences(rows[::-1])[0] if by_data else None)
+            return Cotangents(state, self._of_each_window(cotangents[::-1]), None)
+        return Cotangents(state, weights, _sequences(rows[::-1])[0] if by_data else None)
 
     def _of_each_window(self, cotangents: Sequence[Values]) -> Values:
-        """Given each step's state and cotangent, the steps of one window are independent rows. So the
-        step's own pullback, on a batch made of those rows, sums over time within the window."""
-        cases, windows = max(len(x) for x in cotangents[0]), self._data.shape[-1]
+        """The weights' cotangents for each window.
+
+        Once each step's state and cotangent are known, the steps are independent. So each window becomes a
+        case with its steps as the batch, and the pullback's sum over the batch is the sum over time.
+        """
+        cases = max(len(x) for x in cotangents[0])
+        windows = self._data.shape[-1]
 
         def by_window(sequence: np.ndarray) -> np.ndarray:
             rows = np.broadcast_to(sequence, (cases, *sequence.shape[1:])).transpose(0, 3, 1, 2)
@@ -100,7 +113,7 @@ def _steps_first(sequence: np.ndarray) -> np.ndarray:
 
 
 def _sequences(steps: Sequence[Values]) -> Values:
-    """From each step's values. Cases can agree at first and differ later."""
+    """Stack the steps' values along time. Early steps may have one case where later ones have many."""
     return [
         np.array([np.broadcast_to(x, shape) for x in values]).transpose(1, 2, 0, 3)
         for values in zip(*steps, strict=True)

@@ -1,4 +1,7 @@
-"""Lay the windows of all cases side by side, as the compiled loop takes them, and back."""
+"""Pack windows into the SIMD lanes of the compiled loop, and unpack the results.
+
+A *block* is as many windows as one vector register holds.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,15 +14,16 @@ from ftrnn.codegen.time_loop import aligned, lanes_of
 from ftrnn.graphs.differentiable import Values
 
 _MAX_PADDING = 1.5
-# What one more case costs, counted in windows.
+# The overhead of one more case, as a number of windows.
 _CASE_OVERHEAD = 24
 
 
 @dataclass(frozen=True)
 class Lanes:
-    """If `uniform`, each case is padded to whole blocks, whose lanes then share their weights.
+    """The assignment of cases and their windows to lanes.
 
-    Otherwise a block mixes cases. That suits few windows of many systems or members, such as one stream.
+    If `uniform`, each case is padded to whole blocks, so all lanes of a block have the same weights.
+    Otherwise a block mixes cases, which suits many cases with few windows each, such as a stream's members.
     """
 
     cases: int
@@ -30,12 +34,13 @@ class Lanes:
     @classmethod
     def of(cls, values: Values, precision: Any) -> "Lanes":
         """For stacked values, the last of which is a sequence."""
-        cases, windows = max(map(len, values)), values[-1].shape[-1]
+        cases = max(map(len, values))
+        windows = values[-1].shape[-1]
         whole = _padded_width(windows, precision) % lanes_of(precision) == 0
         return cls(cases, windows, precision, cases == 1 or whole)
 
     def widened(self, values: Values) -> "Lanes":
-        """Derivatives can have many cases where the forward pass had one: each is then a direction."""
+        """For derivatives in many directions, which have many cases where the forward pass had one."""
         cases = max(map(len, values), default=1)
         return replace(self, cases=cases) if cases > self.cases else self
 
@@ -47,16 +52,17 @@ class Lanes:
     def total(self) -> int:
         return _whole_blocks(self.cases * self.width, self.precision)
 
-    def spread(self, sequence: np.ndarray, derivative: bool = False, copy: bool = False) -> np.ndarray:
+    def pack(self, sequence: np.ndarray, derivative: bool = False, copy: bool = False) -> np.ndarray:
         """(cases, columns, steps, windows) as (steps, columns, lanes).
 
-        Spare lanes repeat a real window, since a step might divide by a zero; their derivatives are zero.
+        Padding repeats a real window, since a step might divide by zero. A `derivative` is padded with zeros.
         """
         source = sequence.transpose(2, 1, 0, 3)
         shape = (*source.shape[:2], self.total)
         if source.shape[2] * source.shape[3] == self.total and source.flags.c_contiguous and not copy:
             return source.reshape(shape).astype(self.precision, copy=False)
-        result, used = aligned(shape, self.precision), self.cases * self.width
+        result = aligned(shape, self.precision)
+        used = self.cases * self.width
         by_case = result[..., :used].reshape(*shape[:2], self.cases, self.width)
         by_case[..., : self.windows] = source
         if self.width > self.windows:
@@ -65,17 +71,18 @@ class Lanes:
             result[..., used:] = 0 if derivative else source[..., -1, -1:]
         return result
 
-    def collect(self, sequence: np.ndarray) -> np.ndarray:
-        """A view that undoes `spread`."""
+    def unpack(self, sequence: np.ndarray) -> np.ndarray:
+        """A view that undoes `pack`."""
         by_case = sequence[..., : self.cases * self.width].reshape(
             *sequence.shape[:2], self.cases, self.width
         )
         return by_case[..., : self.windows].transpose(2, 1, 0, 3)
 
     def table(self, weights: Values) -> np.ndarray:
-        """Stacked weights, one after the other, for each case or else for each lane."""
+        """All weights, flattened and joined: for each case if `uniform`, and otherwise for each lane."""
         sizes = [math.prod(x.shape[1:]) for x in weights]
-        table, start = np.empty((max(map(len, weights), default=1), sum(sizes)), self.precision), 0
+        table = np.empty((max(map(len, weights), default=1), sum(sizes)), self.precision)
+        start = 0
         for weight, size in zip(weights, sizes, strict=True):
             table[:, start : start + size] = weight.reshape(len(weight), size)
             start += size
@@ -91,7 +98,7 @@ class Lanes:
         return self.cases if self.uniform and not each else self.total // lanes_of(self.precision)
 
     def totals(self, sums: np.ndarray, each: bool) -> np.ndarray:
-        """From the kernel's sums, a row for each case, or for `each` window."""
+        """Reduce the kernel's per-lane sums to a row for each case, or for `each` window."""
         groups, size, lanes = sums.shape
         if self.uniform and not each:
             return sums @ np.ones(lanes, sums.dtype)
@@ -101,7 +108,7 @@ class Lanes:
 
 
 def case_width(counts: np.ndarray, limit: int, precision: Any) -> int:
-    """For systems with these counts of windows, the number in a case that wastes least."""
+    """The number of windows in a case that costs least, for systems with these `counts` of windows."""
     fewest = -(-counts.max() // limit)
     widths = -(-counts.max() // np.arange(fewest, fewest + 64))
     cost = (-(-counts[:, None] // widths)).sum(0) * (widths + _CASE_OVERHEAD)
@@ -109,7 +116,7 @@ def case_width(counts: np.ndarray, limit: int, precision: Any) -> int:
 
 
 def _padded_width(windows: int, precision: Any) -> int:
-    """Whole blocks, unless that wastes more than their shared weights save."""
+    """Rounded up to whole blocks, unless the padding costs more than uniform weights save."""
     padded = _whole_blocks(windows, precision)
     return padded if padded <= _MAX_PADDING * windows else windows
 

@@ -1,4 +1,4 @@
-"""One forward pass of a `Loop`, kept so that its Jacobian can be applied from either side."""
+"""One forward pass of a `Loop`, saved for any number of Jacobian products."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ def linearise(
 
 
 class LinearisedLoop:
-    """All values are stacked. Hidden units come as a list: empty, or with their one sequence."""
+    """All values are stacked. `hidden` is a list that holds the hidden units' sequence, or is empty."""
 
     def __init__(
         self,
@@ -24,7 +24,8 @@ class LinearisedLoop:
         inputs: np.ndarray,
         hidden: bool,
     ) -> None:
-        self._loop, self._split = loop, len(loop.start.trained)
+        self._loop = loop
+        self._split = len(loop.start.trained)
         trained, self._saved = loop.expand.linearise(*local, system)
         starting, stepping = loop.givens(trained, local, system)
         self._start = loop.start.linearise(starting, [], first[:, :, None], loop.parts)
@@ -40,7 +41,7 @@ class LinearisedLoop:
         first: np.ndarray | None = None,
         inputs: np.ndarray | None = None,
     ) -> tuple[np.ndarray, Values]:
-        """The change of the outputs, and if asked for of the hidden units."""
+        """The tangent of the outputs and, with `hidden`, of the hidden units."""
         weights = self._loop.expand.push(*self._saved, *tangents)
         first = None if first is None else first[:, :, None]
         state = [x[:, :, 0] for x in self._start.push(weights[: self._split], [], first, self._loop.parts)]
@@ -52,7 +53,7 @@ class LinearisedLoop:
         return self._pulled(outputs, hidden)[0]
 
     def pull_each(self, outputs: np.ndarray, hidden: Values = ()) -> Values:
-        """As `pull`, but with every window a case of its own."""
+        """As `pull`, but for each window, with no sum."""
         return self._pulled(outputs, hidden, each=True)[0]
 
     def pull_with_data(self, outputs: np.ndarray, hidden: Values = ()) -> tuple[Values, Values]:

@@ -1,4 +1,4 @@
-"""The fast path: a recurrence's start and step, run on stacked values."""
+"""A whole recurrence on stacked values: form the weights, compute the initial state, and loop the step."""
 
 from collections.abc import Sequence
 from functools import cached_property, partial
@@ -31,21 +31,23 @@ def routine_of(piece: Piece, given: Values, arguments: list[Vector], members: in
 
 
 class Loop:
-    """A traced step, ready to be looped. Each case of the stack is a batch of windows of one system.
+    """A traced recurrence, split into its `start`, its `step` and `expand`, which forms their weights.
 
-    The values of `varying` and `fixed` are *local*: a variable in `own` is given as its system's row only.
+    Its methods take the *local* values of `varying` and `fixed`. For a per-system parameter, one in `own`,
+    that is only the row of the case's system.
     """
 
     def __init__(
         self, trace: Trace, varying: Sequence[Variable], fixed: Sequence[Variable], precision: Any
     ) -> None:
-        readings = own_rows(trace)
-        self.own = frozenset(readings)
+        rows_read = own_rows(trace)
+        self.own = frozenset(rows_read)
         self.parts = parts = len(trace.state)
-        local = {x: readings[x][0].type() if x in readings else x.type() for x in [*varying, *fixed]}
-        self._trace = trace.replaced({read: local[x] for x in local for read in readings.get(x, [x])})
+        local = {x: rows_read[x][0].type() if x in rows_read else x.type() for x in [*varying, *fixed]}
+        self._trace = trace.replaced({read: local[x] for x in local for read in rows_read.get(x, [x])})
         graphs = self._trace.graphs
-        self._varying, self._fixed = [local[x] for x in varying], [local[x] for x in fixed]
+        self._varying = [local[x] for x in varying]
+        self._fixed = [local[x] for x in fixed]
         self._precision = precision
         inputs = self._varying, [*self._fixed, trace.system]
         warn = partial(warn_of_fallback, [trace.system, *varying, *fixed])
@@ -56,17 +58,15 @@ class Loop:
 
     @cached_property
     def tangent(self) -> "Loop":
-        """The recurrence whose output is J v, with v between the varying values and the fixed ones."""
+        """The recurrence whose output is J v. It takes the varying values, then v, then the fixed ones."""
         tangents = [x.type() for x in self._varying]
         trace = self._trace.tangent(self._varying, tangents)
         return Loop(trace, self._varying, [*tangents, *self._fixed], self._precision)
 
     def givens(self, trained: Values, local: Values, system: np.ndarray) -> tuple[Values, Values]:
         """`start.given` and `step.given`, from the results of `expand`."""
-        rest, ends = (
-            self._untrained.value(*local, system),
-            (len(self.start.trained), len(self.start.untrained)),
-        )
+        rest = self._untrained.value(*local, system)
+        ends = (len(self.start.trained), len(self.start.untrained))
         return [*trained[: ends[0]], *rest[: ends[1]]], [*trained[ends[0] :], *rest[ends[1] :]]
 
     def run(self, given: Values, state: Values, inputs: np.ndarray) -> tuple[Values, np.ndarray]:
@@ -80,7 +80,7 @@ class Loop:
     def sequences(
         self, local: Values, system: np.ndarray, first: np.ndarray, inputs: np.ndarray, hidden: bool
     ) -> Values:
-        """The outputs, and if asked for the hidden units."""
+        """The outputs and, with `hidden`, the hidden units."""
         starting, stepping = self.givens(self.expand.value(*local, system), local, system)
         _, started = self.start.run(starting, [], first[:, :, None], self.parts)
         return self.step.run(stepping, [x[:, :, 0] for x in started], inputs, 1 + hidden)[1]

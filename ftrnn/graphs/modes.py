@@ -1,6 +1,6 @@
-"""What PyTensor's compiler needs to know of a recurrence's operations. Importing this tells it.
+"""Register a recurrence's operations with PyTensor's backends: two rewrites, and a callback for Numba.
 
-Nothing here touches a graph without them.
+Importing this module does so. No graph without those operations is affected.
 """
 
 import weakref
@@ -23,27 +23,29 @@ from ftrnn.graphs.scans import Scanned, with_static_shape
 
 @node_rewriter([RecurrenceOp])
 def _without_unused_outputs(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable] | None:
-    op, used = node.op, [bool(fgraph.clients[x]) for x in node.outputs]
+    op = node.op
+    used = [bool(fgraph.clients[x]) for x in node.outputs]
     if isinstance(op, RunRecurrence):
-        leaner: RecurrenceOp = RunRecurrence(op.evaluation, hidden=used[1], keep=used[2])
+        pruned: RecurrenceOp = RunRecurrence(op.evaluation, hidden=used[1], keep=used[2])
     elif isinstance(op, PushRecurrence):
-        leaner = PushRecurrence(op.evaluation, given=op.given, hidden=used[1])
+        pruned = PushRecurrence(op.evaluation, given=op.given, hidden=used[1])
     else:
-        leaner = PullRecurrence(op.evaluation, by_data=any(used[:2]))
-    return None if leaner == op else leaner(*node.inputs)
+        pruned = PullRecurrence(op.evaluation, by_data=any(used[:2]))
+    return None if pruned == op else pruned(*node.inputs)
 
 
 @node_rewriter([RecurrenceOp])
 def _as_scan(fgraph: FunctionGraph, node: Apply) -> list[TensorVariable]:
-    """For compilers that cannot call back into Python."""
-    op, inputs = node.op, [with_static_shape(x) for x in node.inputs]
+    """For JAX, which cannot call back into Python."""
+    op = node.op
+    inputs = [with_static_shape(x) for x in node.inputs]
     arguments = inputs[: op.count]
     if isinstance(op, RunRecurrence):
         return [*_scanned(op.evaluation, arguments).sequences, pt.constant(0, dtype="int64")]
     if isinstance(op, PushRecurrence):
-        doubled = tangent_arguments(op.evaluation, arguments, op.tangents(inputs))
-        return _scanned(op.evaluation.tangent, doubled).sequences
-    # On inputs of its own, since one argument may depend on another.
+        augmented = tangent_arguments(op.evaluation, arguments, op.tangents(inputs))
+        return _scanned(op.evaluation.tangent, augmented).sequences
+    # Differentiate by fresh variables, since one argument may depend on another.
     free = [x.type() for x in inputs]
     varying = list(compress(free, op.evaluation.is_varying))
     pairs = list(zip(_scanned(op.evaluation, free[: op.count]).sequences, free[op.count + 1 :], strict=False))
@@ -61,7 +63,7 @@ def _scanned(evaluation: Evaluation, arguments: list[TensorVariable]) -> Scanned
 optdb.register("recurrence_as_scan", out2in(_as_scan), "jax", position=0.05)
 optdb.register("recurrence_outputs", out2in(_without_unused_outputs), "fast_run", "fast_compile", position=48)
 
-# Numba would pickle an operation that its code refers to, and the copies would share nothing.
+# Numba's code finds a node by its key. It would pickle the node itself, and a copy lacks the cached pass.
 _nodes: weakref.WeakValueDictionary[int, Apply] = weakref.WeakValueDictionary()
 _keys = count()
 
@@ -75,7 +77,8 @@ def _perform(key: int, inputs: tuple) -> tuple:
 
 @numba_funcify.register(RecurrenceOp)
 def _for_numba(op: RecurrenceOp, node: Apply, **_: Any) -> Any:
-    key, types = next(_keys), numba.types.Tuple([get_numba_type(x.type) for x in node.outputs])
+    key = next(_keys)
+    types = numba.types.Tuple([get_numba_type(x.type) for x in node.outputs])
     # PyTensor drops the nodes of inner graphs once they are compiled, but keeps their operation's evaluation.
     detached = op.make_node(*(x.type() for x in node.inputs))
     op.evaluation.numba_nodes.append(detached)

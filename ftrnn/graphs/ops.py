@@ -1,7 +1,7 @@
 """A recurrence as three PyTensor operations: its run, its pushforward and its pullback.
 
-The derivative of each is made of the three again, so derivatives of any order take the compiled loop.
-The run gives a token, by which the other two find its forward pass and need not repeat it.
+The derivatives of each are built from the same three, so derivatives of any order use the compiled loop.
+The run returns a token, with which the other two look up its cached forward pass.
 """
 
 from collections.abc import Sequence
@@ -22,10 +22,11 @@ Tangents = Sequence[TensorVariable | None]  # one for each varying argument; Non
 
 
 class RecurrenceOp(Op):
-    """Its first inputs are the `Evaluation`'s arguments. An output that is switched off is left empty."""
+    """Its first inputs are the `Evaluation`'s arguments. Outputs that a switch turns off are empty arrays."""
 
     def __init__(self, evaluation: Evaluation, **switches: Any) -> None:
-        self.evaluation, self.count = evaluation, len(evaluation.is_varying)
+        self.evaluation = evaluation
+        self.count = len(evaluation.is_varying)
         for name, value in switches.items():
             setattr(self, name, value)
 
@@ -53,7 +54,7 @@ class RecurrenceOp(Op):
         return list(compress(values, self.evaluation.is_varying))
 
     def _by_argument(self, values: Variables) -> list[Variable]:
-        """From one value for each varying argument."""
+        """These derivatives for the varying arguments, and "disconnected" for the others."""
         each = iter(values)
         return [next(each) if varies else disconnected_type() for varies in self.evaluation.is_varying]
 
@@ -79,7 +80,9 @@ class RunRecurrence(RecurrenceOp):
         return results[0], results[1] if self.hidden else None, token
 
     def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> list[Variable]:
-        return self._by_argument(_pull(self.evaluation, [*inputs, outputs[2]], _given(outputs, cotangents)))
+        return self._by_argument(
+            _pull(self.evaluation, [*inputs, outputs[2]], _output_cotangents(outputs, cotangents))
+        )
 
     def pushforward(self, inputs: Variables, outputs: Variables, tangents: Variables) -> list[Variable]:
         pushed = _push(self.evaluation, [*inputs, outputs[2]], _or_none(self._varying(tangents)))
@@ -87,7 +90,7 @@ class RunRecurrence(RecurrenceOp):
 
 
 class PushRecurrence(RecurrenceOp):
-    """J v, for outputs and hidden units. After the arguments come the token and the `given` tangents."""
+    """J v, for outputs and hidden units. Its inputs are the arguments, the token and nonzero tangents."""
 
     __props__ = ("evaluation", "given", "hidden")
     given: tuple[bool, ...]
@@ -106,27 +109,33 @@ class PushRecurrence(RecurrenceOp):
         return results[0], results[1] if self.hidden else None
 
     def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> list[Variable]:
-        point, given = inputs[: self.count + 1], _given(outputs, cotangents)
-        curved = _second(self.evaluation, point, self.tangents(inputs), given)
+        point = inputs[: self.count + 1]
+        given = _output_cotangents(outputs, cotangents)
+        second_order = _hessian_product(self.evaluation, point, self.tangents(inputs), given)
         pulled = compress(_pull(self.evaluation, point, given), self.given)
-        return [*self._by_argument(curved), disconnected_type(), *pulled]
+        return [*self._by_argument(second_order), disconnected_type(), *pulled]
 
     def pushforward(self, inputs: Variables, outputs: Variables, tangents: Variables) -> list[Variable]:
-        evaluation, point = self.evaluation, inputs[: self.count + 1]
-        moves, changes = _or_none(self._varying(tangents)), _or_none(self.tangents(tangents))
-        doubled = tangent_arguments(evaluation, point, self.tangents(inputs))
-        data = tangent_arguments(evaluation, self._filled(point, moves), changes)[1:3]
-        token = RunRecurrence(evaluation.tangent)(*doubled)[2]
-        return _push(evaluation.tangent, [*doubled, token], [*data, *moves[2:], *changes[2:]])
+        evaluation = self.evaluation
+        point = inputs[: self.count + 1]
+        of_arguments = _or_none(self._varying(tangents))
+        of_vectors = _or_none(self.tangents(tangents))
+        augmented = tangent_arguments(evaluation, point, self.tangents(inputs))
+        data = tangent_arguments(evaluation, self._with_data_tangents(point, of_arguments), of_vectors)[1:3]
+        token = RunRecurrence(evaluation.tangent)(*augmented)[2]
+        return _push(evaluation.tangent, [*augmented, token], [*data, *of_arguments[2:], *of_vectors[2:]])
 
-    def _filled(self, point: Variables, moves: Tangents) -> list[TensorVariable]:
-        """The arguments, with the data's moves in place of the data."""
-        data = [x.zeros_like() if move is None else move for x, move in zip(point[1:3], moves, strict=False)]
+    def _with_data_tangents(self, point: Variables, of_arguments: Tangents) -> list[TensorVariable]:
+        """The arguments, with the data replaced by its tangents."""
+        data = [
+            x.zeros_like() if tangent is None else tangent
+            for x, tangent in zip(point[1:3], of_arguments, strict=False)
+        ]
         return [point[0], *data, *point[3:]]
 
 
 class PullRecurrence(RecurrenceOp):
-    """J' u, for each varying argument. After the token comes u, of the outputs and any hidden units."""
+    """J' u, for each varying argument. Its inputs are the arguments, the token and the cotangents u."""
 
     __props__ = ("evaluation", "by_data")
     by_data = True
@@ -142,28 +151,29 @@ class PullRecurrence(RecurrenceOp):
         return self._varying(arguments[-1])
 
     def pullback(self, inputs: Variables, outputs: Variables, cotangents: Variables) -> list[Variable]:
-        point, given, tangents = inputs[: self.count + 1], inputs[self.count + 1 :], _or_none(cotangents)
-        curved, pushed = (
-            _second(self.evaluation, point, tangents, given),
-            _push(self.evaluation, point, tangents),
-        )
-        return [*self._by_argument(curved), disconnected_type(), *pushed[: len(given)]]
+        point = inputs[: self.count + 1]
+        given = inputs[self.count + 1 :]
+        tangents = _or_none(cotangents)
+        second_order = _hessian_product(self.evaluation, point, tangents, given)
+        pushed = _push(self.evaluation, point, tangents)
+        return [*self._by_argument(second_order), disconnected_type(), *pushed[: len(given)]]
 
     def pushforward(self, inputs: Variables, outputs: Variables, tangents: Variables) -> list[Variable]:
-        point, given = inputs[: self.count + 1], inputs[self.count + 1 :]
-        changes = _or_none(tangents[self.count + 1 :])
-        changes = [
-            x.zeros_like() if change is None else change for x, change in zip(given, changes, strict=True)
+        point = inputs[: self.count + 1]
+        given = inputs[self.count + 1 :]
+        of_vectors = _or_none(tangents[self.count + 1 :])
+        of_vectors = [
+            x.zeros_like() if change is None else change for x, change in zip(given, of_vectors, strict=True)
         ]
-        # The matrix of second derivatives is symmetric.
-        curved = _second(self.evaluation, point, _or_none(self._varying(tangents)), given)
-        return [x + y for x, y in zip(curved, _pull(self.evaluation, point, changes), strict=True)]
+        # The Hessian is symmetric, so its pullback serves as its pushforward.
+        second_order = _hessian_product(self.evaluation, point, _or_none(self._varying(tangents)), given)
+        return [x + y for x, y in zip(second_order, _pull(self.evaluation, point, of_vectors), strict=True)]
 
 
 def tangent_arguments(
     evaluation: Evaluation, arguments: Variables, tangents: Tangents
 ) -> list[TensorVariable]:
-    """Those of `evaluation.tangent`."""
+    """The arguments of `evaluation.tangent`."""
     arguments = arguments[: len(evaluation.is_varying)]
     pairs = zip(compress(arguments, evaluation.is_varying), tangents, strict=True)
     filled = [x.zeros_like() if tangent is None else tangent.astype(x.dtype) for x, tangent in pairs]
@@ -172,12 +182,12 @@ def tangent_arguments(
 
 
 def _interleaved(even: TensorVariable, odd: TensorVariable) -> TensorVariable:
-    """Unlike halves, these columns can be taken apart without their number, which JAX would want fixed."""
+    """Unlike two halves, alternating columns can be sliced apart without a length, which JAX needs static."""
     return pt.concatenate([even, odd], even.ndim - 1)[..., ::2].set(even)[..., 1::2].set(odd)
 
 
 def _push(evaluation: Evaluation, point: Variables, tangents: Tangents) -> list[TensorVariable]:
-    """A point is the arguments and the token."""
+    """Here and below, `point` is the arguments followed by the token."""
     op = PushRecurrence(evaluation, given=tuple(x is not None for x in tangents))
     return op(*point, *(pt.as_tensor(x) for x in tangents if x is not None))
 
@@ -186,13 +196,13 @@ def _pull(evaluation: Evaluation, point: Variables, cotangents: Variables) -> li
     return PullRecurrence(evaluation)(*point, *cotangents)
 
 
-def _second(
+def _hessian_product(
     evaluation: Evaluation, point: Variables, tangents: Tangents, cotangents: Variables
 ) -> list[TensorVariable]:
-    """The gradient of u . J v by the varying arguments."""
-    doubled = tangent_arguments(evaluation, point, tangents)
-    token = RunRecurrence(evaluation.tangent)(*doubled)[2]
-    first, inputs, *parameters = _pull(evaluation.tangent, [*doubled, token], cotangents)
+    """The Hessian-vector product: the gradient of u . J v with respect to the varying arguments."""
+    augmented = tangent_arguments(evaluation, point, tangents)
+    token = RunRecurrence(evaluation.tangent)(*augmented)[2]
+    first, inputs, *parameters = _pull(evaluation.tangent, [*augmented, token], cotangents)
     return [
         first[:, ::2],
         inputs[:, :, ::2],
@@ -204,7 +214,7 @@ def _or_none(derivatives: Sequence[Variable | None]) -> list[TensorVariable | No
     return [None if x is None or isinstance(x.type, DisconnectedType) else x for x in derivatives]
 
 
-def _given(outputs: Variables, cotangents: Variables) -> list[TensorVariable]:
+def _output_cotangents(outputs: Variables, cotangents: Variables) -> list[TensorVariable]:
     of_outputs, of_hidden = _or_none(cotangents[:2])
     return [
         outputs[0].zeros_like() if of_outputs is None else of_outputs,

@@ -1,4 +1,4 @@
-"""The start or the step of a recurrence, cut from its weights, and run along a sequence."""
+"""A recurrence's start or step, with its loop invariants hoisted. It runs compiled, or else in NumPy."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,19 +9,21 @@ import numpy as np
 from pytensor.graph import Variable
 
 from ftrnn.codegen.native import MachineCodeError
-from ftrnn.graphs.compiled import CompiledSweep, Programs
-from ftrnn.graphs.dependence import depending, loop_invariants
-from ftrnn.graphs.differentiable import Differentiable, Pulled, Values
+from ftrnn.graphs.compiled import CompiledSweep, ProgramCache
+from ftrnn.graphs.dependence import dependent_on, loop_invariants
+from ftrnn.graphs.differentiable import Cotangents, Differentiable, Values
 from ftrnn.graphs.interpreted import InterpretedSweep, interpreted_run
 from ftrnn.graphs.step_graphs import StepGraphs
 
 
 class Piece:
-    """`graphs` are the next `state` and then the outputs; the start has no state, and outputs the first.
+    """`graphs` are the next `state` and then the outputs. The start has no state, and outputs the first one.
 
-    All that depends on neither state nor data is computed outside the loop over time, and is *given*:
-    first the weights that depend on the `varying` parameters, then the rest. A piece *emits* a sequence
-    for each output, and then one for the first part of its state.
+    Whatever depends on neither state nor data is computed once, and passed in as `given`: first the
+    `trained` values, which depend on the `varying` parameters, and then the `untrained` ones.
+
+    A run yields a sequence for each output, and then one for the hidden units, which are the state's first
+    part. `emitted` says how many of those sequences are wanted.
     """
 
     def __init__(
@@ -35,28 +37,33 @@ class Piece:
         warn: Callable[[str], None],
     ) -> None:
         found = loop_invariants(graphs, [*state, data])
-        self.trained = [x for x in depending(found, varying) if x.type.dtype.startswith("float")]
+        self.trained = [x for x in dependent_on(found, varying) if x.type.dtype.startswith("float")]
         self.untrained = [x for x in found if x not in self.trained]
-        self.graphs, self.state, self.data, self.precision = list(graphs), list(state), data, precision
-        self.arguments, self.weights = [*state, data], [*self.trained, *self.untrained]
+        self.graphs = list(graphs)
+        self.state = list(state)
+        self.data = data
+        self.precision = precision
+        self.arguments = [*state, data]
+        self.weights = [*self.trained, *self.untrained]
         self._parameters = [*varying, *fixed]
         differentiated = [*state, *self.trained, data]
         self.step_inputs = [*differentiated, *self.untrained]
         self.step_graphs = StepGraphs(graphs, differentiated, self.untrained)
-        self._programs = Programs(self.step_graphs, len(self.trained), self.untrained, precision, warn)
+        self._programs = ProgramCache(self.step_graphs, len(self.trained), self.untrained, precision, warn)
 
     def given(self, local: Values, system: np.ndarray) -> Values:
         return self._expand.value(*local, system)
 
     def run(self, given: Values, state: Values, data: np.ndarray, emitted: int) -> tuple[Values, Values]:
-        """The last state, and so many of the emitted sequences."""
+        """The last state, and the first `emitted` sequences."""
         if program := self._programs.fitting(given, state, data):
             with suppress(MachineCodeError):
                 return program.run(given, state, data, emitted)
         return interpreted_run(self.function, given, state, data, emitted)
 
     def linearise(self, given: Values, state: Values, data: np.ndarray, emitted: int) -> "Sweep":
-        weights, rest = given[: len(self.trained)], given[len(self.trained) :]
+        weights = given[: len(self.trained)]
+        rest = given[len(self.trained) :]
 
         def interpreted() -> InterpretedSweep:
             return InterpretedSweep(self._by_all, self._by_weights, weights, rest, state, data, emitted)
@@ -91,7 +98,7 @@ class Piece:
 
 
 class Sweep:
-    """One forward pass, kept for any number of products with its Jacobian.
+    """A forward sweep, saved for any number of Jacobian products.
 
     A product's loop is compiled when it is first used. If that fails, the pass is repeated in NumPy.
     """
@@ -106,8 +113,8 @@ class Sweep:
         """The tangents of the sequences, from those of the trained weights, the first state and the data."""
         return self._product(lambda x: x.push(weights, state, data, emitted))
 
-    def pull(self, sequences: Values, each: bool = False, by_data: bool = False) -> Pulled:
-        """The weights' cotangents are summed over the windows of a case, unless `each` window is a case."""
+    def pull(self, sequences: Values, each: bool = False, by_data: bool = False) -> Cotangents:
+        """The weights' cotangents are summed over each case's windows, or given for `each` window."""
         return self._product(lambda x: x.pull(sequences, each, by_data))
 
     def _product(self, multiply: Callable[[CompiledSweep | InterpretedSweep], Any]) -> Any:

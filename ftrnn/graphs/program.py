@@ -1,4 +1,4 @@
-"""A step of known sizes as time loops: forward, and PyTensor's pushforward and pullback of it."""
+"""Lower a step of known sizes to three time loops: the forward pass, its pushforward and its pullback."""
 
 import math
 from collections.abc import Sequence
@@ -10,12 +10,12 @@ from pytensor.graph import Variable
 
 from ftrnn.codegen.builder import Builder, Tensor
 from ftrnn.codegen.form import Gather, Map, Product, Routine, UnsupportedError, Vector
-from ftrnn.codegen.lowering import Known, Lowering, Value
+from ftrnn.codegen.lowering import Lowering, Static, Value
 from ftrnn.codegen.time_loop import TimeLoop
 from ftrnn.graphs.step_graphs import StepGraphs
 
-# Doing these again costs less than reading their results from the tape.
-_CHEAP = {
+# Recomputing these costs less than reading their results from the tape.
+_RECOMPUTED = {
     "add",
     "subtract",
     "multiply",
@@ -29,12 +29,15 @@ _CHEAP = {
 }
 
 Shape = tuple[int, ...]
-Term = tuple[int, np.ndarray]  # one of a loop's summed products, and indices into it
+Term = tuple[int, np.ndarray]  # the position of an outer product in a loop's `summed`, and indices into it
 
 
 @dataclass(frozen=True)
 class Sizes:
-    """Shapes have reversed axes, as stacked values do. Of the untrained values, lengths come whole."""
+    """What a program is specialised to. Shapes have reversed axes, as stacked values do.
+
+    `lengths` has the value of each untrained input that is an array length, and None for the others.
+    """
 
     state: tuple[int, ...]
     trained: tuple[Shape, ...]
@@ -44,23 +47,22 @@ class Sizes:
 
 
 class LoweredStep:
-    """Raises `UnsupportedError` where the intermediate form lacks an operation."""
+    """A step and its derivatives in the IR. Raises `UnsupportedError` where that lacks an operation."""
 
     def __init__(self, graphs: StepGraphs, sizes: Sizes) -> None:
-        self._builder, self._parts = Builder(), len(sizes.state)
+        self._builder = Builder()
+        self._parts = len(sizes.state)
         self._shapes = [*((x, 1) for x in sizes.state), *sizes.trained, (sizes.columns, 1)]
         vectors, tensors = self._arguments(self._shapes)
-        self._state, self._weights, self._data = (
-            vectors[: self._parts],
-            vectors[self._parts : -1],
-            vectors[-1],
-        )
+        self._state = vectors[: self._parts]
+        self._weights = vectors[self._parts : -1]
+        self._data = vectors[-1]
         values: list[Value] = [*tensors]
         for shape, length in zip(sizes.untrained, sizes.lengths, strict=True):
             if length is None:
                 [vector], [tensor] = self._arguments([shape])
                 self._weights.append(vector)
-            values.append(tensor if length is None else Known([np.reshape(np.array(length, int), shape).T]))
+            values.append(tensor if length is None else Static([np.reshape(np.array(length, int), shape).T]))
         self._graphs = graphs.for_shapes(
             Lowering(self._builder, dict(zip(graphs.inputs, values, strict=True)))
         )
@@ -71,7 +73,7 @@ class LoweredStep:
 
     def forward(self, emitted: int, recording: bool) -> TimeLoop:
         tape = self.tape if recording else []
-        carried, written = self._through_time(self._state, self._results, emitted)
+        carried, written = self._carried_and_written(self._state, self._results, emitted)
         return TimeLoop(self._operations, self._weights, carried, [self._data], written, recorded=tape)
 
     def push(self, emitted: int, by_data: bool) -> TimeLoop:
@@ -81,12 +83,13 @@ class LoweredStep:
             tangents[-1] = np.full_like(tangents[-1], self._builder.zero)
         pushed = self._lowered(self._graphs.pushed, dict(zip(self._graphs.tangents, tangents, strict=True)))
         self._check(pushed, self._result_shapes)
-        carried, written = self._through_time(vectors[: self._parts], pushed, emitted)
-        weights, read = [*self._weights, *vectors[self._parts : -1]], vectors[-1:] if by_data else []
+        carried, written = self._carried_and_written(vectors[: self._parts], pushed, emitted)
+        weights = [*self._weights, *vectors[self._parts : -1]]
+        read = vectors[-1:] if by_data else []
         return TimeLoop(self._operations, weights, carried, read, written, recalled=self.tape)
 
     def pull(self, emitted: int, by_data: bool) -> tuple[TimeLoop, list[list[Term]]]:
-        """With the terms whose sum is the cotangent of each trained weight."""
+        """The backward loop and, for each trained weight, the terms that add up to its cotangent."""
         state, read, pulled = self._pulled(emitted)
         carried = list(zip(state, map(self._builder.vector, pulled), strict=False))
         products: dict[tuple[Vector, Vector], int] = {}
@@ -97,7 +100,8 @@ class LoweredStep:
             ]
             for x in pulled[self._parts : -1]
         ]
-        written, tape = [self._builder.vector(pulled[-1])] if by_data else [], self.tape
+        written = [self._builder.vector(pulled[-1])] if by_data else []
+        tape = self.tape
         loop = TimeLoop(
             self._operations, self._weights, carried, read, written, [], tape, [*products], backwards=True
         )
@@ -105,12 +109,12 @@ class LoweredStep:
 
     @cached_property
     def tape(self) -> list[Vector]:
-        """The state and the row, from which all else follows, and costly results that the pullback reads."""
+        """What is saved at each step: the state, the row, and the costly results that the pullback reads."""
         primal = self._builder.routine(self._results).operations
         costly = [
             x.result
             for x in primal
-            if isinstance(x, Product) or (isinstance(x, Map) and x.function not in _CHEAP)
+            if isinstance(x, Product) or (isinstance(x, Map) and x.function not in _RECOMPUTED)
         ]
         pulled = [self._builder.vector(x) for x in self._pulled(len(self._results) - self._parts)[2]]
         read = {
@@ -125,7 +129,7 @@ class LoweredStep:
         return list(self._builder.operations.values())
 
     def _pulled(self, emitted: int) -> tuple[list[Vector], list[Vector], list[Tensor]]:
-        """The cotangents of the next state and of the emitted rows, and from them those of the inputs."""
+        """The cotangents of the next state and of the emitted rows, and the inputs' cotangents from those."""
         vectors, cotangents = self._arguments(self._result_shapes)
         if emitted > len(vectors) - self._parts:
             [vector], [hidden] = self._arguments(self._shapes[:1])
@@ -138,7 +142,7 @@ class LoweredStep:
         return vectors[: self._parts], vectors[self._parts :], pulled
 
     def _terms(self, tensor: Tensor) -> list[tuple[tuple[Vector, Vector], np.ndarray]]:
-        """A flat tensor as a sum of outer products, which are cheap to add up over many steps at once."""
+        """A flat tensor as a sum of outer products. Over many steps, each adds up as one matrix product."""
         builder = self._builder
         if (tensor == builder.zero).all():
             return []
@@ -152,7 +156,7 @@ class LoweredStep:
                 return [((left, right), indices)]
         return [((builder.vector(builder.one), vector), indices)]
 
-    def _through_time(
+    def _carried_and_written(
         self, state: list[Vector], results: list[Tensor], emitted: int
     ) -> tuple[list[tuple[Vector, Vector]], list[Vector]]:
         vectors = [self._builder.vector(x) for x in results]

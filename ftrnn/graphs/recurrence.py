@@ -49,7 +49,7 @@ class Recurrence:
     [1.0, 1.5, 1.75]
     """
 
-    _random: Mapping[TensorVariable, TensorVariable] = {}  # by the placeholders that the trace has for them
+    _random: Mapping[TensorVariable, TensorVariable] = {}  # outer random variables, by their placeholders
 
     def __init__(
         self,
@@ -92,7 +92,7 @@ class Recurrence:
     def _sequences(self) -> list[TensorVariable]:
         import_module("ftrnn.graphs.modes")  # it loads Numba, which training alone does not need
         trace, parameters = self.trace, self.trace.parameters
-        # An operation must hold no shared variable: a function's `givens` could not reach it.
+        # Shared variables become the operation's inputs, or a function's `givens` could not replace them.
         free = {x: x.type() for x in parameters}
         op = RunRecurrence(Evaluation(trace.replaced(free), list(free.values())))
         system = self.system if "int" in self.system.dtype else self.system.astype("int64")

@@ -41,7 +41,8 @@ class Scanned:
         parameters: Replacements | None = None,
     ) -> None:
         """`system` may have an index for each window. `parameters` replace those of the trace."""
-        self._trace, self._batched = trace, system.ndim > 0
+        self._trace = trace
+        self._batched = system.ndim > 0
         self._step = [*trace.stepped, trace.output]
         self._weights = loop_invariants(self._step, [trace.row, *trace.state])
         given = dict(parameters or {})

@@ -1,11 +1,11 @@
-"""Run a PyTensor graph as straight-line NumPy, on a stack of independent cases at once.
+"""Run a PyTensor graph as straight-line NumPy, on many independent cases at once.
 
 This serves what lies outside the loop over time: weights, losses and penalties. Their few operations are
-as fast in NumPy as compiled, and one program serves every size with no wait for PyTensor's compiler.
+as fast in NumPy as compiled, and one program serves every size without waiting for PyTensor's compiler.
 
-Every value is *stacked*: a variable of shape (a, b, ...) is held as (cases, ..., b, a). The first
-axis has length 1 where all cases agree. The others are reversed so that the examples of a batch
-lie next to each other in memory, which keeps vector instructions full however few the units.
+Every value is *stacked*: a variable of shape (a, b, ...) is held as (cases, ..., b, a). The first axis has
+length 1 where all cases have the same value. The other axes are reversed so that the examples of a batch
+are contiguous in memory, which lets NumPy vectorise over them however few units there are.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -41,14 +41,14 @@ def stack(array: np.ndarray) -> np.ndarray:
 
 
 def single(value: Any, precision: Any) -> np.ndarray:
-    """One value, stacked as the same for all cases."""
+    """A value that all cases share, as a stacked array."""
     array = np.asarray(value)
     return np.ascontiguousarray(array.T[None], precision if array.dtype.kind == "f" else None)
 
 
 @contextmanager
 def stepping() -> Iterator[None]:
-    """NumPy's settings for running programs: divergence is left to the caller to find in the results."""
+    """NumPy's settings for running programs. Overflow and NaN are silent, so callers check the results."""
     with np.errstate(all="ignore"):
         # With a buffer longer than a row, NumPy copies a broadcast bias into it, at twice the cost.
         np.setbufsize(512)
@@ -89,7 +89,7 @@ def _dtype(variable: Variable, precision: Any) -> np.dtype:
 
 
 def _case_by_case(node: Apply, precision: Any) -> Evaluator:
-    """Any other operation, by PyTensor's own implementation."""
+    """The fallback for an operation with no kernel: PyTensor's own implementation, once for each case."""
     if isinstance(node.op, HasInnerGraph):  # a `scan` needs a linker; compiling its derivatives takes minutes
         free = [x if isinstance(x, Constant) else x.type() for x in node.inputs]
         given = [index for index, x in enumerate(free) if not isinstance(x, Constant)]
@@ -131,7 +131,7 @@ def _case_by_case(node: Apply, precision: Any) -> Evaluator:
 
 @singledispatch
 def _kernel(op: Op, node: Apply, precision: Any) -> Evaluator | None:
-    """The NumPy function that does a node's work on stacked values, if there is a direct one."""
+    """The NumPy function that evaluates a node on stacked values, or None if there is none."""
     return None
 
 
@@ -218,7 +218,8 @@ def _sum(op: Sum, node: Apply, precision: Any) -> Evaluator:
 @_kernel.register(All)
 @_kernel.register(AnyOf)
 def _reduce(op: CAReduce, node: Apply, precision: Any) -> Evaluator:
-    ndim, function = node.inputs[0].type.ndim, getattr(np, type(op).__name__.lower())
+    ndim = node.inputs[0].type.ndim
+    function = getattr(np, type(op).__name__.lower())
     axes = tuple(ndim - axis for axis in (range(ndim) if op.axis is None else op.axis))
     return lambda x: function(x, axes)
 
@@ -249,7 +250,7 @@ def _alloc(op: Alloc, node: Apply, precision: Any) -> Evaluator:
 
 
 def _axis(node: Apply, position: int) -> tuple[int, int] | None:
-    """The stacked axis of a Join or Split and how many inputs name it; PyTensor versions differ."""
+    """The stacked axis of a Join or Split, and 1 if it is an input, as in some versions of PyTensor."""
     if hasattr(node.op, "axis"):
         return -1 - node.op.axis % node.outputs[0].type.ndim, 0
     axis = node.inputs[position]
@@ -278,7 +279,7 @@ def _split(op: Split, node: Apply, precision: Any) -> Evaluator | None:
 
 
 def _indexer(op: Op, indices: Sequence[Variable]) -> Evaluator | None:
-    """Maps index values to a stacked index. An index that can vary by case has no direct form."""
+    """A function from index values to a stacked index, or None if the index may differ between cases."""
     if not all(isinstance(x, Constant) or is_length(x) for x in indices):
         return None
     return lambda values: (..., *reversed(indices_from_subtensor([int(x[0]) for x in values], op.idx_list)))

@@ -1,4 +1,4 @@
-"""A recurrence's start and step as graphs on placeholders."""
+"""A recurrence's start and step, traced: called once on placeholders, to give their graphs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,7 +21,10 @@ Start = Callable[[TensorVariable, TensorVariable], State]
 
 @dataclass(frozen=True)
 class Trace:
-    """Data, states and outputs are floats here. Where the user's are whole numbers, the graphs cast them."""
+    """`started` is the initial state, and `stepped` the next one.
+
+    Placeholders and results are floats. Where the user's functions have integers, the graphs cast them.
+    """
 
     system: TensorVariable
     first: TensorVariable
@@ -33,14 +36,16 @@ class Trace:
 
     @classmethod
     def of(cls, step: Step, start: Start, first_dtype: str, row_dtype: str) -> "Trace":
-        system, first, row = pt.lscalar("system"), _floats("first", first_dtype), _floats("row", row_dtype)
+        system = pt.lscalar("system")
+        first = _floats("first", first_dtype)
+        row = _floats("row", row_dtype)
         started = start(first.astype(first_dtype), system)
         if any(getattr(x, "ndim", None) != 2 for x in _parts(started)):
             raise ValueError("start must return a matrix with a row for each window, or a tuple of them.")
         dtypes: list[str] = []
-        wider = [part.dtype for part in _parts(started)]
-        while dtypes != wider:  # a state of zeros in single precision takes the type of what follows it
-            dtypes = wider
+        promoted = [part.dtype for part in _parts(started)]
+        while dtypes != promoted:  # trace again until the step no longer promotes the state's types
+            dtypes = promoted
             state = [_floats("state", dtype) for dtype in dtypes]
             parts = tuple(x.astype(dtype) for x, dtype in zip(state, dtypes, strict=True))
             stepped, output = step(
@@ -50,12 +55,12 @@ class Trace:
                 raise ValueError(
                     "step must return (state, output) as matrices, with as many states as start."
                 )
-            wider = [np.result_type(x, y.dtype).name for x, y in zip(dtypes, _parts(stepped), strict=True)]
-        begun, moved = (
+            promoted = [np.result_type(x, y.dtype).name for x, y in zip(dtypes, _parts(stepped), strict=True)]
+        initial, following = (
             [pt.cast(x, like.dtype) for x, like in zip(_parts(xs), state, strict=True)]
             for xs in (started, stepped)
         )
-        return cls(system, first, begun, row, state, moved, output.astype(_float_type(output.dtype)))
+        return cls(system, first, initial, row, state, following, output.astype(_float_type(output.dtype)))
 
     @property
     def graphs(self) -> list[TensorVariable]:
@@ -63,20 +68,21 @@ class Trace:
 
     @property
     def parameters(self) -> list[TensorVariable]:
-        """All that the graphs read from outside: mostly shared variables."""
+        """The graphs' free variables, which are mostly shared variables."""
         placeholders = {self.system, self.first, self.row, *self.state}
         return [x for x in graph_inputs(self.graphs) if not isinstance(x, Constant) and x not in placeholders]
 
     def replaced(
         self, values: Mapping[TensorVariable, TensorVariable], **placeholders: TensorVariable
     ) -> "Trace":
-        graphs, parts = clone_replace(self.graphs, dict(values)), len(self.state)
+        graphs = clone_replace(self.graphs, dict(values))
+        parts = len(self.state)
         return replace(
             self, started=graphs[:parts], stepped=graphs[parts:-1], output=graphs[-1], **placeholders
         )
 
     def tangent(self, varying: Sequence[TensorVariable], tangents: Sequence[TensorVariable]) -> "Trace":
-        """The recurrence whose outputs and hidden units are this one's changes along the `tangents`."""
+        """The tangent recurrence. Its output is J v, and its state is the state's tangent and the state."""
         state = [x.type() for x in self.state]
         *stepped, output = pushforward(
             [*self.stepped, self.output], [*varying, *self.state], [*tangents, *state]
@@ -91,8 +97,8 @@ class Trace:
 
 
 def own_rows(trace: Trace) -> dict[TensorVariable, list[TensorVariable]]:
-    """The variables that the step only ever reads as `variable[system]`, with those readings."""
-    readings: dict[TensorVariable, list[TensorVariable]] = {x: [] for x in trace.parameters}
+    """The per-system parameters, which are only read as `parameter[system]`, each with those expressions."""
+    rows_read: dict[TensorVariable, list[TensorVariable]] = {x: [] for x in trace.parameters}
     for node in applys_between(list(graph_inputs(trace.graphs)), trace.graphs):
         index = node.inputs[-1] if node.inputs else None
         if index is not None and index.owner and isinstance(index.owner.op, ScalarFromTensor):
@@ -100,10 +106,10 @@ def own_rows(trace: Trace) -> dict[TensorVariable, list[TensorVariable]]:
         by_system = isinstance(node.op, Subtensor) and node.op.idx_list == (0,) and index is trace.system
         for variable in node.inputs:
             if not by_system:
-                readings.pop(variable, None)
-            elif variable in readings:
-                readings[variable].append(node.outputs[0])
-    return {variable: rows for variable, rows in readings.items() if rows}
+                rows_read.pop(variable, None)
+            elif variable in rows_read:
+                rows_read[variable].append(node.outputs[0])
+    return {variable: rows for variable, rows in rows_read.items() if rows}
 
 
 def _float_type(dtype: str) -> str:
