@@ -18,7 +18,7 @@ _OPERATORS = {
     "power": "Pow",
     "maximum": "Max",
     "minimum": "Min",
-    **{x: x.title() for x in ("abs", "floor", "sqrt", "exp", "log", "tanh", "sin", "cos")},
+    **{x: x.title() for x in ("abs", "floor", "sqrt", "exp", "log", "tanh", "sin")},
 }
 _COMPARISONS = {"less": "Less", "less_equal": "LessOrEqual", "equal": "Equal"}
 
@@ -86,9 +86,14 @@ class OnnxPrinter:
                 return self.node("Mod", x, *others, fmod=1)
             case "log2" | "log10":
                 return self.node("Div", self.node("Log", x), self.constant(math.log(int(function[3:]))))
-        return {"sigmoid": self._sigmoid, "expm1": self._expm1, "log1p": self._log1p, "atan": self._atan}[
-            function
-        ](x)
+        composed = {
+            "sigmoid": self._sigmoid,
+            "expm1": self._expm1,
+            "log1p": self._log1p,
+            "atan": self._atan,
+            "cos": self._cos,
+        }
+        return composed[function](x)
 
     def _sigmoid(self, x: str) -> str:
         """ONNX Runtime's own rounds small results to zero."""
@@ -110,6 +115,13 @@ class OnnxPrinter:
         is_x = self.node("Or", self.node("Equal", total, one), self.node("Equal", x, self.constant(np.inf)))
         return self.node("Where", is_x, x, corrected)
 
+    def _cos(self, x: str) -> str:
+        """As 1 - 2 sin(x / 2) ** 2, since ONNX Runtime 1.21 has `Cos` in single precision only."""
+        if self.precision == np.float32:
+            return self.node("Cos", x)
+        sin = self.node("Sin", self.node("Mul", x, self.constant(0.5)))
+        return self.node("Sub", self.constant(1), self.node("Mul", self.node("Add", sin, sin), sin))
+
     def _atan(self, x: str) -> str:
         """ONNX Runtime has it in single precision only. One Newton step gives the other digits."""
         if self.precision == np.float32:
@@ -119,7 +131,7 @@ class OnnxPrinter:
         )
         finite = self.node("Max", self.node("Min", x, self.constant(1e300)), self.constant(-1e300))
         sin = self.node("Sin", angle)
-        cos = self.node("Sin", self.node("Add", angle, self.constant(math.pi / 2)))
+        cos = self._cos(angle)
         residual = self.node("Sub", self.node("Mul", finite, cos), sin)
         slope = self.node("Add", self.node("Mul", finite, sin), cos)
         return self.node("Add", angle, self.node("Div", residual, slope))

@@ -173,6 +173,7 @@ def test_onnx_nodes(name):
     )
     graph = onnx.helper.make_graph(printer.nodes, name, *ends, printer.constants)
     model = onnx.helper.make_model(graph, ir_version=8, opset_imports=[onnx.helper.make_opsetid("", 17)])
+    assert "Cos" not in {x.op_type for x in printer.nodes}  # older runtimes lack it in double precision
     session = runtime.InferenceSession(model.SerializeToString())
     results = [session.run(None, {"x": row[None]})[0][0] for row in ROWS]
     np.testing.assert_allclose(results, expected, atol=1e-12)
