@@ -8,8 +8,9 @@ Once such a *runtime broadcast* is declared, the gradient sums over it.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import pytensor.scalar as ps
 import pytensor.tensor as pt
-from pytensor.graph import Apply, Variable
+from pytensor.graph import Apply, Op, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.tensor import subtensor
 from pytensor.tensor.basic import Alloc
@@ -64,6 +65,20 @@ class RuntimeBroadcasts:
 
         return rebuilt(self._nodes, self._outputs, {}, declare)
 
+    def with_full_tangents(self) -> list[Variable]:
+        """The graph's outputs, for a pushforward that is derived before the shapes are known.
+
+        If only `a` varies, the tangent of `a + b` has the shape of `a`. A factor of ones gives it the sum's.
+        """
+        sums = {x.node.outputs[0] for x in self._candidates if _passes_tangents_on(x.node.op)}
+
+        def widened(originals: Sequence[Variable], variables: list[Variable]) -> list[Variable]:
+            pairs = zip(originals, variables, strict=True)
+            return [x * pt.ones_like(x) if original in sums else x for original, x in pairs]
+
+        outputs = rebuilt(self._nodes, self._outputs, {}, lambda node, inputs: widened(node.inputs, inputs))
+        return widened(self._outputs, outputs)
+
 
 def rebuilt(
     nodes: Sequence[Apply],
@@ -92,6 +107,10 @@ def _candidates(node: Apply) -> Iterator[_Candidate]:
     elif type(op) in _READ_OF_WRITE:
         written = _READ_OF_WRITE[type(op)](op.idx_list)(node.inputs[0], *node.inputs[2:])
         yield from _aligned_right(node, 1, written)
+
+
+def _passes_tangents_on(op: Op) -> bool:
+    return isinstance(getattr(op, "scalar_op", op), ps.Add | ps.Sub | ps.Second | ps.Switch | Alloc)
 
 
 def _aligned_right(node: Apply, position: int, target: Variable) -> Iterator[_Candidate]:

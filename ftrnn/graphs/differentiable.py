@@ -96,7 +96,7 @@ class Differentiable:
         """For second derivatives: the first output's J v. Its inputs are the varying ones, v and the rest."""
         tangents = [x.type() for x in self._varying]
         fixed = self._inputs[len(self._varying) :]
-        pushed = pushforward(self._outputs[:1], self._varying, tangents)
+        pushed = pushforward(self._broadcasts.with_full_tangents()[:1], self._varying, tangents)
         return Differentiable(self._varying, [*tangents, *fixed], pushed, self._precision)
 
     @cached_property

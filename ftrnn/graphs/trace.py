@@ -12,6 +12,7 @@ from pytensor.tensor import TensorVariable
 from pytensor.tensor.basic import ScalarFromTensor
 from pytensor.tensor.subtensor import Subtensor
 
+from ftrnn.graphs.broadcasts import RuntimeBroadcasts
 from ftrnn.graphs.differentiable import pushforward
 
 State = Any  # a matrix (windows, units), or a tuple of them with the hidden units first
@@ -84,12 +85,12 @@ class Trace:
     def tangent(self, varying: Sequence[TensorVariable], tangents: Sequence[TensorVariable]) -> "Trace":
         """The tangent recurrence. Its output is J v, and its state is the state's tangent and the state."""
         state = [x.type() for x in self.state]
-        *stepped, output = pushforward(
-            [*self.stepped, self.output], [*varying, *self.state], [*tangents, *state]
-        )
+        graphs = RuntimeBroadcasts(varying, self.graphs).with_full_tangents()
+        started, step = graphs[: len(state)], graphs[len(state) :]
+        *stepped, output = pushforward(step, [*varying, *self.state], [*tangents, *state])
         return replace(
             self,
-            started=[*pushforward(self.started, varying, tangents), *self.started],
+            started=[*pushforward(started, varying, tangents), *self.started],
             state=[*state, *self.state],
             stepped=[*stepped, *self.stepped],
             output=output,

@@ -104,6 +104,22 @@ def test_a_gradient_where_exp_overflows(function, expected):
     np.testing.assert_allclose(evaluate(gradient, [[[-1000, 1000]]])[0, 0], expected)
 
 
+@pytest.mark.usefixtures("_either_loop")
+@pytest.mark.parametrize("shape", [(1,), (1, 1)])
+@pytest.mark.parametrize("looped", [True, False])
+def test_the_exact_hessian_sums_over_a_parameter_that_is_broadcast(shape, looped):
+    """The cost is half the square of (3 a + 3) ** 2, so its second derivative is 54 (3 a + 3) ** 2."""
+    a, targets = nn.parameter(np.full(shape, 1.0), "a"), pt.dtensor3()
+
+    def step(state, row, system):
+        return state, (a + row).sum(1, keepdims=True) ** 2
+
+    model = nn.Recurrence(step, lambda first, _: first, X) if looped else step(None, X[:, 0], 0)[1][:, None]
+    problem = Problem([X, targets], model, nn.squared_error(targets))
+    matrix = curvature_operator(problem, [a], [ONES[:, :1], np.zeros((2, 1, 1))], curvature="hessian")
+    assert matrix @ np.ones(1) == pytest.approx([54 * 6**2])
+
+
 def test_a_model_without_a_loop_may_broadcast_too():
     a, inputs, targets = nn.parameter(np.array([0.5]), "a"), pt.dmatrix(), pt.dmatrix()
     problem = Problem([inputs, targets], (a * inputs).mean(1, keepdims=True), nn.squared_error(targets))
