@@ -1,7 +1,7 @@
-"""A step in the intermediate form, with its loop over time, as one native function.
+"""Compile a step in the IR, together with its loop over time, to one native function.
 
-Windows lie side by side in *lanes*, and a *block* is as many as a register holds. Each block runs through
-all its steps before the next begins, so that its state never leaves the first-level cache.
+Each window has one SIMD lane, and a *block* is as many windows as a register holds. A block runs through all
+its steps before the next begins, so that its state stays in the first-level cache.
 """
 
 import ctypes
@@ -19,27 +19,27 @@ from ftrnn.codegen.llvm_printer import write_operations, write_product
 from ftrnn.codegen.llvm_writer import REGISTER_BYTES, Integer, Place, Writer
 from ftrnn.codegen.native import native_function
 
-# Outer products wait for this many steps, and are then summed as one product of matrices.
-_WAITING_STEPS = 32
+# The factors of outer products are buffered for this many steps, and then summed as one matrix product.
+_BUFFERED_STEPS = 32
 _COUNTS = ("blocks", "steps", "weight_blocks", "tape_blocks", "sum_blocks")
 _ARRAYS = ("constants", "scratch", "weights", "tape", "sums")
-# x86's flags that take numbers below the normal range as zero. Fading gradients pass through that
-# range, where many processors are a hundred times slower.
+# x86's flags flush-to-zero and denormals-are-zero. Vanishing gradients pass through the subnormal range,
+# where many processors are a hundred times slower.
 _FLUSH_TO_ZERO = 0x8040
 
 
 @dataclass(frozen=True)
 class TimeLoop:
-    """What each step reads and gives. `operations` may hold more than that needs."""
+    """A step's inputs and results, by their role in the loop. Unused `operations` are dropped."""
 
     operations: Sequence[Operation]
     weights: list[Vector]  # the same at every step
-    carried: list[tuple[Vector, Vector]]  # before a step and after it
+    carried: list[tuple[Vector, Vector]]  # loop-carried state, before a step and after it
     read: list[Vector]  # from a sequence each
     written: list[Vector]  # to a sequence each
-    recorded: list[Vector] = field(default_factory=list)  # on the tape
-    recalled: list[Vector] = field(default_factory=list)  # from the tape: all that another loop recorded
-    summed: list[tuple[Vector, Vector]] = field(default_factory=list)  # outer products, over all steps
+    recorded: list[Vector] = field(default_factory=list)  # written to the tape
+    recalled: list[Vector] = field(default_factory=list)  # read from the tape of another loop
+    summed: list[tuple[Vector, Vector]] = field(default_factory=list)  # outer products, summed over time
     backwards: bool = False
 
     @cached_property
@@ -54,7 +54,7 @@ def lanes_of(precision: Any) -> int:
 
 
 def aligned(shape: tuple[int, ...], precision: Any) -> np.ndarray:
-    """An empty array whose registers do not straddle the cache's lines."""
+    """An empty array that starts on a cache line."""
     memory = np.empty(math.prod(shape) * np.dtype(precision).itemsize + REGISTER_BYTES, np.uint8)
     return np.ndarray(shape, precision, memory, -_address(memory) % REGISTER_BYTES)
 
@@ -64,10 +64,10 @@ def _address(array: np.ndarray) -> int:
 
 
 @cache
-def _accustom_allocator() -> None:
-    """glibc gives freed memory back, and pays for each page again, until it has seen so large a block freed.
+def _raise_mmap_threshold() -> None:
+    """Freeing one large block makes glibc keep freed memory of up to that size, rather than unmap it.
 
-    Tapes come and go at every update, and their pages would cost more than the arithmetic.
+    Tapes are allocated at every update, and their page faults would cost more than the arithmetic.
     """
     np.empty(2**25 - 2**13, np.uint8)
 
@@ -76,10 +76,12 @@ class Kernel:
     """A compiled `TimeLoop`. If `uniform`, all lanes of a block have the same weights."""
 
     def __init__(self, loop: TimeLoop, precision: Any, uniform: bool) -> None:
-        _accustom_allocator()
+        _raise_mmap_threshold()
         source = _Source(loop, precision, uniform)
         self._function = native_function(source.text, len(_COUNTS), len(source.pointers))
-        self._loop, self._precision, self._lanes = loop, precision, lanes_of(precision)
+        self._loop = loop
+        self._precision = precision
+        self._lanes = lanes_of(precision)
         values = [x.values[0] for x in loop.routine.weights]  # type: ignore[index]
         self._constants = np.concatenate([[], *values]).astype(precision)
         self._scratch = source.scratch_bytes
@@ -96,12 +98,14 @@ class Kernel:
     ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
         """The written sequences, the tape and the sums, for `shape` = (steps, windows).
 
-        - `weights` are (sets, size), or (blocks, size, lanes). Each set serves equally many blocks in a row.
+        - `weights` are (sets, size), or (blocks, size, lanes). A set serves a run of consecutive blocks.
         - `carried` are (size, windows), and are changed in place. Sequences are (steps, size, windows).
-        - The tape is (blocks, steps, size, lanes). One with fewer blocks is read again from its start.
-        - The sums are (groups, size, lanes), where each group is equally many blocks in a row.
+        - The tape is (blocks, steps, size, lanes). One with fewer blocks is read cyclically.
+        - The sums are (groups, size, lanes), where each group is a run of consecutive blocks.
         """
-        loop, (steps, windows), precision = self._loop, shape, self._precision
+        loop = self._loop
+        steps, windows = shape
+        precision = self._precision
         blocks = windows // self._lanes
         if tape is None:
             tape = aligned((blocks, steps, sum(x.size for x in loop.recorded), self._lanes), precision)
@@ -146,7 +150,8 @@ class Kernel:
     ) -> list[int]:
         """Machine code checks nothing, so every array's shape and type are checked here."""
         loop, (steps, windows) = self._loop, shape
-        blocks, size = windows // self._lanes, sum(x.size for x in loop.weights)
+        blocks = windows // self._lanes
+        size = sum(x.size for x in loop.weights)
         expected = [
             (len(weights), size) if weights.ndim == 2 else (blocks, size, self._lanes),
             (len(tape), steps, sum(x.size for x in loop.recorded + loop.recalled), self._lanes),
@@ -162,8 +167,12 @@ class Kernel:
 
 
 class _Source:
+    """The LLVM assembly of a `TimeLoop`, as `text`."""
+
     def __init__(self, loop: TimeLoop, precision: Any, uniform: bool) -> None:
-        self._loop, self._code, self._uniform = loop, Writer(precision), uniform
+        self._loop = loop
+        self._code = Writer(precision)
+        self._uniform = uniform
         self.scratch_bytes = 0
         roles = {"carried": len(loop.carried), "read": len(loop.read), "written": len(loop.written)}
         self.pointers = [*_ARRAYS, *(f"{role}{at}" for role, x in roles.items() for at in range(x))]
@@ -198,7 +207,7 @@ class _Source:
         return Place("%scratch", offset=self.scratch_bytes - size * REGISTER_BYTES)
 
     def _record(self, start: Place, index: Integer, vectors: Sequence[Vector]) -> dict[Vector, Place]:
-        """The places in item `index` of an array whose items are these vectors, one after the other."""
+        """The vectors' places in record `index` of an array of records, with one field for each vector."""
         offsets = np.cumsum([0, *(x.size for x in vectors)]).tolist()
         item = self._code.at(start, index, offsets[-1])
         return {x: self._code.at(item, offset) for x, offset in zip(vectors, offsets, strict=False)}
@@ -235,22 +244,27 @@ class _Source:
         state: list[Place],
     ) -> None:
         code, loop = self._code, self._loop
-        left_to_do = code.integer("sub", code.integer("sub", "%steps", 1), count)
-        time = left_to_do if loop.backwards else count
+        remaining = code.integer("sub", code.integer("sub", "%steps", 1), count)
+        time = remaining if loop.backwards else count
         tape = self._record(Place("%tape"), code.integer("add", taped, time), loop.recorded + loop.recalled)
-        if loop.recalled:  # the processor does not foresee this walk through the tape
+        if loop.recalled:  # the hardware prefetcher misses this access pattern
             size = sum(x.size for x in loop.recalled)
-            coming = code.at(tape[loop.recalled[0]], -size if loop.backwards else size)
-            code.each(size, lambda at: code.prefetch(code.at(coming, at)))
+            next_record = code.at(tape[loop.recalled[0]], -size if loop.backwards else size)
+            code.each(size, lambda at: code.prefetch(code.at(next_record, at)))
         factors = list(dict.fromkeys(x for pair in loop.summed for x in pair))
-        waiting = self._scratch(_WAITING_STEPS * sum(x.size for x in factors))
-        slot = code.integer("urem", count, _WAITING_STEPS)
+        buffer = self._scratch(_BUFFERED_STEPS * sum(x.size for x in factors))
+        slot = code.integer("urem", count, _BUFFERED_STEPS)
 
-        # A vector is computed, or fetched, straight into the first place where it is due.
-        due = [*(tape.items() if loop.recorded else []), *self._record(waiting, slot, factors).items()]
-        due += [(after, place) for (_, after), place in zip(loop.carried, state, strict=True)]
-        places = dict(reversed(due)) | fixed | (tape if loop.recalled else {})
-        due += [(x, self._lanes(f"%written{at}", block, time, x.size)) for at, x in enumerate(loop.written)]
+        # To save a copy, each vector is computed or loaded directly into the first of its destinations.
+        destinations = [
+            *(tape.items() if loop.recorded else []),
+            *self._record(buffer, slot, factors).items(),
+        ]
+        destinations += [(after, place) for (_, after), place in zip(loop.carried, state, strict=True)]
+        places = dict(reversed(destinations)) | fixed | (tape if loop.recalled else {})
+        destinations += [
+            (x, self._lanes(f"%written{at}", block, time, x.size)) for at, x in enumerate(loop.written)
+        ]
 
         def place(vector: Vector) -> Place:
             places[vector] = places.get(vector) or self._scratch(vector.size)
@@ -259,20 +273,21 @@ class _Source:
         fetched = [(before, place) for (before, _), place in zip(loop.carried, state, strict=True)]
         fetched += [(x, self._lanes(f"%read{at}", block, time, x.size)) for at, x in enumerate(loop.read)]
         for vector, source in fetched:
-            if places.get(vector) in state:  # where another part of the state may still lie
+            if places.get(vector) in state:  # that would overwrite a part of the state not yet read
                 del places[vector]
             code.copy(place(vector), source, vector.size)
         write_operations(code, loop.routine.operations, place, set(loop.routine.results))
-        for vector, target in due:
+        for vector, target in destinations:
             if place(vector) != target:
                 code.copy(target, place(vector), vector.size)
         if factors:
-            room = code.integer("sub", _WAITING_STEPS - 1, slot)
-            full_or_last = code.integer("icmp eq", code.integer("mul", room, left_to_do), 0)
-            code.when(full_or_last, lambda: self._sum(waiting, factors, code.integer("add", slot, 1), group))
+            room = code.integer("sub", _BUFFERED_STEPS - 1, slot)
+            full_or_last = code.integer("icmp eq", code.integer("mul", room, remaining), 0)
+            code.when(full_or_last, lambda: self._sum(buffer, factors, code.integer("add", slot, 1), group))
 
-    def _sum(self, waiting: Place, factors: list[Vector], steps: Integer, group: Integer) -> None:
-        places, width = self._record(waiting, 0, factors), sum(x.size for x in factors)
+    def _sum(self, buffer: Place, factors: list[Vector], steps: Integer, group: Integer) -> None:
+        places = self._record(buffer, 0, factors)
+        width = sum(x.size for x in factors)
         totals = [Vector("sum", left.size * right.size) for left, right in self._loop.summed]
         sums = self._record(Place("%sums"), group, totals).values()
         for (left, right), total in zip(self._loop.summed, sums, strict=True):
