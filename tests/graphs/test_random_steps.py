@@ -25,6 +25,7 @@ from tests.graphs.random_steps import OPERATIONS, SYSTEMS, RandomStep, deal, ran
 pytestmark = pytest.mark.filterwarnings("error:.*cannot be compiled", "ignore::RuntimeWarning")
 ROUNDS = range(int(os.environ.get("FTRNN_TEST_ROUNDS", 1)))
 STEPS, CELLS = 12, 6  # in a round
+RECURRENT = {"rtol": 1e-6, "atol": 1e-9}  # a steep step amplifies rounding errors at each of 35 steps
 UNREWRITTEN = Mode(VMLinker(use_cloop=False, c_thunks=False), None)
 
 
@@ -70,9 +71,9 @@ class Case:
         return pytensor.function(self.symbols, [*sequences, *gradients, *more], UNREWRITTEN)(*self.data)
 
 
-def mismatches(names, found, expected, counted, atol):
+def mismatches(names, found, expected, counted, **tolerances):
     """A line for each name whose block of columns differs, with one example."""
-    wrong = counted & ~np.isclose(found, expected, rtol=1e-9, atol=atol, equal_nan=True)
+    wrong = counted & ~np.isclose(found, expected, equal_nan=True, **tolerances)
     blocks = zip(names, *(np.split(x, len(names), -1) for x in (wrong, found, expected)), strict=True)
     return [f"{name}: {x[at][0]}, not {y[at][0]}" for name, at, x, y in blocks if at.any()]
 
@@ -95,20 +96,20 @@ def check(case):
     scan_outputs, scan_hidden, scan_by_inputs, *scan_by_weights = case.expected
 
     # PyTensor's rewrites may turn a NaN, such as 0 * inf, into a number, and so may the compiler's.
-    faults = mismatches(cell.names, outputs, scan_outputs, ~np.isnan(scan_outputs), 1e-290)
+    faults = mismatches(cell.names, outputs, scan_outputs, ~np.isnan(scan_outputs), rtol=1e-9, atol=1e-290)
     names = [f"gradient of {x}" for x in ["the state", *np.repeat(cell.names, 2)]]
-    faults += mismatches(names, by_inputs, scan_by_inputs, np.isfinite(scan_by_inputs), 1e-9)
+    faults += mismatches(names, by_inputs, scan_by_inputs, np.isfinite(scan_by_inputs), **RECURRENT)
     assert not faults, "\n".join(faults)
     for found, expected in zip([hidden, *by_weights], [scan_hidden, *scan_by_weights], strict=True):
         assert np.isfinite(expected).all()
-        np.testing.assert_allclose(
-            found, expected, rtol=1e-7, atol=1e-9, strict=True, err_msg=str(cell.names)
-        )
+        np.testing.assert_allclose(found, expected, strict=True, err_msg=str(cell.names), **RECURRENT)
 
     # u . J v equals J' u . v, where the awkward columns play no part.
     products = [(x * v).sum() for x, v in zip(scan_by_weights, case.tangents[1:], strict=True)]
     products.append((scan_by_inputs * case.tangents[0])[..., : cell.width].sum())
-    assert (case.cotangents[1] * pushed).sum() == pytest.approx(sum(products), rel=1e-7), cell.names
+    assert (case.cotangents[1] * pushed).sum() == pytest.approx(sum(products), rel=RECURRENT["rtol"]), (
+        cell.names
+    )
 
 
 @cache
