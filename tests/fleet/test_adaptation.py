@@ -9,6 +9,7 @@ from ftrnn.data.episodes import episodes_of
 from ftrnn.data.record import Record
 from ftrnn.fleet.learn.sensitivity import SharedPart
 from ftrnn.fleet.learn.solve import minimise
+from ftrnn.fleet.model.belief import Belief
 from ftrnn.fleet.model.linear import Linear, Quadratic
 from ftrnn.fleet.model.prior import PriorGrid, Spread
 from tests.fleets import NOISE, QUICK, heater, heaters, spring, springs
@@ -101,7 +102,7 @@ def test_levenberg_marquardt_reaches_scipys_minimum(sensor):
     system, sources = sensitivity(sensor, heater(1.7, 60, 1))
     centre = sources.mean(0)
     peer = least_squares(lambda own: np.append(system.linear(own).errors, own - centre), centre)
-    ours = minimise(system, system.linear(centre), centre, np.eye(len(centre)), Deadline())
+    ours = minimise(system, system.linear(centre), Belief(centre, np.eye(len(centre))), 1.0, Deadline())
     np.testing.assert_allclose(ours.at, peer.x, atol=5e-3)
 
 
@@ -154,5 +155,5 @@ def test_a_sources_covariance_is_the_dense_inverse_of_its_curvature(sensor):
     own = model.own_of("b")[0, 0]
     linear = sensitivity(sensor, heaters()["b"])[0].linear(own)
     curvature = linear.jacobian.T @ linear.jacobian + model.hyperparameters.source_pull * np.eye(len(own))
-    dense = np.linalg.inv(curvature / max(model.noise, np.mean(linear.errors**2)) + np.eye(len(own)))
+    dense = np.linalg.inv(curvature / max(model.label_variance, np.mean(linear.errors**2)) + np.eye(len(own)))
     np.testing.assert_allclose(model.systems["b"].covariance[0], dense, atol=1e-8)

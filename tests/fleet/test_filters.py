@@ -9,8 +9,7 @@ from scipy.linalg import block_diag
 from scipy.signal import lfilter
 
 from ftrnn import Simulator, SoftSensor, nn
-from ftrnn.fleet.learn.cycles import strongest_period
-from ftrnn.fleet.learn.variances import Sets, most_likely
+from ftrnn.fleet.learn.variances import most_likely
 from ftrnn.fleet.model.noise import Signal
 from ftrnn.fleet.model.system import System
 from ftrnn.fleet.track import kalman as equations
@@ -24,10 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ftrnn.DataWarning")
 @pytest.fixture
 def textbook(monkeypatch):
     """The filter without its guards: no reading is doubted, and no variance follows the errors."""
-    plain = equations.Rules(
-        outlier=np.inf, least_level_noise=-1e3, level_noise_rate=0.0, scale_memory=np.inf, band_memory=np.inf
-    )
-    monkeypatch.setattr(tracker, "Rules", lambda **_: plain)
+    monkeypatch.setattr(tracker, "Rules", partial(equations.Rules, outlier=np.inf, memory=np.inf))
 
 
 def kalman(mean, covariance, move, shocks, loads, white, measured, last_seen):
@@ -154,21 +150,10 @@ def test_a_step_that_is_left_to_numpy_tracks_alike(sensor, simulator, monkeypatc
 def test_the_most_likely_variances_are_those_that_made_the_errors():
     rng, lags = np.random.default_rng(0), np.abs(np.subtract.outer(np.arange(40), np.arange(40)))
     kernels, true = np.array([np.eye(40), np.exp(-lags / 10), np.cos(lags)]), np.array([0.5, 2.0, 0])
-    regressor = rng.standard_normal((300, 40))
-    errors = rng.multivariate_normal(np.zeros(40), np.tensordot(true, kernels, 1), 300) + 0.3 * regressor
+    errors = rng.multivariate_normal(np.zeros(40), np.tensordot(true, kernels, 1), 300)
     errors[::2, 30:] = np.nan
-    variances, slope = most_likely(Sets(errors, regressor, np.tile(kernels, (300, 1, 1, 1)).astype("f4")))
-    np.testing.assert_allclose([*variances, slope], [*true, 0.3], rtol=0.1, atol=0.01)
-
-
-def test_a_cycle_is_found_in_red_noise_only_if_it_is_there():
-    rows = np.arange(4000)
-    noise = lfilter([1], [1, -0.98], np.random.default_rng(0).standard_normal(4000))
-    assert strongest_period([(rows, noise)]) is None
-    assert strongest_period([(rows[::50], noise[::50])]) is None
-    assert strongest_period([(rows, noise + 2 * np.sin(rows / 24 * 2 * np.pi))]) == pytest.approx(
-        24, rel=0.005
-    )
+    variances = most_likely(errors, np.tile(kernels, (300, 1, 1, 1)).astype("f4"))
+    np.testing.assert_allclose(variances, true, rtol=0.1, atol=0.01)
 
 
 def test_a_learned_noise_model_is_nearly_as_good_as_knowing_the_noise():
@@ -180,19 +165,5 @@ def test_a_learned_noise_model_is_nearly_as_good_as_knowing_the_noise():
     sensor = SoftSensor(["power", "wind"], ["heat"], **QUICK).fit(disturbed(4000, 0), jobs=1)
     found = sensor.score(disturbed(3000, 1), track=True).loc["heat"]
     best = np.sqrt(0.3**2 + 0.05**2 * (1 + 0.9**2))
-    assert found.rmse < 1.08 * best
+    assert found.rmse < 1.06 * best
     assert found.coverage == pytest.approx(0.9, abs=0.03)
-
-
-def test_sources_with_unlike_noise_are_each_tracked_by_their_own():
-    def disturbed(kept, seed):
-        table, shocks = heater(1.4, 3000, seed), np.random.default_rng(seed + 100).standard_normal(3000)
-        return table.assign(heat=table.heat + 0.5 * lfilter([np.sqrt(1 - kept**2)], [1, -kept], shocks))
-
-    kept = {"white": 0.0, "slow": 0.97}
-    logs = {name: disturbed(x, at) for at, (name, x) in enumerate(kept.items())}
-    sensor = SoftSensor(["power", "wind"], ["heat"], **QUICK).fit(logs, jobs=1)
-    tests = {name: disturbed(x, 5) for name, x in kept.items()}
-    own, model = sensor.score(tests, track=True).rmse, sensor._model
-    sensor._holding(replace(model, systems={k: replace(x, variances=None) for k, x in model.systems.items()}))
-    assert (own < 0.98 * sensor.score(tests, track=True).rmse).all()

@@ -72,10 +72,57 @@ def test_a_drifting_gain_is_followed_better_than_by_any_bias_update(sensor, rows
     assert rmse(found - table.heat) < 0.7 * min(rmse(errors - x) for x in updates)
 
 
-def test_a_jump_that_the_fleet_never_made_is_followed_at_once(sensor):
-    table = heater(1.4, 600, 5)
-    table.loc[300:, "heat"] += 3
-    assert rmse((sensor.predict(table, "b", track=True).heat - table.heat)[310:]) < 2 * NOISE
+@pytest.mark.parametrize("jump", [3, 40, 200])
+def test_a_jump_that_the_fleet_never_made_is_followed_at_once_and_so_is_the_way_back(sensor, jump):
+    table = heater(1.4, 900, 5)
+    table.loc[300:599, "heat"] += jump
+    errors = sensor.predict(table, "b", track=True).heat - table.heat
+    assert max(rmse(errors[310:600]), rmse(errors[610:])) < 2 * NOISE
+
+
+def test_a_simulator_follows_a_jump_far_beyond_its_fleet(simulator):
+    table = spring(1.5, 120, 9)
+    table.loc[60:, "x"] += 100 * table.x.std()
+    found = simulator.predict(table, "b", track=True, details=True)
+    assert np.flatnonzero(found["flags", "wild"])[0] == 60
+    assert found["predicted", "x"][63:].median() > 50 * table.x[:60].std()
+
+
+def test_a_code_for_a_failed_sensor_is_never_believed(sensor):
+    table = heater(1.4, 400, 5)
+    spoilt, empty = (table.assign(heat=table.heat.mask(table.index // 100 == 1, x)) for x in (-9999, np.nan))
+    found = sensor.predict(spoilt, "b", track=True, details=True)
+    assert np.flatnonzero(found["flags", "wild"]).tolist() == list(range(100, 200))
+    np.testing.assert_allclose(found["predicted"], sensor.predict(empty, "b", track=True), atol=1e-9)
+
+
+@pytest.mark.parametrize("columns", [["heat"], ["heat", "power", "wind"]], ids=["stuck", "stopped"])
+def test_exact_repeats_do_not_shrink_the_bands(sensor, columns):
+    table = heater(1.4, 1600, 5)
+    table.loc[500:1499, columns] = 0.0
+    found = sensor.predict(table, "b", track=True, interval=0.9)
+    widths = found.heat_upper - found.heat_lower
+    assert widths[1400:1500].mean() > 0.8 * widths[400:500].mean()
+    assert table.heat.between(found.heat_lower, found.heat_upper)[1500:1550].mean() > 0.7
+
+
+def test_a_passing_misfit_at_the_last_readings_does_not_outlast_them(sensor):
+    table = heater(1.4, 1500, 5)
+    read = table.assign(heat=table.heat[:500] - np.append(np.zeros(490), 0.01 * 1.7 ** np.arange(10)))
+    assert rmse((sensor.predict(read, "b", track=True).heat - table.heat)[1000:]) < 0.25
+
+
+def test_a_system_that_is_less_well_known_starts_with_wider_bands(sensor):
+    model = sensor._model
+    widths = []
+    for factor in (1, 1e4):
+        facts = replace(model.systems["b"], covariance=factor * model.systems["b"].covariance)
+        found = sensor._holding(replace(model, systems=model.systems | {"b": facts})).predict(
+            HEATER, "b", track=True, interval=0.9
+        )
+        widths.append((found.heat_upper - found.heat_lower).to_numpy())
+    assert widths[1][:3].mean() > 2 * widths[0][:3].mean()
+    assert widths[1][-20:].mean() < 1.5 * widths[0][-20:].mean()
 
 
 def test_one_wild_reading_is_reported_and_does_not_throw_the_filter(case):

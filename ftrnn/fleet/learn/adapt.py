@@ -12,7 +12,7 @@ from ftrnn.data.scaling import Scaling
 from ftrnn.data.systems import for_each_system
 from ftrnn.errors import InputError
 from ftrnn.fleet.learn.sensitivity import SharedPart
-from ftrnn.fleet.learn.solve import solve
+from ftrnn.fleet.learn.solve import minimise
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.belief import Belief
 from ftrnn.fleet.model.errors import error_ratio
@@ -127,10 +127,9 @@ def _adapt(job: _Job, task: _Task) -> _Adapted | None:
         units=units,
         descriptors=task.descriptors,
         baseline=np.maximum(baseline, model.least_baseline()),
-        disagreement=defaults.ADAPTED_DISAGREEMENT if labels < defaults.TARGET_LABELS else 1.0,
     )
     if known is not None and known.labels:
-        facts = replace(facts, baseline=known.baseline, variances=known.variances)
+        facts = replace(facts, baseline=known.baseline, variances=known.variances, bookmark=known.bookmark)
     return _Adapted(facts, np.array([x.mean for x in beliefs]), job.deadline.passed)
 
 
@@ -141,15 +140,14 @@ def _fit(job: _Job, task: _Task, record: Record, prior: Prior, member: int) -> _
         prior.own[member].mean(0) if task.updates is None else model.own_of(task.updates)[member, 0]
     )
 
-    def choose(linear: Linear) -> Belief:
-        if not job.shrink:
-            return Belief(start.at, np.zeros((len(start.at),) * 2))
-        fresh = prior.for_labels(member, linear, variance)
-        if task.updates is None:
-            return fresh
-        return _drifted(_stored(model, task.updates, member, start), fresh, linear, variance)
-
-    chosen, linear = solve(errors, start, choose, variance, job.deadline)
+    if not (np.isfinite(start.jacobian).all() and np.isfinite(start.errors).all()):
+        raise FloatingPointError
+    chosen = (
+        prior.for_labels(member, start, variance) if job.shrink else Belief(start.at, np.diag(0 * start.at))
+    )
+    if task.updates is not None:
+        chosen = _drifted(_stored(model, task.updates, member, start), chosen, start, variance)
+    linear = minimise(errors, start, chosen, variance, job.deadline)
     return _MemberFit(chosen.conditioned(linear, variance), linear, chosen.held_out_errors(linear, variance))
 
 
@@ -169,13 +167,11 @@ def penalty_belief(pull: float, fitted: Linear, label_variance: float) -> Belief
 
 
 def _drifted(known: Belief, fresh: Belief, linear: Linear, label_variance: float) -> Belief:
-    """The least drift whose held-out error is within one standard error of the best. The most is `fresh`."""
+    """The least drift whose held-out error is nearly the best. The most is to start `fresh`."""
     covariance = fresh.covariance
     candidates = [*(known.drifted(share * covariance) for share in defaults.DRIFTS), fresh]
-    squares = np.square([x.held_out_errors(linear, label_variance) for x in candidates])
-    by_block = np.array([squares[:, block].mean(1) for block in linear.blocks])
-    excess = by_block - by_block[:, [by_block.mean(0).argmin()]]
-    return candidates[np.argmax(excess.mean(0) <= defaults.X_SE * excess.std(0) / np.sqrt(len(excess)))]
+    errors = np.square([x.held_out_errors(linear, label_variance) for x in candidates]).mean(1)
+    return candidates[np.argmax(errors <= defaults.NEARLY_BEST * errors.min())]
 
 
 def _units(model: Model, record: Record) -> Scaling | None:

@@ -56,6 +56,11 @@ class HeldOut:
         weights = np.where(self.unseen.any(0), self.unseen, True)[..., None]
         return (self.members * weights).sum(0) / weights.sum(0)
 
+    @cached_property
+    def blended(self) -> np.ndarray:
+        """All members together are too good on rows that most have seen, and one alone is too noisy."""
+        return (self.members.mean(0) + self.predicted) / 2
+
     @property
     def errors(self) -> np.ndarray:
         return self.measured - self.predicted

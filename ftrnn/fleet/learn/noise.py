@@ -27,13 +27,9 @@ def with_noise(model: Model, data: Dataset, table: HeldOut) -> Model:
     ]
     if not sources or len(model.layout.outputs) > limits.MAX_TRACKED_OUTPUTS:
         return model
-    noise, variances = _LEARNERS[model.kind](sources)
-    noise = replace(noise, usual=_misfits(sources, noise.modes[: model.kind.alarm_modes])).checked()
-    changed = {
-        system.name: replace(system.facts, variances=x)
-        for (system, _), x in zip(sources, variances, strict=False)
-    }
-    return replace(model, noise_model=noise, systems=model.systems | changed)
+    noise = _LEARNERS[model.kind](sources)
+    usual = _misfits(sources, noise.modes[: model.kind.alarm_modes])
+    return replace(model, noise_model=replace(noise, usual=usual).checked())
 
 
 def _misfits(sources: list[tuple[System, HeldOut]], modes: np.ndarray) -> np.ndarray:

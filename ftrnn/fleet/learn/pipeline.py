@@ -166,7 +166,7 @@ def with_posteriors(
     deadline = budget.deadline(defaults.WORK_ENDS)
     found = sources.posteriors(SharedPart.of(model), systems, model.label_variance, data, workers, deadline)
     # Held-out blocks lie between training rows, but a model is used on later ones.
-    later = max(float(np.median([drift for _, drift in found.values()] or [1])), 1)
+    later = max(float(np.median([drift for _, drift in found.values()] or [1])), 1) ** defaults.X_LATER
     known = model.calibration
     calibration = replace(
         known, squared_errors=later * known.squared_errors, unexplained=later * known.unexplained

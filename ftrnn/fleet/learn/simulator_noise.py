@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ftrnn.fleet.learn.held_out import HeldOut, evenly
-from ftrnn.fleet.learn.variances import TINY, Sets, most_likely
+from ftrnn.fleet.learn.variances import TINY, most_likely
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.modes import principal_modes
 from ftrnn.fleet.model.noise import NoiseModel, Signal
@@ -14,7 +14,7 @@ from ftrnn.fleet.model.system import System
 _MOST_ENTRIES = 10_000_000  # of all kernels
 
 
-def simulator_noise(sources: list[tuple[System, HeldOut]]) -> tuple[NoiseModel, list]:
+def simulator_noise(sources: list[tuple[System, HeldOut]]) -> NoiseModel:
     """A set is a short run from a measured state. Its errors are linear in all that disturbed it."""
     model, dynamics = sources[0][0].model, sources[0][0].dynamics
     outputs, scaling = dynamics.spec.outputs, dynamics.scalings.outputs
@@ -38,9 +38,7 @@ def simulator_noise(sources: list[tuple[System, HeldOut]]) -> tuple[NoiseModel, 
         own = np.vstack([modes, model.prior.own[0].mean(0) - system.own[0, 0]])
         directions = np.pad(own, ((outputs, 0), (0, 0))), np.eye(outputs + len(own), outputs) * scaling.spread
         found = system.jacobian(*single_steps(table, chosen), *directions) / scaling.spread[:, None]
-        errors = table.measured - (
-            defaults.X_HALF * table.members.mean(0) + (1 - defaults.X_HALF) * table.predicted
-        )
+        errors = table.measured - table.blended
         parts.append((errors[chosen, :steps], found.reshape(len(chosen), steps, outputs, -1)))
     errors, both = map(np.concatenate, zip(*parts, strict=True))
     jacobians, changes = np.split(both, [outputs], 3)
@@ -53,7 +51,7 @@ def simulator_noise(sources: list[tuple[System, HeldOut]]) -> tuple[NoiseModel, 
         responses[:, step, :, step] = np.eye(outputs)
     responses = responses[:, 1:].reshape(len(errors), steps * outputs, steps + 1, outputs)
     lags = np.abs(np.subtract.outer(*[np.arange(steps)] * 2))
-    fast, slow = defaults.MEMORIES[0], defaults.SLOW_MEMORY
+    fast, slow = defaults.FAST_MEMORY, defaults.SLOW_MEMORY
     by_output = np.moveaxis(responses, 3, 1)
     from_first, pushed = by_output[..., :1], by_output[..., 1:]
     measuring = np.eye(steps * outputs) * np.tile(np.eye(outputs), steps)[:, None]
@@ -64,11 +62,10 @@ def simulator_noise(sources: list[tuple[System, HeldOut]]) -> tuple[NoiseModel, 
         pushed @ np.exp(-lags / fast) @ pushed.mT,
         *((by_mode @ np.exp(-lags / x) @ by_mode.mT).sum(1, keepdims=True) for x in (fast, slow)),
     ]
-    flat = errors.reshape(len(errors), -1)
-    found, _ = most_likely(Sets(flat, np.zeros_like(flat), np.concatenate(kernels, 1, dtype="f4")))
+    found = most_likely(errors.reshape(len(errors), -1), np.concatenate(kernels, 1, dtype="f4"))
     white, shocks, offsets = found[:-2].reshape(3, outputs)
     # A system may come to differ from what it was as much as the sources differ from each other.
-    lasting = found[-1] + defaults.UNKNOWN_SHARE**2 * np.square(changes[..., -1]).mean()
+    lasting = found[-1] + defaults.SIMULATOR_CHANGE**2 * np.square(changes[..., -1]).mean()
     least = 1e-3 * model.calibration.squared_errors[0] + TINY
     processes = [
         (Signal.OFFSET, fast, 0),
@@ -78,8 +75,8 @@ def simulator_noise(sources: list[tuple[System, HeldOut]]) -> tuple[NoiseModel, 
     ]
     variances = [
         offsets,
-        defaults.UNSEEN_LEVEL * (shocks + offsets) + least,
+        defaults.PROCESSES["LEVEL", slow] * (shocks + offsets) + least,
         *np.outer([found[-2], lasting], np.ones(outputs)),
     ]
-    noise = NoiseModel.uncorrelated(modes, np.array(processes, float), np.array(variances), white + least)
-    return replace(noise, shocks=shocks + least), []
+    noise = NoiseModel.of(modes, np.array(processes, float), np.array(variances), white + least)
+    return replace(noise, shocks=shocks + least)

@@ -1,7 +1,5 @@
 """Condition one member's belief about one system on labels, by Levenberg-Marquardt."""
 
-from collections.abc import Callable
-
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
@@ -13,29 +11,12 @@ from ftrnn.fleet.model.linear import Linear
 from ftrnn.optimize.steps import levenberg_marquardt
 
 
-def solve(
-    errors: Sensitivity,
-    linear: Linear,
-    choose: Callable[[Linear], Belief],
-    label_variance: float,
-    deadline: Deadline,
-) -> tuple[Belief, Linear]:
-    """The prior that `choose` settles on, and the errors at the most probable parameters under it."""
-    if not np.isfinite(linear.jacobian).all() or not np.isfinite(linear.errors).all():
-        raise FloatingPointError
-    tried: list[Belief] = []
-    for _ in range(defaults.PRIOR_ROUNDS):
-        prior = choose(linear)
-        if any(np.array_equal(prior.precision, x.precision) for x in tried):
-            break
-        tried.append(prior)
-        linear = minimise(errors, linear, prior.mean, label_variance * prior.precision, deadline)
-    return tried[-1], linear
-
-
 def minimise(
-    system: Sensitivity, linear: Linear, centre: np.ndarray, precision: np.ndarray, deadline: Deadline
+    system: Sensitivity, linear: Linear, prior: Belief, label_variance: float, deadline: Deadline
 ) -> Linear:
+    """The errors at the most probable parameters. It starts from those of `linear`."""
+    centre, precision = prior.mean, label_variance * prior.precision
+
     def cost(own: np.ndarray, squares: float) -> float:
         return squares + float((own - centre) @ precision @ (own - centre))
 

@@ -1,7 +1,5 @@
 """The variances of a sum of Gaussian processes, by maximum likelihood on many short sets of errors."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.optimize import nnls
 
@@ -10,41 +8,24 @@ from ftrnn.fleet.model import defaults
 TINY = 1e-14  # keeps a variance positive
 
 
-@dataclass(frozen=True)
-class Sets:
-    """Set s has the mean `slope * regressor[s]` and the covariance `sum(variances[c] * kernels[s, c])`."""
+def most_likely(errors: np.ndarray, kernels: np.ndarray) -> np.ndarray:
+    """The variances (C,), where set s of the `errors` has the covariance `sum(variances[c] * kernels[s, c])`.
 
-    errors: np.ndarray  # (sets, N), NaN where there is none
-    regressor: np.ndarray  # (sets, N)
-    kernels: np.ndarray  # (sets, C, N, N), in single precision
-
-
-def most_likely(sets: Sets) -> tuple[np.ndarray, float]:
-    """The variances (C,), and the slope.
-
-    Each set is taken as a draw from a Student distribution, so that calm and stormy ones count alike.
+    Errors are (sets, N), with NaN where there is none. Kernels are (sets, C, N, N), in single precision.
     """
-    known = ~np.isnan(sets.errors)
-    errors, regressor = (np.where(known, x, 0)[..., None] for x in (sets.errors, sets.regressor))
-    kernels, (count, kinds, size, _) = sets.kernels, sets.kernels.shape
+    known, (count, kinds, size, _) = ~np.isnan(errors), kernels.shape
+    errors = np.where(known, errors, 0)[..., None]
     if not known.all():
         kernels = kernels * (known[:, :, None] & known[:, None])[:, None]
     flat, total = kernels.reshape(count, kinds, -1), np.square(errors).sum() + 1e-20 * known.sum()
     sizes = np.einsum("scnn->c", kernels).astype(float)
-    variances, slope = np.divide(total / kinds, sizes, out=np.zeros(kinds), where=sizes > 0), 0.0
+    variances = np.divide(total / kinds, sizes, out=np.zeros(kinds), where=sizes > 0)
     for step in range(defaults.NOISE_STEPS):
         covariance = (variances.astype(np.float32) @ flat).reshape(count, size, size).astype(float)
         diagonal = np.einsum("snn->sn", covariance)
         diagonal += 1e-5 * diagonal + 1e-8 * total / known.sum() + ~known  # the first two outweigh rounding
         precision = np.linalg.inv(covariance)
-        left = errors - slope * regressor
-        distances = left.mT @ precision @ left
-        weights = (defaults.NOISE_FREEDOM + known.sum(1)[:, None, None]) / (
-            defaults.NOISE_FREEDOM + distances
-        )
-        weighted = weights * precision @ regressor
-        slope = float((weighted * errors).sum() / ((weighted * regressor).sum() + 1))
-        whitened = precision @ (np.sqrt(weights) * (errors - slope * regressor))
+        whitened = precision @ errors
         pulls = (kernels.reshape(count, -1, size) @ whitened.astype(np.float32)).reshape(count, kinds, size)
         # The likelihood's slope by each variance is half the difference of these two.
         found = (pulls @ whitened).sum((0, 2)).clip(0)
@@ -57,7 +38,7 @@ def most_likely(sets: Sets) -> tuple[np.ndarray, float]:
                 aim[free] = _newton(variances[free], (found - expected)[free], information[free][:, free])
             # Only the last step goes all the way, and so sets the needless variances to zero.
             variances += (aim - variances) * (1 if step + 1 == defaults.NOISE_STEPS else 0.7)
-    return variances, slope
+    return variances
 
 
 def _newton(variances: np.ndarray, gradient: np.ndarray, information: np.ndarray) -> np.ndarray:

@@ -59,7 +59,7 @@ def _shared_out(errors: np.ndarray, shares: tuple, modes: np.ndarray, white: np.
     variances = np.array(
         [share * (alike if signal == Signal.MODES else errors) for signal, _, share in shares]
     )
-    return NoiseModel.uncorrelated(modes, processes, variances, white)
+    return NoiseModel.of(modes, processes, variances, white)
 
 
 _DEFAULTS = {SENSOR: _of_sensor, SIMULATOR: _of_simulator}

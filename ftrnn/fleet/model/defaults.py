@@ -131,8 +131,6 @@ LEVELS = np.concatenate([np.linspace(0, 0.99, 100), [0.995, 0.998, 0.999]])
 FLEET_LABELS = 200
 # The members' disagreement overstates errors in places, so it may explain only the rest of them.
 LEAST_UNEXPLAINED = 0.25
-# Members that were adapted on the same few labels err alike, so their disagreement counts so many times.
-ADAPTED_DISAGREEMENT = 3.0
 # From each member's posterior. With five members, twenty draws give a steady variance.
 DRAWS = 4
 # A model whose expected error is over this share of its baseline's is reported as no better.
@@ -153,10 +151,10 @@ TRIAL_SOURCES, TRIAL_PAIRS, TRIAL_PLACEMENTS = 8, 16, 4
 MAX_TRIAL_PARAMETERS = 400
 # Of a system's own rows, for cross-validation.
 OWN_BLOCKS = 5
-# With no trials to go by, the strongest pull whose error is within this factor of the best.
-NEARLY_BEST = 1.05
-# The power of a system's own held-out error, beside the trials'. Blocks of one short log are alike, so they
-# flatter a weak prior.
+# Those blocks are alike, so they flatter a weak prior. With no trials to go by, and in an update, the
+# strongest prior is taken whose squared error on them is within this factor of the best.
+NEARLY_BEST = 1.2
+# The power of a system's own held-out error, beside the trials'.
 OWN_SAY = 0.25
 
 # Descriptors
@@ -178,8 +176,6 @@ DESCRIBED_SOURCES = 150
 
 # Levenberg-Marquardt ends when a step gains under this share; noise hides smaller gains.
 ADAPT_TOLERANCE, ADAPT_STEPS = 1e-2, 40
-# The best prior depends on where the model is linearised, and settles within this many rounds.
-PRIOR_ROUNDS = 3
 # A longer log is sampled by evenly spaced windows. A source's covariance needs fewer than a fit.
 ADAPT_SAMPLE, COVARIANCE_SAMPLE = 60_000, 8000
 # A simulator's windows slide while that costs under this many steps: each start is a fresh draw of noise.
@@ -187,8 +183,8 @@ SLIDING_STEPS = 10_000
 
 # The noise model
 
-# Rows of the sources that it is learned on, in all, and the sets of labels that are drawn from them. A
-# source's own variances count as much as the fleet's once it has the least number of sets.
+# Rows of the sources that it is learned on, in all; and the sets of labels that are drawn from them, for all
+# outputs and at least for each.
 NOISE_ROWS, NOISE_SETS, LEAST_SETS = 64_000, 96, 16
 # Labels in a sensor's set and in a simulator's. A set's cost grows with their cube.
 SET_LABELS, RUN_LABELS = 64, 80
@@ -196,48 +192,36 @@ SET_LABELS, RUN_LABELS = 64, 80
 SET_SPACINGS = (1, 4, 16, 100)
 # Steps toward the most likely variances. The first cannot overshoot; the others are Newton's.
 NOISE_STEPS, NOISE_SAFE_STEPS = 9, 3
-# Of the Student distribution of a set: calm and stormy stretches differ severalfold.
-NOISE_FREEDOM = 4.0
-# Time constants in steps: of offsets, of gains and modes, and of what hardly changes within a log.
-OFFSET_MEMORIES, MEMORIES, SLOW_MEMORY = (2, 8, 32, 128, 512), (8, 64, 512), 30_000
-# A cycle is a peak of so many times the spectrum around it. Noise alone reaches about 15.
-CLEAR_PEAK = 30.0
-# Its shape takes so many harmonics, which last for so many repeats.
-HARMONICS, CYCLE_MEMORIES = 3, (1, 8, 64)
+# Time constants in steps: of a passing disturbance, and of what hardly changes within a log.
+FAST_MEMORY, SLOW_MEMORY = 8, 30_000
+# A sensor's processes by signal and time constant, each with the share of the held-out error that is added to
+# its variance. The networks have seen every source, so later errors are larger and last longer. Without
+# these floors, a passing misfit would be taken for a lasting change.
+PROCESSES = {
+    **{("LEVEL", memory): 1e-4 for memory in (2, FAST_MEMORY, 32)},
+    **{("LEVEL", 128): 0.06, ("LEVEL", 512): 0.06, ("LEVEL", SLOW_MEMORY): 0.5},
+    **{("GAIN", FAST_MEMORY): 0.0, ("GAIN", 64): 0.0, ("GAIN", 512): 0.06, ("GAIN", SLOW_MEMORY): 0.2},
+    **{("MODES", memory): 0.0 for memory in (FAST_MEMORY, 64, 512, SLOW_MEMORY)},
+}
+WHITE_FLOOR = 1e-4
 # Tracked directions of the own parameters, and the isotropy of the prior that they are chosen under. More
 # gained under 1 % on real logs. A simulator's are physical, so it changes as the sources differ.
 SENSOR_MODES, SIMULATOR_MODES = (16, 1.0), (11, 0.01)
 # They are chosen among at most so many, and on so many steps, which keeps a fit quick.
 MODE_CANDIDATES, MODE_STEPS = 128, 4000
-X_HALF = 0.5
-X_SE = 1.0
-# A system in service is known less well than a source: by this share of a source's distance from the mean.
-UNKNOWN_SHARE = 0.5
-# The shared weights have seen every source, so these shares of the error are added as a level and a gain.
-UNSEEN_LEVEL, UNSEEN_GAIN = 0.5, 0.2
-# Of the measured correlation between the outputs' errors.
-CORRELATION_SHARE = 0.8
+# A system in service may change by this share of a source's distance from the mean.
+SENSOR_CHANGE, SIMULATOR_CHANGE = 0.25, 0.5
 
 # Tracking
 
-# A reading that misses by so many times the usual miss counts for less, unless the last one did so too.
-# From the second it is reported. Beyond the third, in the output's standard deviations, it is never believed.
-FAR_READING, WILD_READING, IMPOSSIBLE_READING = 7.0, 10.0, 50.0
-# Readings over which the usual miss is averaged: few enough to follow a storm.
-SCALE_MEMORY = 40.0
-# Bands of forecasts take in the errors of so many, since those of one are much alike.
-BAND_FORECASTS = 10
-# Steps that are taken to pass between two episodes, beside those that the log shows.
-EPISODE_BREAK = 32
-# While misses keep their sign, the level is let move faster: its variance for each reading, as a share of a
-# miss's, starts at the first and changes at the second rate.
-LEAST_LEVEL_NOISE, LEVEL_NOISE_RATE = 1e-5, 0.15
-# The same share for the gain. Held-out rows lie between training rows, and so flatter the network; this lets
-# many readings settle how far it is to be trusted, while a few hardly move it.
-GAIN_NOISE = 2e-3
+# An innovation of so many robust standard deviations is an outlier. It counts for less, unless the last one
+# lay on the same side. From the second number on it is reported as wild. One beyond the third, which is in
+# the output's standard deviations, does not count at all.
+OUTLIER, WILD, IMPOSSIBLE = 7.0, 10.0, 50.0
+# Readings that the running statistics average over: few enough to follow a storm.
+RUNNING_MEMORY = 40.0
 # Of the Student distribution that tracked bands are read from. Real errors have heavy tails.
 BAND_FREEDOM = 8
-
 # Alarms
 
 # Labels in a block, whose mean squared error is judged. Fewer would be noisy, and more would date coarsely.
@@ -264,7 +248,7 @@ MUCH_OUTSIDE = 0.25
 # Updating
 
 # Candidates for the drift since the last update, as shares of the prior's covariance.
-DRIFTS = (1e-3, 1e-2, 0.1, 1.0)
+DRIFTS = (1e-4, 1e-3, 1e-2, 0.1, 1, 10)
 
 # Comparing models
 
@@ -274,5 +258,4 @@ TEST_SHARE = 0.25
 COMPARED_HORIZON = 10
 # Smaller gains than this are within the noise of one test.
 CLEAR_GAIN = 0.95
-X_BELIEF = 1.0
-X_RULES: dict = {}
+X_LATER = 1

@@ -46,7 +46,9 @@ def horizon_bins(horizons: np.ndarray, ahead: np.ndarray) -> np.ndarray:
 def error_ratio(measured: np.ndarray, labels: np.ndarray | int, expected: np.ndarray | float) -> np.ndarray:
     """A system's squared error over the fleet's, from the ratio that was `measured` on so many labels.
 
-    That is shrunk toward the ratio that was `expected` without them, which also stands in for a NaN.
+    Its logarithm is shrunk toward that of the ratio `expected` without them, which stands in for a NaN. A
+    few rows seldom hold the hard cases, so small errors on them count only so far.
     """
     weight = labels / (labels + defaults.FLEET_LABELS)
-    return np.where(np.isnan(measured), expected, weight * measured + (1 - weight) * expected)
+    shrunk = np.maximum(measured, 1 - weight) ** weight * expected ** (1 - weight)
+    return np.where(np.isnan(measured), expected, shrunk)

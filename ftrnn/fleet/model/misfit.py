@@ -53,6 +53,6 @@ def along_modes(
     changes = np.where(known, system.jacobian(stretch.first, stretch.inputs, modes) / expected[..., None], 0)
     # The noise of the first state shifts a whole window, so each one's mean says nothing.
     changes -= known * changes.sum(1, keepdims=True) / np.maximum(known.sum(1, keepdims=True), 1)
-    bounded = np.nan_to_num(scores).clip(-defaults.FAR_READING, defaults.FAR_READING)
+    bounded = np.nan_to_num(scores).clip(-defaults.OUTLIER, defaults.OUTLIER)
     found = np.einsum("wto,wtok->wk", bounded, changes) / np.sqrt(np.square(changes).sum((1, 2)) + 1e-30)
     return np.nan_to_num(np.hstack([found, -found]))

@@ -19,7 +19,7 @@ class Signal(IntEnum):
     OFFSET = 0  # 1; the outputs' offsets are correlated
     GAIN = 1  # the prediction
     MODES = 2  # its change along each mode of the own parameters; the outputs share these coefficients
-    LEVEL = 3  # 1, for each output alone; it moves faster while the errors keep their sign
+    LEVEL = 3  # 1, for each output alone; these take up a jump
 
 
 class Latent(NamedTuple):
@@ -29,13 +29,14 @@ class Latent(NamedTuple):
     turns: np.ndarray  # (N,): radians a step, for the first coefficient of a cycle; otherwise 0
     signals: np.ndarray  # (N,): the position of its signal
     loadings: np.ndarray  # (outputs, N): an output's error is the sum of loading * signal * coefficient
-    levels: np.ndarray  # (outputs,): the coefficient that is each one's level
-    gains: np.ndarray  # (outputs,): that of its slowest gain, or -1
+    levels: np.ndarray  # (outputs, L): the coefficients that are each one's levels, the slowest first
     modes: np.ndarray  # those of the slowest process along the modes, if there is one
 
 
 @dataclass(frozen=True)
 class NoiseModel:
+    """Only release 0.2 learned `centres`, `trust`, `correlation` and periods. Its models still use them."""
+
     modes: np.ndarray  # (K, Q): changes of the first member's own parameters
     centres: np.ndarray  # (outputs, K): the mean of each mode's signal, which is taken off
     trust: np.ndarray  # (outputs,): the share of the network's prediction that is believed
@@ -48,10 +49,10 @@ class NoiseModel:
     usual: np.ndarray
 
     @classmethod
-    def uncorrelated(
+    def of(
         cls, modes: np.ndarray, processes: np.ndarray, variances: np.ndarray, white: np.ndarray
     ) -> "NoiseModel":
-        """With no shocks, no centres and no misfits either."""
+        """With no shocks and no misfits."""
         outputs = len(white)
         centres, usual = np.zeros((outputs, len(modes))), np.zeros((0, outputs))
         return cls(
@@ -72,7 +73,6 @@ class NoiseModel:
             and min(memories.min(), self.white.min(), np.linalg.eigvalsh(self.correlation)[0]) > 0
             and min(periods.min(), self.variances.min(), self.shocks.min()) >= 0
             and self.usual.shape[1] - len(self.white) in range(0, 2 * len(self.modes) + 1, 2)
-            and len(levels) == 1
             and levels.min() > 0
             and not periods[signals == Signal.LEVEL].any()
         )
@@ -85,22 +85,21 @@ class NoiseModel:
         outputs = len(self.white)
         columns: list[tuple[float, float, int, np.ndarray]] = []
         together, apart = np.linalg.cholesky(self.correlation), np.eye(outputs)
-        places = {Signal.GAIN: np.full(outputs, -1), Signal.MODES: np.arange(0)}
+        levels: list[np.ndarray] = []
+        modes = np.arange(0)
         for (signal, memory, period), sizes in zip(self.processes, np.sqrt(self.variances), strict=True):
             if signal == Signal.MODES:
                 loadings = [(FIRST_MODE + at, sizes) for at in range(len(self.modes))]
                 if sizes.any():
-                    places[signal] = len(columns) + np.arange(len(self.modes))
+                    modes = len(columns) + np.arange(len(self.modes))
             else:
                 mixed = sizes[:, None] * (together if signal == Signal.OFFSET else apart)
                 loadings = [(int(signal == Signal.GAIN), x) for x in mixed.T]
-            if signal in (Signal.LEVEL, Signal.GAIN) and sizes.all() and not period:
-                places[signal] = len(columns) + np.arange(outputs)
+            if signal == Signal.LEVEL:
+                levels.insert(0, len(columns) + np.arange(outputs))
             for position, loading in loadings:
                 if loading.any():
                     columns.append((1 / memory, period and 2 * np.pi / period, position, loading))
                     columns += [(1 / memory, 0.0, position, 0 * loading)] * bool(period)
         rates, turns, signals, found = map(np.array, zip(*columns, strict=True))
-        return Latent(
-            rates, turns, signals, found.T, *(places[x] for x in (Signal.LEVEL, Signal.GAIN, Signal.MODES))
-        )
+        return Latent(rates, turns, signals, found.T, np.transpose(levels), modes)

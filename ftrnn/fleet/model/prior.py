@@ -102,9 +102,7 @@ class PriorGrid:
         own = self._held_out_errors(linear, spread)
         if expected is None:
             return self.isotropies[0], self.pulls[own[0] <= defaults.NEARLY_BEST * own[0].min()][-1]
-        # The shared weights have seen every source, so a system that is really new needs one step more pull.
-        shifted = expected[:, np.maximum(np.arange(len(self.pulls)) - 1, 0)]
-        both = shifted**2 * own[: len(expected)] ** defaults.OWN_SAY
+        both = expected**2 * own[: len(expected)] ** defaults.OWN_SAY
         isotropy, pull = np.unravel_index(both.argmin(), both.shape)
         return self.isotropies[isotropy], self.pulls[pull]
 

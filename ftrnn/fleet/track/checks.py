@@ -25,31 +25,29 @@ def check_filter(networks: Networks, feedback: Feedback | None, space: StateSpac
     )
     arrays = space._asdict() | networks._asdict()
     indices = [
-        (space.signals, 0, signals),
-        (space.gains, -1, size),
-        (space.levels, 0, size),
-        (space.modes, 0, size),
+        (space.signals, signals),
+        (space.levels, size),
+        (space.modes, size),
     ]
     steps = [(networks.forward, inputs, outputs, members), (networks.pushed, inputs, outputs, states + modes)]
     if feedback is not None:
         arrays |= feedback._asdict() | feedback.states._asdict()
-        indices.append((feedback.push_signals, 0, signals))
+        indices.append((feedback.push_signals, signals))
         steps.append((feedback.start, outputs, units, members))
     shapes = {
         **dict.fromkeys(["rates", "turns", "signals", "push_signals"], (size,)),
-        **dict.fromkeys(
-            ["trust", "white", "levels", "gains", "first_scales", "centre", "spread", "shocks"], (outputs,)
-        ),
+        **dict.fromkeys(["trust", "white", "first_scales", "centre", "spread", "shocks"], (outputs,)),
         **dict.fromkeys(["loadings", "pushes"], (outputs, size)),
+        "levels": (outputs, space.levels.shape[-1]),
         "belief": (len(space.modes),) * 2,
         "mode_centres": (outputs, modes),
         "by_state": (members, units, outputs),
     }
     for name in shapes.keys() & arrays.keys():
         check_shape(name, arrays[name], *shapes[name])
-    for values, least, end in indices:
-        if not ((least <= values) & (values < end)).all():
-            raise ValueError(f"the filter needs indices from {least} to below {end}, not {values}.")
+    for values, end in indices:
+        if not ((values >= 0) & (values < end)).all():
+            raise ValueError(f"the filter needs indices from 0 to below {end}, not {values}.")
     for buffers, columns, results, cases in steps:
         check_shape("a step's row", buffers.row[:, :cases], columns, cases)
         check_shape("a step's results", buffers.results[:, :cases], results, cases)

@@ -12,14 +12,14 @@ import numpy as np
 from ftrnn.fleet.track import kalman
 from ftrnn.fleet.track.feedback import LOST, Feedback, States, advance, propagate, restart, shift
 from ftrnn.fleet.track.jit import entry, inner
-from ftrnn.fleet.track.kalman import BAND, JUMP, LAST, VERDICT, WILD, Rules, StateSpace
+from ftrnn.fleet.track.kalman import BAND, JUMP, NOISE, REPEAT, VERDICT, WILD, Rules, StateSpace
 from ftrnn.fleet.track.networks import Networks, average, copy, step
 
-# Counters: the rows so far, those that were taken in, the age at the last reading (-1 for none), and the
+# Counters: the rows so far, those that were taken in, the clock at the last reading (-1 for none), and the
 # rows that the forecast has run through.
 ROWS, TAKEN, READ_AT, FORECAST_TO = range(4)
-# A row's times: the clock, which says what may be seen; the age, by which all decays; 1 if an episode ends.
-CLOCK, AGE, ENDS = range(3)
+# A row's times: its step since the log began, and 1 if an episode ends with it.
+CLOCK, ENDS = range(2)
 # The estimates: at the first row that is not taken in, and for measured states also at a later one.
 # As plain integers, each would have Numba compile the functions again.
 FILTERED, FORECAST = np.arange(2)
@@ -32,7 +32,7 @@ class Memory(NamedTuple):
     statistics: np.ndarray  # (outputs, STATISTICS)
     mean: np.ndarray  # (estimates, N)
     covariance: np.ndarray  # (estimates, N, N)
-    times: np.ndarray  # (ring, 3)
+    times: np.ndarray  # (ring, 2)
     readings: np.ndarray  # (ring, outputs)
     given: np.ndarray  # (ring, 2, outputs): the prediction that was given out, and its standard deviation
     signals: np.ndarray  # (ring, outputs, 2 + K)
@@ -40,7 +40,7 @@ class Memory(NamedTuple):
 
 
 class Rows(NamedTuple):
-    times: np.ndarray  # (rows, 3)
+    times: np.ndarray  # (rows, 2)
     inputs: np.ndarray
     readings: np.ndarray
     found: np.ndarray  # (rows, 2, outputs): gets the means and the mean errors
@@ -68,7 +68,7 @@ def run(
         networks.spread,
     )
     if not counters[ROWS]:
-        kalman.reset(space, rules, memory.mean[FILTERED], memory.covariance[FILTERED], memory.statistics)
+        kalman.reset(space, memory.mean[FILTERED], memory.covariance[FILTERED], memory.statistics)
     for row in range(len(rows.inputs)):
         at = int(counters[ROWS]) % ring
         counters[ROWS] += 1
@@ -123,7 +123,7 @@ def run(
                     kalman.time_update(space, 1.0, mean, covariance, work[1])
         if feedback is None:
             step(networks, rows.inputs[row], memory.signals[at])
-            steps = rows.times[row, AGE] - counters[READ_AT]
+            steps = rows.times[row, CLOCK] - counters[READ_AT]
 
         given = memory.given[(at + lead) % ring]
         kalman.decay(space, steps, work[1])
@@ -135,7 +135,14 @@ def run(
             if counters[READ_AT] < 0:  # until a first reading, it is the free run
                 given[0, output] = signals[1]
             if bands:
-                variance = kalman.forecast_variance(space, output, signals, memory.covariance[estimate], work)
+                variance = kalman.forecast_variance(
+                    space,
+                    output,
+                    signals,
+                    memory.statistics[output, NOISE],
+                    memory.covariance[estimate],
+                    work,
+                )
                 given[1, output] = np.sqrt(variance)
             rows.found[row, 0, output] = centre[output] + spread[output] * given[0, output]
             rows.found[row, 1, output] = spread[output] * given[1, output] * memory.statistics[output, BAND]
@@ -168,19 +175,16 @@ def _take(
             _members_mean(states, FILTERED, output, signals)
         if not np.isfinite(reading + signals[1]):
             continue
-        if states is None and counters[READ_AT] != memory.times[at, AGE]:
-            kalman.time_update(space, memory.times[at, AGE] - counters[READ_AT], mean, covariance, work[1])
-        counters[READ_AT], counters[FORECAST_TO] = memory.times[at, AGE], -1
-        is_repeat = reading == statistics[LAST] and rules.x_repeat > 0
+        if states is None and counters[READ_AT] != memory.times[at, CLOCK]:
+            kalman.time_update(space, memory.times[at, CLOCK] - counters[READ_AT], mean, covariance, work[1])
+        counters[READ_AT], counters[FORECAST_TO] = memory.times[at, CLOCK], -1
         weight = kalman.measurement_update(
             space, rules, output, reading, signals, mean, covariance, statistics, work
         )
         wild[output] = statistics[VERDICT] == WILD
         error, deviation = reading - memory.given[at, 0, output], memory.given[at, 1, output]
-        if weight and deviation > 0 and np.isfinite(error) and not is_repeat:
-            statistics[BAND] = kalman.running_mean(
-                statistics[BAND], abs(error) / deviation, rules.band_memory
-            )
+        if weight and deviation > 0 and np.isfinite(error) and statistics[VERDICT] != REPEAT:
+            statistics[BAND] = kalman.running_mean(statistics[BAND], abs(error) / deviation, rules.memory)
         if states is not None:
             for member in range(states.values.shape[2]):
                 shift(

@@ -14,34 +14,24 @@ from ftrnn.fleet.track.jit import inner
 SCALE = 0  # the mean size of an innovation, over the filter's standard deviation
 BAND = 1  # the same for the predictions that were given out, however far ahead they were
 OUTLIER = 2  # the last innovation in robust standard deviations if it was an outlier, and otherwise 0
-BIAS = 3  # the mean of the latest innovations, with their signs
-LEVEL_NOISE = 4  # the logarithm of the level's process noise, as a share of an innovation's variance
-LAST = 5  # the last reading
-VERDICT = 6  # on that reading
-STATISTICS = 7
-BELIEVED, WILD, JUMP = 0, 1, 2
+NOISE = 3  # the factor on the variance of a reading
+LAST = 4  # the last reading
+VERDICT = 5  # on that reading
+STATISTICS = 6
+BELIEVED, REPEAT, WILD, JUMP = 0, 1, 2, 3
 
 MEAN_SIZE = (2 / np.pi) ** 0.5  # of a standard Gaussian
-_BIAS_MEMORY = 8
 _LARGEST_SIZE = 4.0  # that counts toward a mean, as a multiple of it
+_MOST_JUMP_NOISE = 1e4  # in variances of an innovation; more would drown the covariance in rounding
 
 
 class Rules(NamedTuple):
-    """Thresholds are passed in, so that a test can turn each rule off."""
+    """As `defaults` explains them. They are passed in, so that a test can turn each one off."""
 
-    outlier: float = defaults.FAR_READING
-    wild: float = defaults.WILD_READING
-    impossible: float = defaults.IMPOSSIBLE_READING
-    scale_memory: float = defaults.SCALE_MEMORY
-    band_memory: float = defaults.SCALE_MEMORY
-    least_level_noise: float = float(np.log(defaults.LEAST_LEVEL_NOISE))
-    level_noise_rate: float = defaults.LEVEL_NOISE_RATE
-    gain_noise: float = defaults.GAIN_NOISE
-    x_excess: float = 0.0
-    x_noisier: float = 1.0
-    x_repeat: float = 1.0
-    x_jump: float = 100.0
-    x_all: float = 0.0
+    outlier: float = defaults.OUTLIER
+    wild: float = defaults.WILD
+    impossible: float = defaults.IMPOSSIBLE
+    memory: float = defaults.RUNNING_MEMORY
 
 
 class StateSpace(NamedTuple):
@@ -51,23 +41,20 @@ class StateSpace(NamedTuple):
     noise. Each state decays toward zero with a stationary variance of 1, unless its rate is zero.
     """
 
-    rates: np.ndarray  # (N,), as `Latent` has these four
+    rates: np.ndarray  # (N,), as `Latent` has these five
     turns: np.ndarray
     signals: np.ndarray
     loadings: np.ndarray
-    trust: np.ndarray  # (outputs,), as are the next three
+    levels: np.ndarray
+    trust: np.ndarray  # (outputs,), as are the next two
     white: np.ndarray
-    levels: np.ndarray  # the state that takes up a jump
-    gains: np.ndarray  # that of the slowest gain, or -1
     first_scales: np.ndarray
     modes: np.ndarray  # (K,): the states that are changes of the own parameters
     belief: np.ndarray  # (K, K): their covariance under the system's belief
 
 
 @inner
-def reset(
-    space: StateSpace, rules: Rules, mean: np.ndarray, covariance: np.ndarray, statistics: np.ndarray
-) -> None:
+def reset(space: StateSpace, mean: np.ndarray, covariance: np.ndarray, statistics: np.ndarray) -> None:
     for i in range(len(mean)):
         mean[i] = 0.0
         for j in range(len(mean)):
@@ -78,7 +65,7 @@ def reset(
     for output in range(len(statistics)):
         for i in range(STATISTICS):
             statistics[output, i] = space.first_scales[output] if i <= BAND else 0.0
-        statistics[output, LEVEL_NOISE] = rules.least_level_noise
+        statistics[output, NOISE] = 1.0
 
 
 @inner
@@ -142,10 +129,15 @@ def forecast(
 
 @inner
 def forecast_variance(
-    space: StateSpace, output: int, signals: np.ndarray, covariance: np.ndarray, work: np.ndarray
+    space: StateSpace,
+    output: int,
+    signals: np.ndarray,
+    noise: float,
+    covariance: np.ndarray,
+    work: np.ndarray,
 ) -> float:
     """Of the last `forecast`. `work[2]` gets its covariance with each state."""
-    variance = space.white[output]
+    variance = noise * space.white[output]
     for i in range(len(covariance)):
         total = 0.0
         for j in range(len(covariance)):
@@ -172,73 +164,78 @@ def measurement_update(
     for i in range(len(mean)):
         work[1, i] = 1.0
     innovation = reading - forecast(space, output, signals, 0.0, mean, work)
-    variance = forecast_variance(space, output, signals, covariance, work)
+    variance = forecast_variance(space, output, signals, statistics[NOISE], covariance, work)
+    size = innovation / np.sqrt(variance)
     is_repeat = reading == statistics[LAST]
     statistics[LAST] = reading
-    size = innovation / np.sqrt(variance)
-    is_impossible = not abs(innovation) <= rules.impossible
-    if is_impossible and (is_repeat or not size * statistics[OUTLIER] > 0):
-        statistics[OUTLIER] = 1.0 if innovation > 0 else -1.0
+    # A failed sensor repeats its code. Two different readings that are as far off show a real jump.
+    if abs(innovation) > rules.impossible and (is_repeat or size * statistics[OUTLIER] <= 0):
+        statistics[OUTLIER] = 1.0 if size > 0 else -1.0
         statistics[VERDICT] = WILD
         return 0.0
-    score = _scored(rules, size, is_repeat, statistics)
+    score = size * MEAN_SIZE / statistics[SCALE]
     excess = (score / rules.outlier) ** 2
     is_jump = excess > 1 and score * statistics[OUTLIER] > 0
-    statistics[OUTLIER] = score if excess > 1 else 0.0
-    statistics[VERDICT] = BELIEVED if abs(score) <= rules.wild else JUMP if is_jump else WILD
-    level = space.levels[output]
-    level_noise = np.exp(statistics[LEVEL_NOISE])
-    if is_jump:  # the level takes up what no linear correction should
-        rest = innovation / np.sqrt(excess)
-        mean[level] += (innovation - rest) / space.loadings[output, level]
-        innovation = rest
-        level_noise = min(excess, rules.x_jump)
-        statistics[OUTLIER] = 1.0 if score > 0 else -1.0
-    added = _add_noise(space, output, level, level_noise * variance, covariance, work)
-    if space.gains[output] >= 0:
-        added += _add_noise(space, output, space.gains[output], rules.gain_noise * variance, covariance, work)
-    weight = 1 / (variance + added)
-    if excess > 1 and not is_jump:
-        weight /= excess**2
-    if rules.x_excess > 0:
-        lagging = max(statistics[LEVEL_NOISE] - rules.least_level_noise - 2.0, 0.0)
-        weight /= max((statistics[SCALE] / MEAN_SIZE / 1.5) ** 2 * np.exp(-lagging), 1.0)
+    # Outliers to either side in turn show that the readings have become noisier.
+    noisier = min(abs(score), abs(statistics[OUTLIER])) if excess > 1 and not is_jump else 0.0
+    _update_statistics(rules, size, score, is_repeat, statistics)
+    if is_jump and excess > _MOST_JUMP_NOISE:  # the slowest level takes it at once
+        slowest = space.levels[output, 0]
+        mean[slowest] += innovation / space.loadings[output, slowest]
+        innovation = 0.0
+    if is_jump:
+        variance += _add_level_noise(
+            space, output, min(excess, _MOST_JUMP_NOISE) * variance, covariance, work
+        )
+    weight = 1 / variance if is_jump else 1 / (variance * max(excess, 1.0) ** 2)
     for i in range(len(mean)):
         gain = work[2, i] * weight
         mean[i] += gain * innovation
         for j in range(len(mean)):
             covariance[i, j] -= gain * work[2, j]
+    if noisier > 1:  # what the latest readings taught is that much less certain
+        statistics[NOISE] = noisier**2 * variance / space.white[output]
+        for i in range(len(mean)):
+            forgotten = max(min(covariance[i, i] * noisier**2, 1.0) - covariance[i, i], 0.0)
+            covariance[i, i] += forgotten
+            mean[i] *= 1 - forgotten
     return weight
 
 
 @inner
-def _scored(rules: Rules, size: float, is_repeat: bool, statistics: np.ndarray) -> float:
-    """An innovation in robust standard deviations. The running statistics take it in."""
-    score = size * MEAN_SIZE / statistics[SCALE]
-    if rules.x_noisier > 0 and abs(score) > rules.outlier and score * statistics[OUTLIER] < 0:
-        # Outliers to either side in turn show that the readings have become noisier.
-        statistics[SCALE] *= max(min(abs(score), abs(statistics[OUTLIER])) / 2, 1.0)
-        score = size * MEAN_SIZE / statistics[SCALE]
-    if not (is_repeat and rules.x_repeat > 0):
-        statistics[SCALE] = running_mean(statistics[SCALE], abs(size), rules.scale_memory)
-    # Innovations that keep their sign show a filter that lags. Those that alternate show one that overshoots.
-    bounded = min(max(score, -2.0), 2.0)
-    agreement = bounded * statistics[BIAS] * np.sqrt(2.0 * _BIAS_MEMORY - 1)
-    level_noise = statistics[LEVEL_NOISE] + rules.level_noise_rate * (agreement - 0.2)
-    statistics[LEVEL_NOISE] = min(max(level_noise, rules.least_level_noise), 0.0)
-    statistics[BIAS] += (bounded - statistics[BIAS]) / _BIAS_MEMORY
-    return score
+def _update_statistics(
+    rules: Rules, size: float, score: float, is_repeat: bool, statistics: np.ndarray
+) -> None:
+    """By an innovation's `size` in the filter's standard deviations, and its `score` in robust ones."""
+    before = statistics[OUTLIER]
+    is_outlier = abs(score) > rules.outlier
+    statistics[OUTLIER] = score if is_outlier else 0.0
+    statistics[VERDICT] = REPEAT if is_repeat else BELIEVED
+    if abs(score) > rules.wild:
+        statistics[VERDICT] = JUMP if score * before > 0 else WILD
+    if is_outlier and score * before > 0:  # the filter follows, so the way back is no noise
+        statistics[OUTLIER] = 1.0 if score > 0 else -1.0
+    # A stopped machine or a stuck sensor says nothing of how large errors are.
+    if not is_repeat and statistics[NOISE] > 1:
+        statistics[NOISE] = max(
+            statistics[NOISE] * running_mean(1.0, abs(score) / MEAN_SIZE, rules.memory) ** 2, 1.0
+        )
+    if not is_repeat and statistics[NOISE] == 1:
+        statistics[SCALE] = running_mean(statistics[SCALE], abs(size), rules.memory)
 
 
 @inner
-def _add_noise(
-    space: StateSpace, output: int, state: int, variance: float, covariance: np.ndarray, work: np.ndarray
+def _add_level_noise(
+    space: StateSpace, output: int, variance: float, covariance: np.ndarray, work: np.ndarray
 ) -> float:
-    """Process noise on one state, as a variance of the output. Gives what it adds to the innovation's."""
-    noise = variance / space.loadings[output, state] ** 2
-    covariance[state, state] += noise
-    work[2, state] += noise * work[0, state]
-    return noise * work[0, state] ** 2
+    """Process noise, shared among the output's levels, so that later readings tell how long a jump lasts."""
+    count = len(space.levels[output])
+    for i in range(count):
+        level = space.levels[output, i]
+        noise = variance / count / space.loadings[output, level] ** 2
+        covariance[level, level] += noise
+        work[2, level] += noise * work[0, level]
+    return variance
 
 
 @inner

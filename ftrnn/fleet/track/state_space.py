@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.default_noise import with_noise_model
 from ftrnn.fleet.model.modes import in_modes
 from ftrnn.fleet.model.noise import NoiseModel
@@ -18,12 +17,12 @@ def noise_of(system: System) -> NoiseModel:
 
 def state_space(system: System, noise: NoiseModel) -> StateSpace:
     """Readings see the measured states if there are any, and otherwise the noise model's coefficients."""
-    latent, count, outputs = noise.latent, len(system.measured_states), len(noise.white)
+    latent, count = noise.latent, len(system.measured_states)
     rates, turns, signals = (np.pad(x, (count, 0)) for x in (latent.rates, latent.turns, latent.signals))
     belief = np.zeros((len(latent.modes),) * 2)
     if len(latent.modes) and system.facts.covariance is not None:
         size = np.square(latent.loadings[:, latent.modes[0]]).mean()
-        belief = defaults.X_BELIEF * in_modes(system.model, noise.modes, system.facts.covariance[0]) / size
+        belief = in_modes(system.model, noise.modes, system.facts.covariance[0]) / size
     found = StateSpace(
         rates=rates,
         turns=turns,
@@ -31,8 +30,7 @@ def state_space(system: System, noise: NoiseModel) -> StateSpace:
         loadings=np.eye(count, len(rates)) if count else latent.loadings,
         trust=noise.trust,
         white=noise.white,
-        levels=np.arange(count) if count else latent.levels,
-        gains=np.full(outputs, -1) if count else latent.gains,
+        levels=np.arange(count)[:, None] if count else latent.levels,
         first_scales=MEAN_SIZE * np.sqrt(system.facts.error_ratio),
         modes=count + latent.modes,
         belief=belief,

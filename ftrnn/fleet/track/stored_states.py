@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from ftrnn.fleet.track.filter import Memory
+from ftrnn.fleet.track.filter import ENDS, READ_AT, Memory
+from ftrnn.fleet.track.kalman import NOISE
 
 
 def split(vector: np.ndarray, shapes: list[tuple[int, ...]]) -> list[np.ndarray] | None:
@@ -17,26 +18,27 @@ def upgraded_state(vector: np.ndarray, arrays: list[np.ndarray]) -> list[np.ndar
     """Like `arrays`, which are those of `Tracker.arrays`. None if the vector is not of that tracker."""
     saved = [np.zeros_like(x) for x in arrays]
     (networks, *rest), memory = saved[: -len(Memory._fields)], Memory(*saved[-len(Memory._fields) :])
-    memory.counters[2:] = -1
-    statistics, rings = memory.statistics[:, :5], [memory.readings, memory.given]
-    if len(memory.mean) == 1:
-        counters, estimate = memory.counters[:3], [memory.mean, memory.covariance]
-        places = [
-            networks,
-            *rest,
-            counters,
-            statistics,
-            *estimate,
-            memory.times[:, :2],
-            *rings,
-            memory.signals,
-        ]
+    counters, times, statistics = (
+        np.zeros(3),
+        np.zeros_like(memory.times),
+        np.zeros((len(memory.statistics), 5)),
+    )
+    if is_simulator := len(memory.mean) > 1:
+        estimates, ring = [*rest, memory.mean[:, len(statistics) :], memory.covariance], memory.inputs
     else:
-        counters, estimates = np.zeros(3), [*rest, memory.mean[:, len(statistics) :], memory.covariance]
-        places = [networks, counters, statistics, *estimates, memory.times[:, ::2], *rings, memory.inputs]
+        estimates, ring = [memory.mean, memory.covariance], memory.signals
+    places = [networks, *([] if is_simulator else rest), counters, statistics, *estimates, times]
+    places += [memory.readings, memory.given, ring]
     if (parts := split(vector, [x.shape for x in places])) is None:
         return None
     for place, values in zip(places, parts, strict=True):
         place[...] = values
-    memory.counters[:2] = counters[:2]
+    memory.statistics[:, :NOISE], memory.statistics[:, NOISE] = statistics[:, :NOISE], 1
+    memory.counters[:], memory.times[...] = [*counters[:2], -1, -1], times
+    if not is_simulator:  # its readings were dated by a second clock, which ran ahead
+        clock, ahead = times[int(np.nan_to_num(counters[0] - 1) % len(times))]
+        memory.counters[READ_AT], memory.times[:, ENDS] = (
+            max(counters[2] - ahead + clock, min(counters[2], 0)),
+            0,
+        )
     return saved

@@ -6,12 +6,11 @@ import numpy as np
 
 from ftrnn.data.episodes import Past
 from ftrnn.errors import InputError
-from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.noise import FIRST_MODE, NoiseModel
 from ftrnn.fleet.model.system import System
-from ftrnn.fleet.track.feedback import Feedback, States
 from ftrnn.fleet.track.checks import check_filter, check_shape
-from ftrnn.fleet.track.filter import AGE, CLOCK, ENDS, ROWS, TAKEN, Memory, Rows, run
+from ftrnn.fleet.track.feedback import Feedback, States
+from ftrnn.fleet.track.filter import CLOCK, ENDS, ROWS, TAKEN, Memory, Rows, run
 from ftrnn.fleet.track.kalman import STATISTICS, Rules
 from ftrnn.fleet.track.networks import Networks
 from ftrnn.fleet.track.state_space import noise_of, state_space
@@ -37,11 +36,7 @@ class Tracker:
             min(delay + horizon, most_rows) + 1,
             (float(delay), float(horizon), bands),
         )
-        # Errors of one forecast are much alike, so bands take in several forecasts.
-        self._rules = Rules(
-            band_memory=defaults.SCALE_MEMORY + defaults.BAND_FORECASTS * (horizon + delay - 1),
-            x_excess=float(count > 0),
-        )._replace(**defaults.X_RULES)
+        self._rules = Rules()
         directions = np.pad(noise.modes, ((count, 0), (0, 0)))
         self._start_tangents, tangents = self._stepper.weight_tangents(directions)
         self._compiled = [step := self._stepper.compiled_step(tangents, len(directions))]
@@ -51,7 +46,7 @@ class Tracker:
         self._networks = Networks(step.forward, step.pushed, len(system.own), count, *arrays)
         self._feedback = self._with_feedback(noise, count) if count else None
         size, (outputs, modes), estimates = len(self._space.rates), noise.centres.shape, 2 if count else 1
-        by_row = [(3,), (outputs,), (2, outputs), (outputs, FIRST_MODE + modes), (len(system.layout.inputs),)]
+        by_row = [(2,), (outputs,), (2, outputs), (outputs, FIRST_MODE + modes), (len(system.layout.inputs),)]
         self._memory = Memory(
             np.array([0.0, 0, -1, -1]),
             np.zeros((outputs, STATISTICS)),
@@ -104,10 +99,8 @@ class Tracker:
         inputs, readings = (np.array(x, float, order="C") for x in (inputs, readings))
         check_shape("inputs", inputs, len(clock), memory.inputs.shape[1])
         check_shape("readings", readings, len(clock), memory.readings.shape[1])
-        times = np.zeros((len(clock), 3))
-        # What decays quickly does not carry from one episode into the next.
-        since = self._last_times[AGE] - self._last_times[CLOCK] + begins * defaults.EPISODE_BREAK
-        times[:, CLOCK], times[:, AGE] = clock, clock + since
+        times = np.zeros((len(clock), 2))
+        times[:, CLOCK] = clock
         if begins:
             self._begin(inputs[0], past)
         found = np.empty((len(clock), 2, readings.shape[1]))

@@ -134,7 +134,7 @@ class Tracking:
             Value("signals", shape=(FIRST_MODE + modes,)),
         )
         values = {
-            "reset": c.call(kalman.reset, space, rules, mean, covariance, statistics),
+            "reset": c.call(kalman.reset, space, mean, covariance, statistics),
             "decay": c.call(kalman.decay, space, steps, kept),
             "forecast": c.call(kalman.forecast, space, output, signals, steps, mean, work),
             "time_update": c.call(kalman.time_update, space, steps, mean, covariance, kept),
