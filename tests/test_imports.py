@@ -67,3 +67,10 @@ def test_imports_run_downward_within_the_fleet():
         }
         assert layer in names
         assert names <= {*layers[: at + 1], "Pickled"}, layer
+
+
+def test_only_the_fleets_model_runs_or_lowers_a_graph():
+    root = Path(ftrnn.__file__).parent / "fleet"
+    above = [path for path in root.rglob("*.py") if path.parent.name != "model"]
+    names = {name for path in above for name in imports(path) if name.startswith("ftrnn.graphs")}
+    assert names == {"ftrnn.graphs.compiled_step.Buffers"}

@@ -14,11 +14,13 @@ import numpy as np
 
 from ftrnn.codegen.c_printer import c_numbers
 
-_OPERATORS = {
-    **{ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/", ast.And: "&&", ast.Or: "||"},
-    **{ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="},
-    **{ast.USub: "-", ast.Not: "!"},
-}
+_OPERATORS: dict[type, str] = dict(
+    zip(
+        (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.USub, ast.And, ast.Or, ast.Not),
+        ["+", "-", "*", "/", "-", "&&", "||", "!"],
+        strict=True,
+    )
+) | {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _MATHEMATICS = {
     abs: "fabs",
     min: "fmin",
@@ -156,8 +158,8 @@ class _Function:
                 return self._joined(operator, [left, right])
             case ast.Compare(left, [operator], [right]):
                 return Value(self._joined(operator, [left, right]).text, False)
-            case ast.BoolOp(operator, values):
-                return Value(self._joined(operator, values).text, False)
+            case ast.BoolOp(operator, operands):
+                return Value(self._joined(operator, operands).text, False)
             case ast.UnaryOp(operator, operand):
                 found = self._value(operand)
                 return Value(f"({_OPERATORS[type(operator)]}{found.text})", found.is_real)

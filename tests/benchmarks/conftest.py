@@ -8,6 +8,7 @@ import pytest
 from scipy.io import savemat
 from scipy.signal import lfilter
 
+from benchmarks.real.known_and_new import FLEETS
 from tests.oom.test_formats import AUTOMATON, MATRICES, PREAMBLE
 
 TURBINE = ["AT", "AP", "AH", "AFDP", "GTEP", "TIT", "TAT", "TEY", "CDP", "NOX"]
@@ -31,6 +32,12 @@ def tables(rng):
     for name in ("ETTh1", "ETTh2"):
         loads = ["HUFL", "HULL", "MUFL", "MULL", "LUFL", "LULL", "OT"]
         yield f"ett_transformers/{name}.csv", lagging(loads, 300, rng)
+    for name, fleet in FLEETS.items():
+        for unit in "abc":
+            log = lagging([*fleet.inputs, *fleet.outputs], 2 * 8760 if name == "buildings" else 1500, rng)
+            time = pd.date_range("2018-01-01", periods=len(log), freq="h")
+            run = np.where(log.index < 1000, "2023", "2024")
+            yield f"{fleet.folder}/{unit}.csv.gz", log.round(2).assign(time=time, hour=time.hour, run=run)
     events = {"case:concept:name": np.arange(600) // 3, "concept:name": rng.choice(["pay", "ship"], 600)}
     yield "event_logs/receipt.csv.gz", pd.DataFrame(events)
     cases = {"case:concept:name": range(200), "case:channel": ["desk", "post"] * 100}

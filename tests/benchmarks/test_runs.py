@@ -9,11 +9,12 @@ from importlib import import_module
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytensor
 import pytest
 
 from benchmarks.__main__ import NAMES
-from benchmarks.real import service_cases
+from benchmarks.real import datasets, service_cases
 from benchmarks.speed import nist
 from ftrnn import Simulator, SoftSensor, cli
 from ftrnn.data import simulate
@@ -141,3 +142,13 @@ def test_an_experiment_on_sequences_gives_its_first_row(name, prepared):
     module, arguments = prepared(name, *setup)
     with pytensor.config.change_flags(mode="FAST_COMPILE"), np.errstate(all="ignore"):  # Numba takes a minute
         assert np.isfinite(next(module.experiment(*arguments))[column])
+
+
+@pytest.mark.parametrize(
+    ("fleet", "few", "tested"),
+    [("greenhouses", 864, 600), ("trips", 225, 600), ("buildings", 672, 8760), ("substations", 336, 476)],
+)
+def test_a_fleets_new_unit_has_its_few_labels_and_is_no_source(fleet, few, tested, data):
+    new, known = (datasets.load(f"{fleet}-{units}", data) for units in ("new", "known"))
+    assert ([*new.sources], [*new.tests], [*known.tests]) == (["a", "c"], ["b"], ["a", "c"])
+    assert [pd.concat(x)[new.outputs[0]].count() for x in (new.target, new.test)] == [few, tested]

@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 
 from ftrnn import DataWarning, InputError, SoftSensor, load
 from tests.fleet.test_export import HELD, run_c, run_numpy
+from tests.fleets import heater
 from tests.plant import BRIEF
 
 NOISE, DAY, TRAINING = 0.05, 144, 4000
@@ -212,4 +213,11 @@ def test_zeros_in_place_of_the_future_are_named_when_tracking(stamped):
         stamped.predict(planned, "a", track=True)
     assert any(
         "frozen at 0 for 100 rows" in str(x.message) and "empty those" in str(x.message) for x in caught
+    )
+
+
+def test_a_new_system_that_rests_at_its_own_level_is_not_taken_for_frozen(sensor):
+    resting = heater(1.4, 80, 0).assign(power=0.0, wind=0.0, heat=4.5)
+    assert sensor.adapt({"new": resting}, jobs=1).predict(resting, "new").heat[-1:].item() == pytest.approx(
+        4.5, abs=0.2
     )

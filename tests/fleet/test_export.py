@@ -145,6 +145,7 @@ def test_the_tracking_c_equals_tracked_predictions(sensor, precision, tolerance,
     # A wild reading, a jump of the level, and readings that turn noisy.
     log.loc[90, "heat"] += 4
     log.loc[200:, "heat"] += 3
+    log.loc[120:140, "heat"] = -9999
     log.loc[330:, "heat"] += 2 * (-1) ** np.arange(70)
     truth, log["heat"] = log["heat"], log["heat"].where(log.index % 3 == 0)
     inputs = log[["power", "wind"]].to_numpy()

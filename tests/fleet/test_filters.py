@@ -10,11 +10,13 @@ from scipy.signal import lfilter
 
 from ftrnn import Simulator, SoftSensor, nn
 from ftrnn.fleet.learn.variances import most_likely
+from ftrnn.fleet.model.belief import Belief
+from ftrnn.fleet.model.linear import Linear as LinearErrors
 from ftrnn.fleet.model.noise import Signal
 from ftrnn.fleet.model.system import System
 from ftrnn.fleet.track import kalman as equations
 from ftrnn.fleet.track import log, tracker
-from ftrnn.graphs import compiled
+from ftrnn.graphs import compiled, compiled_step
 from tests.fleets import QUICK, heater, spring, springs
 
 pytestmark = pytest.mark.filterwarnings("ignore::ftrnn.DataWarning")
@@ -167,3 +169,34 @@ def test_a_learned_noise_model_is_nearly_as_good_as_knowing_the_noise():
     best = np.sqrt(0.3**2 + 0.05**2 * (1 + 0.9**2))
     assert found.rmse < 1.06 * best
     assert found.coverage == pytest.approx(0.9, abs=0.03)
+
+
+@pytest.mark.parametrize("part", ["white", "centres", "shocks"])
+def test_machine_code_is_not_called_with_an_array_of_the_wrong_shape(simulator, part):
+    model = simulator._model
+    noise = replace(model.noise_model)
+    assert noise.latent  # as made from the sound arrays
+    vars(noise)[part] = getattr(noise, part)[:1]
+    with pytest.raises(ValueError, match="of the shape"):
+        tracker.Tracker(System.of(replace(model, noise_model=noise), "b"), 0, 1, 1, True)
+
+
+def test_a_compiled_step_is_not_bound_to_a_buffer_of_the_wrong_shape(sensor, monkeypatch):
+    sizes = compiled_step.Sizes
+    monkeypatch.setattr(compiled_step, "Sizes", lambda state, columns, _: sizes(state, columns, [2]))
+    with pytest.raises(ValueError, match="time loop needs an array of the shape"):
+        sensor.stream("b", track=True)
+
+
+def test_a_belief_is_conditioned_as_a_gaussian_is():
+    rng = np.random.default_rng(0)
+    jacobian, root, rows = rng.standard_normal((30, 4)), rng.standard_normal((4, 4)), np.arange(30)
+    covariance, errors = root @ root.T + 0.5 * np.eye(4), 0.1 * rng.standard_normal(30)
+    prior = Belief.of(np.zeros(4), root @ root.T).drifted(0.5 * np.eye(4))
+    linear = LinearErrors(np.zeros(4), errors, jacobian, rows, 0 * rows, 1 + 0 * rows, 1.0)
+    gain = covariance @ jacobian.T @ np.linalg.inv(jacobian @ covariance @ jacobian.T + 0.3 * np.eye(30))
+    expected = np.linalg.inv(np.linalg.inv(covariance - gain @ jacobian @ covariance) + np.eye(4))
+    np.testing.assert_allclose(prior.conditioned(linear, 0.3).covariance, expected, atol=1e-10)
+    rest = jacobian[6:]
+    mean = covariance @ rest.T @ np.linalg.solve(rest @ covariance @ rest.T + 0.3 * np.eye(24), errors[6:])
+    np.testing.assert_allclose(prior.held_out_errors(linear, 0.3)[:6], errors[:6] - jacobian[:6] @ mean)

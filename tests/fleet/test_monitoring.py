@@ -51,7 +51,10 @@ def test_the_threshold_gives_the_stated_false_alarms_on_misfits_that_are_far_fro
     detector = Detector(usual[:, None])
     peaks = detector.evidence(sound[:, 100:], 0).max(1)
     assert np.mean(peaks > detector.threshold(0, 300, 20_000, 0.1)) == pytest.approx(0.1, abs=0.035)
-    assert np.mean(peaks > detector.threshold(0, 300, 20_000, 0.01)) == pytest.approx(0.01, abs=0.01)
+    assert np.mean(peaks > detector.threshold(0, 300, 20_000, 0.01)) == pytest.approx(0.01, abs=0.007)
+    assert (
+        detector.evidence(sound[:, 100:] + 1.5, 0).max(1) > detector.threshold(0, 300, 20_000, 0.01)
+    ).all()
 
 
 @pytest.mark.parametrize(

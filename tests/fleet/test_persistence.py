@@ -1,4 +1,5 @@
 import copy
+import lzma
 import pickle
 import pickletools
 from dataclasses import replace
@@ -11,7 +12,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ftrnn import InputError, ModelFileError, SoftSensor, load, nn, storage
-from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model import default_noise, defaults
+from ftrnn.fleet.use.stream import Stream
 from ftrnn.optimize import Settings
 from tests.cells import Gated
 from tests.fleets import QUICK, heater, heaters, spring
@@ -69,23 +71,53 @@ def test_a_saved_model_of_each_format_opens_whole_and_predicts_as_before(folder,
     assert model.adapt({"newer": log}, jobs=1).score(log, "newer")["r2"].min() > 0.9
 
 
-def test_a_saved_model_with_every_extension_predicts_and_tracks_as_before():
+def test_a_saved_model_with_every_extension_predicts_as_before_and_tracks_as_well():
     model, log = sample("format-2", "extended", "ftrnn")
     extensions = storage.read(HERE / "format-2" / "extended.ftrnn").description["extensions"]
     assert extensions == ["units", "linear states", "descriptors", "noise model"]
-    for system, track in (("new", False), ("c", True)):
-        found = model.predict(log, system, interval=0.9, track=track)
-        np.testing.assert_allclose(found, log.filter(like=f"{system}: "), rtol=1e-7)
+    np.testing.assert_allclose(model.predict(log, "new", interval=0.9), log.filter(like="new: "), rtol=1e-7)
+    [output], before = model.columns().outputs, log.filter(like="c: ").iloc[:, 0]
+    errors = [np.std(x - log[output]) for x in (model.predict(log, "c", track=True)[output], before)]
+    assert errors[0] < 1.05 * errors[1]
 
 
 @pytest.mark.parametrize("kind", ["soft-sensor", "simulator"])
 @pytest.mark.parametrize("way", ["free", "bands", "tracked", "delayed"])
 def test_a_stream_that_a_release_pickled_goes_on(kind, way):
-    """Each has stepped 20 rows of its model's log, and comes with what that release gave for the rest."""
-    content, expected = pickle.loads((HERE / "format-2" / "streams.pickle").read_bytes())[kind, way]
+    """Each has stepped 20 rows of a log, and comes with what that release gave for the rest."""
+    content, expected = pickle.loads(lzma.decompress((HERE / "format-2" / "streams.xz").read_bytes()))[
+        kind, way
+    ]
     stream, log = pickle.loads(content), pd.read_csv(HERE / "format-2" / f"{kind}.csv")
-    found = pd.DataFrame([stream.step(row) for row in log[20:].to_dict("records")])
-    pd.testing.assert_frame_equal(found, pd.DataFrame(expected), rtol=1e-8)
+    found, expected = (
+        pd.DataFrame([stream.step(row) for row in log[20:].to_dict("records")]),
+        pd.DataFrame(expected),
+    )
+    if way in ("free", "bands"):
+        pd.testing.assert_frame_equal(found, expected, rtol=1e-8)
+        return
+    # Tracking may improve, so it has only to go on from the same estimate. A new stream would be further off.
+    lead, outputs = int(kind == "simulator"), [x for x in expected if x in log]
+    fresh = Stream(stream._system, None, None, True, 3 * (way == "delayed"))
+    afresh = pd.DataFrame([fresh.step(row) for row in log[20:].to_dict("records")])
+    gaps = [(x - expected)[outputs][3 * lead : 6].abs().mean().mean() for x in (found, afresh)]
+    assert gaps[0] < 0.05 * gaps[1]
+    np.testing.assert_allclose(found, expected, atol=0.02)
+
+
+def test_a_pickled_stream_holds_the_modes_that_it_tracks(monkeypatch):
+    """Those of a default noise model are eigenvectors, whose signs differ between machines."""
+    model, log = sample("format-2", "soft-sensor", "ftrnn")
+    stream, rows, modes = (
+        model.stream("new", track=True),
+        log.to_dict("records"),
+        default_noise.principal_modes,
+    )
+    for row in rows[:20]:
+        stream.step(row)
+    content = pickle.dumps(stream)
+    monkeypatch.setattr(default_noise, "principal_modes", lambda *arguments: -modes(*arguments))
+    assert pickle.loads(content).step(rows[20]) == stream.step(rows[20])
 
 
 def test_other_objects_pickled_by_the_first_release_load():

@@ -1,7 +1,9 @@
 """What makes a fit cheap must leave it honest."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 from ftrnn import SoftSensor
 from ftrnn.cli.console import Pace
@@ -72,3 +74,15 @@ def test_the_bar_moves_between_reports_and_tells_the_time_left():
         seen.append((round(pace.done, 3), pace.left))
     assert seen[:3] == [(0, ""), (0.1, "about 1:30 left"), (0.15, "about 1:25 left")]
     assert seen[3:] == [(0.2, "about 4:00 left"), (0.2, "about 4:40 left")]
+
+
+def test_the_search_can_choose_a_factored_transition():
+    """The systems ring at different frequencies, which gains on the inputs and outputs cannot express."""
+    rng, logs = np.random.default_rng(0), {}
+    for turn in (0.3, 0.9, 1.5, 2.1):
+        drive = rng.standard_normal(1500)
+        ringing = lfilter([1], [1, -1.6 * np.cos(turn), 0.64], drive)
+        logs[str(turn)] = pd.DataFrame({"u": drive, "y": ringing / ringing.std()})
+    model = SoftSensor(["u"], ["y"], window=16, l2=1e-6, members=1, updates=40).fit(logs, jobs=1)
+    assert dict(model.describe())["transition"] == "factored"
+    assert model.score(logs)["r2"].min() > 0.95

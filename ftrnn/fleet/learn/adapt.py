@@ -8,7 +8,6 @@ import pandas as pd
 
 from ftrnn.budget import Budget, Deadline
 from ftrnn.data.record import Record
-from ftrnn.data.scaling import Scaling
 from ftrnn.data.systems import for_each_system
 from ftrnn.errors import InputError
 from ftrnn.fleet.learn.sensitivity import SharedPart
@@ -102,14 +101,15 @@ def _adapt(job: _Job, task: _Task) -> _Adapted | None:
     """None if the model diverges."""
     model, prior = job.model, job.model.prior.given(task.descriptors)
     known = None if task.updates is None else model.systems[task.updates]
-    units = _units(model, task.record) if known is None else known.units
+    units = None if model.levels is None else model.levels.units(task.record.outputs, is_source=False)
+    units = units if known is None else known.units
     record = in_fleet_units(task.record, {} if units is None else {0: units})
     try:
         fits = [_fit(job, task, record, prior, member) for member in range(len(prior.own))]
     except (FloatingPointError, np.linalg.LinAlgError):
         return None
     labels, ranges, linear = int(record.labelled.sum()), input_ranges(record), fits[0].linear
-    expected = prior.error_ratio(linear.rows)
+    expected: np.ndarray | float = prior.error_ratio(linear.rows)
     if known is not None and known.labels:
         labels, expected = labels + known.labels, known.error_ratio
         ranges = np.array([np.minimum(ranges[0], known.ranges[0]), np.maximum(ranges[1], known.ranges[1])])
@@ -167,18 +167,12 @@ def penalty_belief(pull: float, fitted: Linear, label_variance: float) -> Belief
 
 
 def _drifted(known: Belief, fresh: Belief, linear: Linear, label_variance: float) -> Belief:
-    """The least drift whose held-out error is nearly the best. The most is to start `fresh`."""
+    """The narrowest prior whose held-out error is nearly the best: `known` after some drift, or `fresh`."""
     covariance = fresh.covariance
-    candidates = [*(known.drifted(share * covariance) for share in defaults.DRIFTS), fresh]
+    candidates = [known.drifted(share * covariance) for share in defaults.DRIFTS]
+    candidates.insert(np.searchsorted(defaults.DRIFTS, 1), fresh)
     errors = np.square([x.held_out_errors(linear, label_variance) for x in candidates]).mean(1)
     return candidates[np.argmax(errors <= defaults.NEARLY_BEST * errors.min())]
-
-
-def _units(model: Model, record: Record) -> Scaling | None:
-    if model.levels is None or not (unlike := model.levels.unlike(record.outputs, is_source=False)).any():
-        return None
-    typical = np.array([model.levels.centre, model.levels.spread])
-    return model.levels.units(record.outputs, unlike, typical, record.labelled.sum())
 
 
 def _measured_ratio(model: Model, fits: Sequence[_MemberFit]) -> np.ndarray:

@@ -15,8 +15,8 @@ def calibrate(tables: Sequence[HeldOut], data: Dataset) -> tuple[Calibration, np
     """Also each system's error ratios."""
     parts = []
     for table in tables:
-        window, step = held_out = np.nonzero(table.stretch.scored & table.unseen.any(0))
-        errors, members = table.errors[held_out], table.members[:, *held_out]
+        window, step = np.nonzero(table.stretch.scored & table.unseen.any(0))
+        errors, members = table.errors[window, step], table.members[:, window, step]
         parts.append((errors**2, members.var(0), table.systems[window], step + 1))
     squares, disagreement, systems, ahead = map(np.concatenate, zip(*parts, strict=True))
     bins = horizon_bins(data.kind.horizons, ahead)

@@ -9,11 +9,11 @@ from ftrnn.data.record import Record
 from ftrnn.fleet.learn.adapt import penalty_belief
 from ftrnn.fleet.learn.dataset import Dataset
 from ftrnn.fleet.learn.describing import described_sources
+from ftrnn.fleet.learn.held_out import evenly
 from ftrnn.fleet.learn.sensitivity import SharedPart
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.descriptors import Regression
 from ftrnn.fleet.model.limits import MAX_COVARIANCE_NUMBERS
-from ftrnn.fleet.model.linear import Linear
 from ftrnn.fleet.model.prior import PriorGrid, Spread
 from ftrnn.parallel import Workers
 
@@ -41,7 +41,7 @@ def trial_errors(
         missed = described.misses.reshape(len(sources), len(weights), -1)[at, member]
         return replace(Spread.of(described.misses_without(at, own)), centre=own[at] - missed)
 
-    chosen = np.linspace(0, len(sources) - 1, min(len(sources), defaults.TRIAL_SOURCES)).astype(int)
+    chosen = evenly(len(sources), defaults.TRIAL_SOURCES)
     members = range(min(len(weights), defaults.TRIAL_PAIRS // len(chosen)))
     tasks = [
         (member, sources[at], data.record.of_system(sources[at]), spread(member, at))
@@ -83,8 +83,8 @@ def posteriors(
     data: Dataset,
     workers: Workers,
     deadline: Deadline,
-) -> dict[str, tuple[np.ndarray, float]]:
-    """For each of these systems, as the joint fit has left them: (members, Q, Q), and its `_drift`."""
+) -> dict[str, np.ndarray]:
+    """For each of these systems, as the joint fit has left them: its covariances (members, Q, Q)."""
     members, _, size = shared.dynamics.weights.own.shape
     if (
         not 0 < size <= defaults.MAX_TRIAL_PARAMETERS
@@ -98,11 +98,9 @@ def posteriors(
         return {data.names[systems[at]]: found for at, found in finished if found is not None}
 
 
-def _posterior(
-    job: tuple[SharedPart, float, Deadline], task: tuple[int, Record, float]
-) -> tuple[np.ndarray, float] | None:
+def _posterior(job: tuple[SharedPart, float, Deadline], task: tuple[int, Record, float]) -> np.ndarray | None:
     (shared, label_variance, deadline), (system, record, pull) = job, task
-    found, drifts = [], []
+    found = []
     for member, own in enumerate(shared.dynamics.weights.own[:, system]):
         if deadline.passed:
             return None
@@ -110,13 +108,4 @@ def _posterior(
         if not np.isfinite(linear.jacobian).all():
             return None
         found.append(penalty_belief(pull, linear, label_variance).covariance)
-        drifts.append(_drift(linear, pull))
-    return np.array(found), float(np.median(drifts))
-
-
-def _drift(linear: Linear, pull: float) -> float:
-    """By what factor the last rows' squared error grows if the own parameters come from earlier rows."""
-    late = linear.rows >= np.quantile(linear.rows, 1 - defaults.TEST_SHARE)
-    before, after = (linear.normal_equations(rows, linear.at) for rows in (~late, late))
-    move = np.linalg.lstsq(before.gram + pull * np.eye(len(linear.at)), before.moment)[0]
-    return float(after(move) / after(0 * move))
+    return np.array(found)

@@ -24,8 +24,6 @@ SETTLING_PARTS, SETTLING = 20, 200
 UNLIKE_FLEET = 1.5
 # In a fleet that is alike, one system gets them if its level or its size is off by this factor.
 UNLIKE_SYSTEM = 5.0
-# The size that a few labels show is drawn toward the sources' by at most this many standard errors.
-SIZE_DOUBT = 2.0
 
 # The search
 
@@ -153,7 +151,7 @@ MAX_TRIAL_PARAMETERS = 400
 OWN_BLOCKS = 5
 # Those blocks are alike, so they flatter a weak prior. With no trials to go by, and in an update, the
 # strongest prior is taken whose squared error on them is within this factor of the best.
-NEARLY_BEST = 1.2
+NEARLY_BEST = 1.1
 # The power of a system's own held-out error, beside the trials'.
 OWN_SAY = 0.25
 
@@ -198,7 +196,7 @@ FAST_MEMORY, SLOW_MEMORY = 8, 30_000
 # its variance. The networks have seen every source, so later errors are larger and last longer. Without
 # these floors, a passing misfit would be taken for a lasting change.
 PROCESSES = {
-    **{("LEVEL", memory): 1e-4 for memory in (2, FAST_MEMORY, 32)},
+    **{("LEVEL", 2): 1e-4, ("LEVEL", FAST_MEMORY): 1e-4, ("LEVEL", 32): 0.06},
     **{("LEVEL", 128): 0.06, ("LEVEL", 512): 0.06, ("LEVEL", SLOW_MEMORY): 0.5},
     **{("GAIN", FAST_MEMORY): 0.0, ("GAIN", 64): 0.0, ("GAIN", 512): 0.06, ("GAIN", SLOW_MEMORY): 0.2},
     **{("MODES", memory): 0.0 for memory in (FAST_MEMORY, 64, 512, SLOW_MEMORY)},
@@ -258,4 +256,3 @@ TEST_SHARE = 0.25
 COMPARED_HORIZON = 10
 # Smaller gains than this are within the noise of one test.
 CLEAR_GAIN = 0.95
-X_LATER = 1

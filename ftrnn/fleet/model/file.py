@@ -29,7 +29,7 @@ from ftrnn.nn import Architecture
 from ftrnn.storage import Stored
 
 _VERSION = 2
-_UNITS, _LINEAR, _DESCRIPTORS, _NOISE = _EXTENSIONS = "units", "linear states", "descriptors", "noise model"
+_EXTENSIONS = "units", "linear states", "descriptors", "noise model", "several levels of noise"
 _REGRESSIONS = ("own", "level", "size")
 _FACTS = ("labels", "ranges", "error_ratio", "deviations", "disagreement")
 
@@ -38,11 +38,10 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
     dynamics, prior, facts = model.dynamics, model.prior, list(model.systems.values())
     design = dynamics.spec.architecture
     unlike = {at: x.units for at, x in enumerate(facts) if x.units is not None}
-    description = {
-        "extensions": [_UNITS] * bool(unlike)
-        + [_LINEAR] * bool(dynamics.linear)
-        + [_DESCRIPTORS] * bool(prior.descriptors)
-        + [_NOISE] * bool(model.noise_model),
+    several = model.noise_model and model.noise_model.latent.levels.shape[1] > 1
+    used = unlike, dynamics.linear, prior.descriptors, model.noise_model, several
+    description: dict[str, Any] = {
+        "extensions": [name for name, is_used in zip(_EXTENSIONS, used, strict=True) if is_used],
         "architecture": design.to_json() if isinstance(design, Architecture) else None,
         "layout": asdict(model.layout),
         "hyperparameters": asdict(model.hyperparameters),

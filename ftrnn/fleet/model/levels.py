@@ -22,7 +22,6 @@ class Levels:
 
     centre: np.ndarray
     spread: np.ndarray  # within one system
-    scatter: np.ndarray  # of the logarithm of that spread, between systems
     all_unlike: np.ndarray  # flags the outputs in which every system gets its own units
 
     @classmethod
@@ -38,41 +37,27 @@ class Levels:
         slopes = np.nanmedian([_slopes(part) for part in parts], 0)
         allowed_for = means - np.array([part.inputs.mean(0) for part in parts]) @ slopes
         unlike = np.minimum(_deviation(means), _deviation(allowed_for)) > defaults.UNLIKE_FLEET * spread
-        # The factor makes a median deviation a standard one.
-        return cls(np.nanmedian(means, 0), spread, 1.48 * _deviation(np.log(spreads)), unlike)
+        return cls(np.nanmedian(means, 0), spread, unlike)
 
-    def unlike(self, outputs: np.ndarray, is_source: bool) -> np.ndarray:
-        """Flags the outputs that need units. A short log may be calm, so only a source can be too small."""
+    def units(self, outputs: np.ndarray, is_source: bool) -> Scaling | None:
+        """Those that give unlike outputs a typical mean and spread. None if all are alike."""
         (mean, spread), far = moments(outputs), defaults.UNLIKE_SYSTEM
+        # A short log may be calm, so only a source can be too small.
         small = is_source & (spread > 0) & (spread < self.spread / far)
         odd = (np.abs(mean - self.centre) > far * self.spread) | (spread > far * self.spread) | small
-        return (self.all_unlike | odd) & ~np.isnan(mean)
-
-    def units(
-        self, outputs: np.ndarray, unlike: np.ndarray, expected: np.ndarray, evidence: float
-    ) -> Scaling:
-        """Those that give the labels the `expected` (2, outputs) mean and spread.
-
-        The spread of a few labels is unsure, so it is drawn toward the sources' as far as its `evidence`, a
-        number of independent labels, allows. It is never drawn far: a unit of measure can be any size.
-        """
-        mean, spread = moments(outputs)
-        size = np.log(np.where(spread > 0, spread / expected[1], 1))
-        variance = 1 / (2 * evidence)
-        reach = defaults.SIZE_DOUBT * np.sqrt(variance)
-        factor = np.exp(size - (size * variance / (variance + self.scatter**2)).clip(-reach, reach))
-        return Scaling(np.where(unlike, mean - factor * expected[0], 0), np.where(unlike, factor, 1))
+        if not (unlike := (self.all_unlike | odd) & ~np.isnan(mean)).any():
+            return None
+        factor = np.where(unlike & (spread > 0), spread / self.spread, 1)
+        return Scaling(np.where(unlike, mean - factor * self.centre, 0), factor)
 
 
 def fleet_units(record: Record, levels: Levels | None, sources: np.ndarray) -> dict[int, Scaling]:
     """Of each unlike system, from its labels alone."""
-    found, is_source = {}, np.isin(np.arange(record.episode_systems[-1] + 1), sources)
-    for system, well_known in enumerate(is_source):
-        own = record.of_system(system)
-        if levels is not None and (unlike := levels.unlike(own.outputs, well_known)).any():
-            typical = np.array([levels.centre, levels.spread])
-            found[system] = levels.units(own.outputs, unlike, typical, own.labelled.sum())
-    return found
+    if levels is None:
+        return {}
+    is_source = np.isin(np.arange(record.episode_systems[-1] + 1), sources)
+    found = {at: levels.units(record.of_system(at).outputs, x) for at, x in enumerate(is_source)}
+    return {at: units for at, units in found.items() if units is not None}
 
 
 def in_fleet_units(record: Record, units: dict[int, Scaling]) -> Record:

@@ -11,7 +11,7 @@ from ftrnn.graphs.differentiable import Values
 from ftrnn.graphs.stacked import stepping
 
 if TYPE_CHECKING:
-    from ftrnn.fleet.model.compiled_step import CompiledStep
+    from ftrnn.graphs.compiled_step import CompiledStep
 
 
 class Stepper:
@@ -92,13 +92,13 @@ class Stepper:
 
     def compiled_step(self, tangents: Values, directions: int) -> "CompiledStep":
         """For a filter's loop, with its pushforward along so many directions."""
-        from ftrnn.fleet.model.compiled_step import CompiledStep, Sizes  # it loads Numba
+        from ftrnn.graphs.compiled_step import CompiledStep, Sizes  # it loads Numba
 
         sizes = Sizes(self.sizes, self._dynamics.spec.inputs, [self._dynamics.spec.outputs])
         return CompiledStep(self._loop.step, self._stepping, len(self._own), sizes, tangents, directions)
 
     def compiled_start(self) -> "CompiledStep":
-        from ftrnn.fleet.model.compiled_step import CompiledStep, Sizes
+        from ftrnn.graphs.compiled_step import CompiledStep, Sizes
 
         sizes = Sizes([], len(self.typical_first), self.sizes)
         return CompiledStep(self._loop.start, self._starting, len(self._own), sizes, [], 0)

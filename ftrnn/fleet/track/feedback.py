@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ftrnn.fleet.model.compiled_step import Buffers
 from ftrnn.fleet.track.jit import inner
 from ftrnn.fleet.track.networks import Networks, average, copy, step
+from ftrnn.graphs.compiled_step import Buffers
 from ftrnn.jit import call
 
 _UNKNOWN = 1.0  # the variance of a state that was never measured

@@ -61,7 +61,7 @@ def reset(space: StateSpace, mean: np.ndarray, covariance: np.ndarray, statistic
             covariance[i, j] = 1.0 if i == j else 0.0
     for i in range(len(space.modes)):
         for j in range(len(space.modes)):
-            covariance[space.modes[i], space.modes[j]] += space.belief[i, j]
+            covariance[space.modes[i], space.modes[j]] = space.belief[i, j]
     for output in range(len(statistics)):
         for i in range(STATISTICS):
             statistics[output, i] = space.first_scales[output] if i <= BAND else 0.0
@@ -139,12 +139,13 @@ def forecast_variance(
     """Of the last `forecast`. `work[2]` gets its covariance with each state."""
     variance = noise * space.white[output]
     for i in range(len(covariance)):
-        total = 0.0
-        for j in range(len(covariance)):
-            total += covariance[i, j] * work[0, j]
-        work[2, i] = total
+        work[2, i] = 0.0
+    for i in range(len(covariance)):
+        if work[0, i] != 0:  # a reading sees few of the states
+            _add_multiple(work[2], work[0, i], covariance[i])
+    for i in range(len(covariance)):
         stationary = (space.loadings[output, i] * signals[space.signals[i]]) ** 2
-        variance += work[0, i] * total + stationary * (1 - work[1, i] ** 2)
+        variance += work[0, i] * work[2, i] + stationary * (1 - work[1, i] ** 2)
     return variance
 
 
@@ -188,11 +189,9 @@ def measurement_update(
             space, output, min(excess, _MOST_JUMP_NOISE) * variance, covariance, work
         )
     weight = 1 / variance if is_jump else 1 / (variance * max(excess, 1.0) ** 2)
+    _add_multiple(mean, weight * innovation, work[2])
     for i in range(len(mean)):
-        gain = work[2, i] * weight
-        mean[i] += gain * innovation
-        for j in range(len(mean)):
-            covariance[i, j] -= gain * work[2, j]
+        _add_multiple(covariance[i], -weight * work[2, i], work[2])
     if noisier > 1:  # what the latest readings taught is that much less certain
         statistics[NOISE] = noisier**2 * variance / space.white[output]
         for i in range(len(mean)):
@@ -236,6 +235,12 @@ def _add_level_noise(
         covariance[level, level] += noise
         work[2, level] += noise * work[0, level]
     return variance
+
+
+@inner
+def _add_multiple(target: np.ndarray, factor: float, source: np.ndarray) -> None:
+    for i in range(len(target)):
+        target[i] += factor * source[i]
 
 
 @inner

@@ -1,12 +1,12 @@
-"""The networks' part in a filter's step: their prediction and its Jacobian, by calls of their machine code."""
+"""The networks' part in a filter's step: their prediction and its Jacobian, from their machine code."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ftrnn.fleet.model.compiled_step import Buffers
 from ftrnn.fleet.model.noise import FIRST_MODE
 from ftrnn.fleet.track.jit import inner
+from ftrnn.graphs.compiled_step import Buffers
 from ftrnn.jit import call
 
 

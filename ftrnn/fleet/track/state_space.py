@@ -19,7 +19,7 @@ def state_space(system: System, noise: NoiseModel) -> StateSpace:
     """Readings see the measured states if there are any, and otherwise the noise model's coefficients."""
     latent, count = noise.latent, len(system.measured_states)
     rates, turns, signals = (np.pad(x, (count, 0)) for x in (latent.rates, latent.turns, latent.signals))
-    belief = np.zeros((len(latent.modes),) * 2)
+    belief = np.eye(len(latent.modes))
     if len(latent.modes) and system.facts.covariance is not None:
         size = np.square(latent.loadings[:, latent.modes[0]]).mean()
         belief = in_modes(system.model, noise.modes, system.facts.covariance[0]) / size

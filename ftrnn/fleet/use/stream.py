@@ -194,7 +194,7 @@ class Stream:
         else:
             state = stepper.start(row)
         (a, b), (c, d) = (np.split(x, [units], 2) for x in stepper.jacobians(state, row))
-        return Jacobians(A=block_diag(*a), B=np.concatenate(b), C=np.hstack(c) / members, D=d.mean(0))
+        return Jacobians(A=block_diag(*a), B=np.concatenate(b), C=np.concatenate(c, 1) / members, D=d.mean(0))
 
     def __getstate__(self) -> dict[str, Any]:
         """It holds the model file's bytes, and no compiled code."""

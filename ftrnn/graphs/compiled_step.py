@@ -1,4 +1,4 @@
-"""One step of a model, and its pushforward, as functions that a filter's compiled loop can call."""
+"""One step of a recurrence, and its pushforward, as functions that a filter's compiled loop can call."""
 
 import ctypes
 from collections.abc import Callable
