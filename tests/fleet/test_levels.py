@@ -55,7 +55,11 @@ def test_streams_graphs_exports_files_and_similarity_follow(unlike, tmp_path):
         load(tmp_path / "model").predict(log, "new"),
     ):
         np.testing.assert_allclose(found, expected, rtol=1e-10)
-    assert storage.read(tmp_path / "model").description["extensions"] == ["units", "noise model"]
+    assert storage.read(tmp_path / "model").description["extensions"] == [
+        "units",
+        "noise model",
+        "several levels of noise",
+    ]
     assert unlike.similarity({name: logged(name, 50, 9) for name in UNITS}).idxmin().tolist() == list(UNITS)
 
 

@@ -108,8 +108,10 @@ def test_exact_repeats_do_not_shrink_the_bands(sensor, columns):
 
 def test_a_passing_misfit_at_the_last_readings_does_not_outlast_them(sensor):
     table = heater(1.4, 1500, 5)
-    read = table.assign(heat=table.heat[:500] - np.append(np.zeros(490), 0.01 * 1.7 ** np.arange(10)))
-    assert rmse((sensor.predict(read, "b", track=True).heat - table.heat)[1000:]) < 0.25
+    misfit = np.append(np.zeros(490), 0.01 * 1.7 ** np.arange(10))
+    errors = sensor.predict(table.assign(heat=table.heat[:500] - misfit), "b", track=True).heat - table.heat
+    assert abs(errors[500]) > 0.5 * misfit[-1]
+    assert rmse(errors[1000:]) < 0.3 * misfit[-1]
 
 
 def test_a_system_that_is_less_well_known_starts_with_wider_bands(sensor):

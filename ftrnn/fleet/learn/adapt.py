@@ -109,7 +109,8 @@ def _adapt(job: _Job, task: _Task) -> _Adapted | None:
     except (FloatingPointError, np.linalg.LinAlgError):
         return None
     labels, ranges, linear = int(record.labelled.sum()), input_ranges(record), fits[0].linear
-    expected: np.ndarray | float = prior.error_ratio(linear.rows)
+    # Halfway, on a logarithmic scale, from the fleet's error to that of the trials with as few labels.
+    expected: np.ndarray | float = np.sqrt(prior.error_ratio(linear.rows))
     if known is not None and known.labels:
         labels, expected = labels + known.labels, known.error_ratio
         ranges = np.array([np.minimum(ranges[0], known.ranges[0]), np.maximum(ranges[1], known.ranges[1])])
@@ -172,7 +173,12 @@ def _drifted(known: Belief, fresh: Belief, linear: Linear, label_variance: float
     candidates = [known.drifted(share * covariance) for share in defaults.DRIFTS]
     candidates.insert(np.searchsorted(defaults.DRIFTS, 1), fresh)
     errors = np.square([x.held_out_errors(linear, label_variance) for x in candidates]).mean(1)
-    return candidates[np.argmax(errors <= defaults.NEARLY_BEST * errors.min())]
+    return candidates[
+        np.argmax(
+            errors
+            <= (defaults.NEARLY_BEST + (defaults.CHANCE_LABELS / linear.labelled_rows) ** 2) * errors.min()
+        )
+    ]
 
 
 def _measured_ratio(model: Model, fits: Sequence[_MemberFit]) -> np.ndarray:

@@ -165,8 +165,14 @@ def with_posteriors(
     budget.report(defaults.WORK_ENDS, "measuring uncertainty")
     deadline = budget.deadline(defaults.WORK_ENDS)
     found = sources.posteriors(SharedPart.of(model), systems, model.label_variance, data, workers, deadline)
-    changed = {name: replace(model.systems[name], covariance=x) for name, x in found.items()}
-    return replace(model, systems=model.systems | changed)
+    # Held-out blocks lie between training rows, but a model is used on later ones.
+    later = max(float(np.median([drift for _, drift in found.values()] or [1])), 1)
+    known = model.calibration
+    calibration = replace(
+        known, squared_errors=later * known.squared_errors, unexplained=later * known.unexplained
+    )
+    changed = {name: replace(model.systems[name], covariance=x) for name, (x, _) in found.items()}
+    return replace(model, systems=model.systems | changed, calibration=calibration)
 
 
 def _has_targets(data: Dataset, weights: Ensemble) -> bool:

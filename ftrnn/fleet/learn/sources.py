@@ -14,6 +14,7 @@ from ftrnn.fleet.learn.sensitivity import SharedPart
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.descriptors import Regression
 from ftrnn.fleet.model.limits import MAX_COVARIANCE_NUMBERS
+from ftrnn.fleet.model.linear import Linear
 from ftrnn.fleet.model.prior import PriorGrid, Spread
 from ftrnn.parallel import Workers
 
@@ -83,8 +84,8 @@ def posteriors(
     data: Dataset,
     workers: Workers,
     deadline: Deadline,
-) -> dict[str, np.ndarray]:
-    """For each of these systems, as the joint fit has left them: its covariances (members, Q, Q)."""
+) -> dict[str, tuple[np.ndarray, float]]:
+    """For each of these systems, as the joint fit has left them: (members, Q, Q), and its `_drift`."""
     members, _, size = shared.dynamics.weights.own.shape
     if (
         not 0 < size <= defaults.MAX_TRIAL_PARAMETERS
@@ -98,9 +99,11 @@ def posteriors(
         return {data.names[systems[at]]: found for at, found in finished if found is not None}
 
 
-def _posterior(job: tuple[SharedPart, float, Deadline], task: tuple[int, Record, float]) -> np.ndarray | None:
+def _posterior(
+    job: tuple[SharedPart, float, Deadline], task: tuple[int, Record, float]
+) -> tuple[np.ndarray, float] | None:
     (shared, label_variance, deadline), (system, record, pull) = job, task
-    found = []
+    found, drifts = [], []
     for member, own in enumerate(shared.dynamics.weights.own[:, system]):
         if deadline.passed:
             return None
@@ -108,4 +111,13 @@ def _posterior(job: tuple[SharedPart, float, Deadline], task: tuple[int, Record,
         if not np.isfinite(linear.jacobian).all():
             return None
         found.append(penalty_belief(pull, linear, label_variance).covariance)
-    return np.array(found)
+        drifts.append(_drift(linear, pull))
+    return np.array(found), float(np.median(drifts))
+
+
+def _drift(linear: Linear, pull: float) -> float:
+    """By what factor the last rows' squared error grows if the own parameters come from earlier rows."""
+    late = linear.rows >= np.quantile(linear.rows, 1 - defaults.TEST_SHARE)
+    before, after = (linear.normal_equations(rows, linear.at) for rows in (~late, late))
+    move = np.linalg.lstsq(before.gram + pull * np.eye(len(linear.at)), before.moment)[0]
+    return float(after(move) / after(0 * move))

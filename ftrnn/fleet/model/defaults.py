@@ -246,7 +246,9 @@ MUCH_OUTSIDE = 0.25
 # Updating
 
 # Candidates for the drift since the last update, as shares of the prior's covariance.
-DRIFTS = (1e-4, 1e-3, 1e-2, 0.1, 1, 10)
+DRIFTS = (1e-6, 1e-4, 1e-3, 1e-2, 0.1, 1, 10)
+# Few labels favour a drift by chance, so `NEARLY_BEST` grows by the square of this number over theirs.
+CHANCE_LABELS = 10
 
 # Comparing models
 

@@ -46,9 +46,10 @@ def horizon_bins(horizons: np.ndarray, ahead: np.ndarray) -> np.ndarray:
 def error_ratio(measured: np.ndarray, labels: np.ndarray | int, expected: np.ndarray | float) -> np.ndarray:
     """A system's squared error over the fleet's, from the ratio that was `measured` on so many labels.
 
-    Its logarithm is shrunk toward that of the ratio `expected` without them, which stands in for a NaN. A
-    few rows seldom hold the hard cases, so small errors on them count only so far.
+    Few rows seldom hold the hard cases, so small errors on them are shrunk toward the ratio that was
+    `expected` without them. That also stands in for a NaN.
     """
     weight = labels / (labels + defaults.FLEET_LABELS)
-    shrunk = np.maximum(measured, 1 - weight) ** weight * expected ** (1 - weight)
-    return np.where(np.isnan(measured), expected, shrunk)
+    return np.where(
+        np.isnan(measured), expected, np.maximum(measured, weight * measured + (1 - weight) * expected)
+    )

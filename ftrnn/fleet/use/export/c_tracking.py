@@ -24,20 +24,20 @@ void {name}_read({real} *state, const {real} *readings);
 
 _DEFINITIONS = """
 /* A Kalman filter on the free run's errors, which are in standard deviations of the outputs.
- * filter[0] counts the steps since the last reading, and is -1 before one. */
+ * filter[0] counts the steps since the start or the last reading. filter[1] is 1 after a reading. */
 {functions}
 
 static void {name}_filter_forget({real} *filter)
 {{
     {reset};
     for (int i = 0; i < {upper}_OUTPUTS * {signal_count}; i++) filter[{signals} + i] = ({real})NAN;
-    filter[0] = -1;
+    filter[0] = filter[1] = 0;
 }}
 
 static void {name}_filter_correct({real} *filter, {real} each[][{upper}_OUTPUTS], {real} *outputs)
 {{
     {real} work[3 * {size}];
-    if (filter[0] >= 0) filter[0] += 1;
+    filter[0] += 1;
     {decay};
     for (int o = 0; o < {upper}_OUTPUTS; o++) {{
         {real} *signals = filter + {signals} + o * {signal_count};
@@ -46,7 +46,7 @@ static void {name}_filter_correct({real} *filter, {real} each[][{upper}_OUTPUTS]
         for (int k = 0; k < {modes}; k++)
             signals[2 + k] = (each[{averaged} + k][o] - each[0][o]) / ({nudge} * {spread}[o])
                 - {mode_centres}[o * {modes} + k];
-        if (filter[0] >= 0) outputs[o] = {centre}[o] + {spread}[o] * {forecast};
+        if (filter[1] != 0) outputs[o] = {centre}[o] + {spread}[o] * {forecast};
     }}
 }}
 
@@ -60,6 +60,7 @@ void {name}_read({real} *state, const {real} *readings)
         if (!isfinite(reading) || !isfinite(signals[1])) continue;
         if (filter[0] > 0) {time_update};
         filter[0] = 0;
+        filter[1] = 1;
         {measurement_update};
     }}
 }}
@@ -93,7 +94,7 @@ class Tracking:
         """Of the signals, the running statistics, the mean and the covariance; then the size of all."""
         size, (outputs, modes) = len(self._noise.latent.rates), self._noise.centres.shape
         return np.cumsum(
-            [1, outputs * (FIRST_MODE + modes), outputs * kalman.STATISTICS, size, size**2]
+            [2, outputs * (FIRST_MODE + modes), outputs * kalman.STATISTICS, size, size**2]
         ).tolist()
 
     @property
