@@ -69,17 +69,9 @@ def _unlearned(model: Model, name: str, episodes: list[Episode]) -> list[Episode
 
 
 def _settled(model: Model, record: Record, source: str) -> Record:
-    """Without the labels on which the state is still unknown. A plain warm-up stays if it holds most."""
-    cold = record.ages < model.settling
-    if (
-        model.settling == model.hyperparameters.warmup
-        and 4 * record.labelled[~cold].sum() < record.labelled.sum()
-    ):
-        return record
-    if (
-        model.settling > model.hyperparameters.warmup
-        and 2 * record.labelled[cold].sum() > record.labelled.sum()
-    ):
+    """Without the labels on which the linear states are still unknown."""
+    cold = record.ages < (model.settling if model.settling > model.hyperparameters.warmup else 0)
+    if 2 * record.labelled[cold].sum() > record.labelled.sum():
         warn_of_cold_start(model.settling, source, " Those are not learned from.")
     return replace(record, outputs=np.where(cold[:, None], np.nan, record.outputs))
 

@@ -104,8 +104,9 @@ def _adapt(job: _Job, task: _Task) -> _Adapted | None:
     units = None if model.levels is None else model.levels.units(task.record.outputs, is_source=False)
     units = units if known is None else known.units
     record = in_fleet_units(task.record, {} if units is None else {0: units})
+    learned = record if known is None else _after_warmup(record, model.hyperparameters.warmup)
     try:
-        fits = [_fit(job, task, record, prior, member) for member in range(len(prior.own))]
+        fits = [_fit(job, task, learned, prior, member) for member in range(len(prior.own))]
     except (FloatingPointError, np.linalg.LinAlgError):
         return None
     labels, ranges, linear = int(record.labelled.sum()), input_ranges(record), fits[0].linear
@@ -150,6 +151,14 @@ def _fit(job: _Job, task: _Task, record: Record, prior: Prior, member: int) -> _
         chosen = _drifted(_stored(model, task.updates, member, start), chosen, start, variance)
     linear = minimise(errors, start, chosen, variance, job.deadline)
     return _MemberFit(chosen.conditioned(linear, variance), linear, chosen.held_out_errors(linear, variance))
+
+
+def _after_warmup(record: Record, warmup: int) -> Record:
+    """Errors in a warm-up are the cold start's, and no drift. Its labels stay only if they are nearly all."""
+    cold = record.ages < warmup
+    if 4 * record.labelled[~cold].sum() < record.labelled.sum():
+        return record
+    return replace(record, outputs=np.where(cold[:, None], np.nan, record.outputs))
 
 
 def _stored(model: Model, name: str, member: int, linear: Linear) -> Belief:
