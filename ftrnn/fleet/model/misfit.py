@@ -54,5 +54,9 @@ def along_modes(
     # The noise of the first state shifts a whole window, so each one's mean says nothing.
     changes -= known * changes.sum(1, keepdims=True) / np.maximum(known.sum(1, keepdims=True), 1)
     bounded = np.nan_to_num(scores).clip(-defaults.OUTLIER, defaults.OUTLIER)
+    # Errors that are merely large point along every mode a little, and their size is watched apart.
+    bounded /= np.sqrt(
+        np.square(bounded).sum((1, 2), keepdims=True) / np.maximum(known.sum((1, 2))[..., None], 1)
+    ).clip(1)
     found = np.einsum("wto,wtok->wk", bounded, changes) / np.sqrt(np.square(changes).sum((1, 2)) + 1e-30)
     return np.nan_to_num(np.hstack([found, -found]))
