@@ -27,6 +27,7 @@ nav:
   - Reference:
       - glossary.md
       - format.md
+      - maintainers.md
       - reference/fleets.md
       - reference/data.md
       - reference/graphs.md
