@@ -129,6 +129,7 @@ def _adapt(job: _Job, task: _Task) -> _Adapted | None:
         units=units,
         descriptors=task.descriptors,
         baseline=np.maximum(baseline, model.least_baseline()),
+        disagreement=defaults.ADAPTED_DISAGREEMENT if labels < defaults.TARGET_LABELS else 1.0,
     )
     if known is not None and known.labels:
         facts = replace(facts, baseline=known.baseline, variances=known.variances, bookmark=known.bookmark)

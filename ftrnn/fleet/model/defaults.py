@@ -129,6 +129,8 @@ LEVELS = np.concatenate([np.linspace(0, 0.99, 100), [0.995, 0.998, 0.999]])
 FLEET_LABELS = 200
 # The members' disagreement overstates errors in places, so it may explain only the rest of them.
 LEAST_UNEXPLAINED = 0.25
+# Members that were adapted on the same few labels err alike, so their disagreement counts so many times.
+ADAPTED_DISAGREEMENT = 3.0
 # From each member's posterior. With five members, twenty draws give a steady variance.
 DRAWS = 4
 # A model whose expected error is over this share of its baseline's is reported as no better.

@@ -38,7 +38,7 @@ class SystemFacts:
     units: Scaling | None = None  # its outputs are `units.undo` of the networks'
     descriptors: np.ndarray | None = None
     baseline: np.ndarray | None = None  # (outputs,): `Kind.baseline_error` on its labels, standardised
-    disagreement: float = 1.0  # on the members' variance in its bands; only earlier releases set another
+    disagreement: float = 1.0  # the factor on the variance between members, in its bands
     variances: np.ndarray | None = None  # of release 0.2, for `NoiseModel.with_variances`
     bookmark: Bookmark | None = None
 
