@@ -30,6 +30,7 @@ class Latent(NamedTuple):
     signals: np.ndarray  # (N,): the position of its signal
     loadings: np.ndarray  # (outputs, N): an output's error is the sum of loading * signal * coefficient
     levels: np.ndarray  # (outputs, L): the coefficients that are each one's levels, the slowest first
+    gains: np.ndarray  # (outputs,): that of its slowest gain, or -1
     modes: np.ndarray  # those of the slowest process along the modes, if there is one
 
 
@@ -86,7 +87,7 @@ class NoiseModel:
         columns: list[tuple[float, float, int, np.ndarray]] = []
         together, apart = np.linalg.cholesky(self.correlation), np.eye(outputs)
         levels: list[np.ndarray] = []
-        modes = np.arange(0)
+        gains, modes = np.full(outputs, -1), np.arange(0)
         for (signal, memory, period), sizes in zip(self.processes, np.sqrt(self.variances), strict=True):
             if signal == Signal.MODES:
                 loadings = [(FIRST_MODE + at, sizes) for at in range(len(self.modes))]
@@ -97,9 +98,11 @@ class NoiseModel:
                 loadings = [(int(signal == Signal.GAIN), x) for x in mixed.T]
             if signal == Signal.LEVEL:
                 levels.insert(0, len(columns) + np.arange(outputs))
+            if signal == Signal.GAIN and sizes.all() and not period:
+                gains = len(columns) + np.arange(outputs)
             for position, loading in loadings:
                 if loading.any():
                     columns.append((1 / memory, period and 2 * np.pi / period, position, loading))
                     columns += [(1 / memory, 0.0, position, 0 * loading)] * bool(period)
         rates, turns, signals, found = map(np.array, zip(*columns, strict=True))
-        return Latent(rates, turns, signals, found.T, np.transpose(levels), modes)
+        return Latent(rates, turns, signals, found.T, np.transpose(levels), gains, modes)

@@ -28,6 +28,7 @@ def check_filter(networks: Networks, feedback: Feedback | None, space: StateSpac
         (space.signals, signals),
         (space.levels, size),
         (space.modes, size),
+        (space.gains + 1, size + 1),
     ]
     steps = [(networks.forward, inputs, outputs, members), (networks.pushed, inputs, outputs, states + modes)]
     if feedback is not None:
@@ -36,7 +37,9 @@ def check_filter(networks: Networks, feedback: Feedback | None, space: StateSpac
         steps.append((feedback.start, outputs, units, members))
     shapes = {
         **dict.fromkeys(["rates", "turns", "signals", "push_signals"], (size,)),
-        **dict.fromkeys(["trust", "white", "first_scales", "centre", "spread", "shocks"], (outputs,)),
+        **dict.fromkeys(
+            ["trust", "white", "gains", "first_scales", "centre", "spread", "shocks"], (outputs,)
+        ),
         **dict.fromkeys(["loadings", "pushes"], (outputs, size)),
         "levels": (outputs, space.levels.shape[-1]),
         "belief": (len(space.modes),) * 2,

@@ -32,6 +32,7 @@ class Rules(NamedTuple):
     wild: float = defaults.WILD
     impossible: float = defaults.IMPOSSIBLE
     memory: float = defaults.RUNNING_MEMORY
+    gain_noise: float = defaults.GAIN_NOISE
 
 
 class StateSpace(NamedTuple):
@@ -41,11 +42,12 @@ class StateSpace(NamedTuple):
     noise. Each state decays toward zero with a stationary variance of 1, unless its rate is zero.
     """
 
-    rates: np.ndarray  # (N,), as `Latent` has these five
+    rates: np.ndarray  # (N,), as `Latent` has these six
     turns: np.ndarray
     signals: np.ndarray
     loadings: np.ndarray
     levels: np.ndarray
+    gains: np.ndarray
     trust: np.ndarray  # (outputs,), as are the next two
     white: np.ndarray
     first_scales: np.ndarray
@@ -184,10 +186,15 @@ def measurement_update(
         slowest = space.levels[output, 0]
         mean[slowest] += innovation / space.loadings[output, slowest]
         innovation = 0.0
-    if is_jump:
-        variance += _add_level_noise(
-            space, output, min(excess, _MOST_JUMP_NOISE) * variance, covariance, work
-        )
+    added = 0.0
+    if is_jump:  # it is shared among the levels, so that later readings tell how long the jump lasts
+        noise = min(excess, _MOST_JUMP_NOISE) * variance / len(space.levels[output])
+        for i in range(len(space.levels[output])):
+            added += _add_process_noise(space, output, space.levels[output, i], noise, covariance, work)
+    if space.gains[output] >= 0:
+        noise = rules.gain_noise * variance
+        added += _add_process_noise(space, output, space.gains[output], noise, covariance, work)
+    variance += added
     weight = 1 / variance if is_jump else 1 / (variance * max(excess, 1.0) ** 2)
     _add_multiple(mean, weight * innovation, work[2])
     for i in range(len(mean)):
@@ -224,17 +231,14 @@ def _update_statistics(
 
 
 @inner
-def _add_level_noise(
-    space: StateSpace, output: int, variance: float, covariance: np.ndarray, work: np.ndarray
+def _add_process_noise(
+    space: StateSpace, output: int, state: int, variance: float, covariance: np.ndarray, work: np.ndarray
 ) -> float:
-    """Process noise, shared among the output's levels, so that later readings tell how long a jump lasts."""
-    count = len(space.levels[output])
-    for i in range(count):
-        level = space.levels[output, i]
-        noise = variance / count / space.loadings[output, level] ** 2
-        covariance[level, level] += noise
-        work[2, level] += noise * work[0, level]
-    return variance
+    """To one state, as a variance of the output for a signal of 1. Gives its part of the innovation's."""
+    noise = variance / space.loadings[output, state] ** 2
+    covariance[state, state] += noise
+    work[2, state] += noise * work[0, state]
+    return noise * work[0, state] ** 2
 
 
 @inner

@@ -31,6 +31,7 @@ def state_space(system: System, noise: NoiseModel) -> StateSpace:
         trust=noise.trust,
         white=noise.white,
         levels=np.arange(count)[:, None] if count else latent.levels,
+        gains=np.full(count, -1) if count else latent.gains,
         first_scales=MEAN_SIZE * np.sqrt(system.facts.error_ratio),
         modes=count + latent.modes,
         belief=belief,
