@@ -165,9 +165,10 @@ def test_a_learned_noise_model_is_nearly_as_good_as_knowing_the_noise():
         return table.assign(heat=table.heat + lfilter([1], [1, -0.9], shocks))
 
     sensor = SoftSensor(["power", "wind"], ["heat"], **QUICK).fit(disturbed(4000, 0), jobs=1)
-    found = sensor.score(disturbed(3000, 1), track=True).loc["heat"]
-    best = np.sqrt(0.3**2 + 0.05**2 * (1 + 0.9**2))
-    assert found.rmse < 1.06 * best
+    later = disturbed(3000, 1)
+    found, errors = sensor.score(later, track=True).loc["heat"], later.heat - sensor.predict(later).heat
+    # The oracle corrects the same network, whose own error no filter can take away.
+    assert found.rmse < 1.02 * (errors - 0.9 * errors.shift()).std()
     assert found.coverage == pytest.approx(0.9, abs=0.03)
 
 

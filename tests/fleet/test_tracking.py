@@ -106,12 +106,12 @@ def test_exact_repeats_do_not_shrink_the_bands(sensor, columns):
     assert table.heat.between(found.heat_lower, found.heat_upper)[1500:1550].mean() > 0.7
 
 
-def test_a_passing_misfit_at_the_last_readings_does_not_outlast_them(sensor):
+def test_most_of_a_misfit_at_the_last_few_readings_fades_after_them(sensor):
     table = heater(1.4, 1500, 5)
-    misfit = np.append(np.zeros(490), 0.01 * 1.7 ** np.arange(10))
+    misfit = np.append(np.zeros(486), np.minimum(0.01 * 1.7 ** np.arange(14), 1.2))
     errors = sensor.predict(table.assign(heat=table.heat[:500] - misfit), "b", track=True).heat - table.heat
-    assert abs(errors[500]) > 0.5 * misfit[-1]
-    assert rmse(errors[1000:]) < 0.3 * misfit[-1]
+    assert abs(errors[500]) > 0.7 * misfit[-1]
+    assert rmse(errors[1000:]) < 0.5 * misfit[-1]
 
 
 def test_a_system_that_is_less_well_known_starts_with_wider_bands(sensor):

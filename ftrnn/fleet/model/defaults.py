@@ -220,9 +220,9 @@ SENSOR_CHANGE, SIMULATOR_CHANGE = 0.25, 0.5
 OUTLIER, WILD, IMPOSSIBLE = 7.0, 10.0, 50.0
 # Readings that the running statistics average over: few enough to follow a storm.
 RUNNING_MEMORY = 40.0
-# The process noise on the slowest gain at each reading, as a share of the innovation's variance. Held-out
-# rows flatter the network; so many readings settle how far it is to be trusted, and a few do not.
-GAIN_NOISE = 2e-3
+# The process noise on a sensor's slowest level and gain at each reading, as a share of the innovation's
+# variance. Held-out rows flatter the network. So many readings can overrule it, while a few cannot.
+READING_DRIFT = 1.5e-3
 # Of the Student distribution that tracked bands are read from. Real errors have heavy tails.
 BAND_FREEDOM = 8
 # Alarms

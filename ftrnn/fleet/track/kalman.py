@@ -32,7 +32,7 @@ class Rules(NamedTuple):
     wild: float = defaults.WILD
     impossible: float = defaults.IMPOSSIBLE
     memory: float = defaults.RUNNING_MEMORY
-    gain_noise: float = defaults.GAIN_NOISE
+    drift: float = defaults.READING_DRIFT
 
 
 class StateSpace(NamedTuple):
@@ -191,8 +191,9 @@ def measurement_update(
         noise = min(excess, _MOST_JUMP_NOISE) * variance / len(space.levels[output])
         for i in range(len(space.levels[output])):
             added += _add_process_noise(space, output, space.levels[output, i], noise, covariance, work)
-    if space.gains[output] >= 0:
-        noise = rules.gain_noise * variance
+    if space.gains[output] >= 0:  # a sensor's lasting level and gain
+        noise = rules.drift * variance
+        added += _add_process_noise(space, output, space.levels[output, 0], noise, covariance, work)
         added += _add_process_noise(space, output, space.gains[output], noise, covariance, work)
     variance += added
     weight = 1 / variance if is_jump else 1 / (variance * max(excess, 1.0) ** 2)
