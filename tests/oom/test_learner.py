@@ -201,7 +201,7 @@ def test_one_sequence_is_told_from_a_ragged_list(data, lengths):
         ([0.5, 1.5], "strings or integers"),
         ([1, None, 2], "strings or integers"),
         ([1, [2]], "strings or integers"),
-        ({"a": 1}, "not dict"),
+        ({"a": 1}, "system 'a': .* not int"),
         (None, "not NoneType"),
         ([], "no symbols"),
         ([[], []], "no symbols"),
