@@ -11,6 +11,7 @@ import pandas as pd
 from ftrnn.data.columns import counted, find_columns, require_columns
 from ftrnn.data.layout import Layout
 from ftrnn.data.numerals import numbers_of
+from ftrnn.data.per_step import held_per_step, mean_per_step, time_per_step
 from ftrnn.data.screening import warn_if_backwards, warn_if_stuck, warn_if_wrapping, warn_of_wild, wild_cells
 from ftrnn.data.stamps import seconds_of, stamps_of
 from ftrnn.data.systems import rows_by_name
@@ -18,7 +19,11 @@ from ftrnn.data.tags import widened
 from ftrnn.data.timing import Grid, grid_of, sampling_period
 from ftrnn.errors import DataWarning, InputError
 
-_HOLD = "For an input that is logged only when it changes, give --hold COLUMN."
+_UNIX_FROM = 1e8  # seconds; that was in 1973
+GAP_ADVICE = (
+    "For an input that is logged only when it changes, give --hold COLUMN; "
+    "for one of events, such as doses, give --sum COLUMN."
+)
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,19 @@ def wide(table: pd.DataFrame, layout: Layout, name: str) -> pd.DataFrame:
         table.columns, [x for x in (layout.system_column, layout.episode_column) if x], source
     )
     cells, labels = replace(layout.cells, time_unit=None), [table.columns[at] for at in keys.values()]
-    return widened(table, layout.inputs, layout.outputs, labels, layout.time_column, source, cells)
+    needed, optional = layout.without(layout.sum).logged, [*layout.sum, *layout.outputs]
+    return with_event_tags(
+        widened(table, needed, optional, labels, layout.time_column, source, cells), layout
+    )
+
+
+def with_event_tags(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """A widened table has no column for a tag without a reading, which for events is no fault."""
+    for column in (column for column in layout.sum if column not in table):
+        message = f'{table.attrs.get("source", "the log")} has no tag "{column}", so it is 0 throughout.'
+        warnings.warn(message, DataWarning, stacklevel=3)
+        table[column] = 0.0
+    return table
 
 
 def with_period(layout: Layout, table: pd.DataFrame, name: str) -> Layout:
@@ -109,8 +126,8 @@ def episodes_of(
     `reads_outputs`. `seen` (2, inputs and outputs) is the range of each column that a model knows.
     """
     source = table.attrs.get("source", name)
-    needed = [*layout.inputs, *layout.outputs] if need_outputs else list(layout.inputs)
-    found = find_columns(table.columns, [*layout.inputs, *layout.outputs], source)
+    needed = [*layout.logged, *layout.outputs * need_outputs]
+    found = find_columns(table.columns, [*layout.logged, *layout.outputs], source)
     require_columns(found, list(table.columns), needed, source)
     if not len(table):
         raise InputError(f"{source} has no rows.")
@@ -132,6 +149,8 @@ def episodes_of(
             return np.full(len(grid.rows), np.nan)
         cells, is_output = table.iloc[:, found[column]], column in layout.outputs
         values = numbers_of([cells], source, layout.cells.decimal, layout.cells.missing)[0][grid.rows]
+        if column in layout.sum:
+            values = np.where(np.isnan(values), 0, values)
         far = np.zeros(len(values), bool) if layout.keep_wild else wild_cells(values, ranges[column])
         kept = np.where(far, np.nan, values)
         if column not in needed and not (reads_outputs and np.isfinite(kept).any()):  # it is only drawn
@@ -141,6 +160,8 @@ def episodes_of(
         if far.any():
             warn_of_wild(values, far, column, labels, source)
             wild[far] |= is_output
+        if column in layout.sum:
+            return np.where(far, 0, values)
         warn_if_wrapping(kept, column, is_output, labels, source)
         if column in layout.changes_only:
             return _changes(kept, recordings)
@@ -149,16 +170,19 @@ def episodes_of(
         return kept
 
     measured = np.column_stack([screened(column) for column in layout.outputs])
-    outputs = np.column_stack([_mean_per_step(values, grid) for values in measured.T])
+    outputs = np.column_stack([mean_per_step(values, grid) for values in measured.T])
     logged = np.zeros(grid.length, bool)
     logged[grid.steps] = True
     usable = ~_long_gaps(~logged, grid.longest_bridge)
     inputs, gaps = np.empty((grid.length, len(layout.inputs))), {}
-    for at, column in enumerate(layout.inputs):  # one at a time, so that a long log is held only once more
+    for at, column in enumerate(layout.logged):  # one at a time, so that a long log is held only once more
         values = screened(column)
-        values = (
-            _held_per_step(values, grid, spans) if column in layout.hold else _mean_per_step(values, grid)
-        )
+        if column in layout.sum:
+            values = np.bincount(grid.steps, values, grid.length)
+        elif column in layout.hold:
+            values = held_per_step(values, grid, spans)
+        else:
+            values = mean_per_step(values, grid)
         if (missing := np.isnan(values)).any():
             for span in spans:
                 usable[span] &= ~_long_gaps(missing[span], grid.longest_bridge)
@@ -170,6 +194,9 @@ def episodes_of(
     times = np.broadcast_to(np.nan, len(grid.rows)) if stamps is None else seconds_of(stamps)[grid.rows]
     # Dates without a year are read into 1900.
     is_dated = stamps is not None and stamps.dtype.kind == "M" and stamps.min().year > 1904
+    if layout.clock:
+        _check_clock(layout, times, is_dated, source)
+        inputs[:, len(layout.logged) :] = layout.clock_at(time_per_step(times, grid, layout.period or 0))
     names = list(parts)
     episodes = [
         Episode(
@@ -186,7 +213,9 @@ def episodes_of(
         for rows, span in _stretches(grid, usable)
     ]
     if not episodes:
-        raise InputError(f"{source} has no row in which {', '.join(gaps)} all have a recent value. {_HOLD}")
+        raise InputError(
+            f"{source} has no row in which {', '.join(gaps)} all have a recent value. {GAP_ADVICE}"
+        )
     if gaps:
         warnings.warn(_gap_report(gaps, usable, grid, table.index, source), DataWarning, stacklevel=2)
     return episodes
@@ -229,30 +258,14 @@ def _end_to_end(grids: list[Grid]) -> tuple[Grid, list[slice]]:
     return Grid(np.concatenate([grid.rows for grid in grids]), np.concatenate(steps), bridge, phases), spans
 
 
-def _mean_per_step(values: np.ndarray, grid: Grid) -> np.ndarray:
-    if grid.is_one_to_one:
-        return values
-    known = ~np.isnan(values)
-    steps = grid.steps[known]
-    with np.errstate(invalid="ignore"):
-        return np.bincount(steps, values[known], grid.length) / np.bincount(steps, minlength=grid.length)
-
-
-def _held_per_step(changes: np.ndarray, grid: Grid, spans: list[slice]) -> np.ndarray:
-    """An input that keeps each value until the next. In a bin, each counts for as long as it lasted."""
-    known = ~np.isnan(changes)
-    steps, values = grid.steps[known], changes[known]
-    at_end = np.full(grid.length, np.nan)
-    at_end[steps] = values
-    before = np.full(len(values), np.nan)
-    for span in spans:
-        at_end[span] = pd.Series(at_end[span]).ffill()
-        first, end = np.searchsorted(steps, [span.start, span.stop])
-        before[first + 1 : end] = values[first : max(end - 1, first)]
-    if grid.phases is None:
-        return at_end
-    # The part of a bin before a change still had the value before it.
-    return at_end - np.bincount(steps, np.nan_to_num(values - before) * grid.phases[known], grid.length)
+def _check_clock(layout: Layout, times: np.ndarray, is_dated: bool, source: str) -> None:
+    # A spreadsheet's days count from 1899, and a stopwatch from anywhere.
+    is_unix = layout.in_seconds and layout.cells.time_unit != "d" and times.min() > _UNIX_FROM
+    if not (is_dated or is_unix or (layout.in_seconds and layout.clock == ("day",))):
+        raise InputError(
+            f"{source}: --clock {','.join(layout.clock)} needs dates in the time column, "
+            "or Unix times with their --time-unit."
+        )
 
 
 def _runs(flags: np.ndarray) -> np.ndarray:
@@ -283,7 +296,7 @@ def _gap_report(
         return f"{counted(len(rows), 'row')} (first: row {labels[rows[0]]})"
 
     missing = np.logical_or.reduce(list(gaps.values()))
-    notes, advice = [], f" {_HOLD}" * bool((missing & ~usable).any())
+    notes, advice = [], f" {GAP_ADVICE}" * bool((missing & ~usable).any())
     if (missing & usable).any():
         notes.append(f"the last value is held in {rows_in(missing & usable)}")
     if (missing & ~usable).any():

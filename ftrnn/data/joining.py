@@ -69,7 +69,7 @@ def _part(given: Recording, layout: Layout, name: str) -> _Part:
     stamps = stamps_of(table, str(layout.time_column), source, layout.cells)
     if stamps.isna().all():
         raise InputError(f"{source} has no stamps.")
-    names = [*layout.inputs, *layout.outputs, *filter(None, [layout.episode_column])]
+    names = [*layout.logged, *layout.outputs, *filter(None, [layout.episode_column])]
     found = find_columns(table.columns, names, source)
     cells = pd.DataFrame({name: table.iloc[:, found[name]].array for name in names if name in found})
     return _Part(given, cells, stamps, seconds_of(stamps))
@@ -114,6 +114,11 @@ def _joined(group: list[_Part], layout: Layout, name: str) -> Recording:
     stamps = [x.stamps if zone is None else x.stamps.dt.tz_convert(zone) for x in group]
     table = pd.concat([x.cells for x in group], ignore_index=True)
     table[layout.time_column] = pd.concat(stamps, ignore_index=True)
+    # Rows that two logs repeat are averaged later, but events would add up.
+    ends = np.maximum.accumulate([-np.inf, *(x.span[1] for x in group)])
+    repeated = np.concatenate([x.times <= end for x, end in zip(group, ends, strict=False)])
+    for column in table.columns.intersection(layout.sum):
+        table[column] = table[column].mask(repeated)
     order = np.argsort(np.concatenate([x.times for x in group]), kind="stable")
     table = table.iloc[order].reset_index(drop=True)
     first, last = (x.given.table.attrs.get("source") for x in (group[0], group[-1]))

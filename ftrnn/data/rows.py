@@ -50,22 +50,44 @@ class RowReader:
 
     def __post_init__(self) -> None:
         self._codes = gap_codes(self.layout.cells.missing)
-        self._may_lack = np.isin(self.layout.inputs, self.layout.hold)
+        self._logged = self.layout.logged
+        self._may_lack = np.isin(self._logged, [*self.layout.hold, *self.layout.sum])
+        self._is_summed = np.isin(self.layout.inputs, self.layout.sum)
         self._only_changes = np.isin(self.layout.outputs, self.layout.changes_only)
 
     def first_position(self) -> Position:
         return Position(np.full(len(self.layout.inputs), np.nan), np.full(len(self.layout.outputs), np.nan))
 
     def step(self, row: Row, last: Position) -> Step:
-        values, is_gap = self._values(row, self.layout.inputs, required=~self._may_lack)
-        self._require(values, is_gap | self._may_lack, self.layout.inputs)
         time, episode = self._time(row), self._cell(row, self.layout.episode_column)
+        values, is_gap = self._inputs(row, time)
         episode = last.episode if episode is None else str(episode)
         skipped = self._advance(last.time, time) - 1
         begins = skipped > LONGEST_BRIDGE or last.episode not in (None, episode)
         held = is_gap | (values < self.wild_limits[0]) | (values > self.wild_limits[1])
-        inputs = np.where(held | np.isnan(values), last.inputs, values)
+        inputs = np.where(held | np.isnan(values), np.where(self._is_summed, 0, last.inputs), values)
         return Step(inputs, held, max(skipped, 0), begins, time, episode)
+
+    def inputs(self, row: Row) -> np.ndarray:
+        """All of them, with none held from an earlier row."""
+        values, _ = self._inputs(row, self._time(row))
+        values[self._is_summed & np.isnan(values)] = 0
+        self._require(values, np.zeros(len(values), bool), self.layout.inputs)
+        return values
+
+    def _inputs(self, row: Row, time: float) -> tuple[np.ndarray, np.ndarray]:
+        """A row by name gets the clock's inputs from its stamp. One by position holds them itself."""
+        clocked = len(self.layout.inputs) - len(self._logged)
+        if not (clocked and isinstance(row, Mapping | pd.Series)):
+            may_lack = np.append(self._may_lack, np.zeros(clocked, bool))
+            values, is_gap = self._values(row, self.layout.inputs, required=~may_lack)
+            self._require(values, is_gap | may_lack, self.layout.inputs)
+            return values, is_gap
+        if math.isnan(time):
+            raise InputError(f'the row needs a stamp in "{self.layout.time_column}", for the model\'s clock.')
+        values, is_gap = self._values(row, self._logged, required=~self._may_lack)
+        self._require(values, is_gap | self._may_lack, self._logged)
+        return np.append(values, self.layout.clock_at(np.array([time]))), np.pad(is_gap, (0, clocked))
 
     def readings(self, row: Row, last: Position) -> np.ndarray:
         """The row's outputs, with NaN where there is none."""

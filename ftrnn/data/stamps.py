@@ -71,6 +71,13 @@ def seconds_of(stamps: pd.Series) -> np.ndarray:
     )
 
 
+def clock_kind(stamps: pd.Series) -> str:
+    """In words. Only stamps of one kind can be compared."""
+    if stamps.dtype.kind == "M":
+        return "dates" if stamps.dt.tz is None else "dates with a zone"
+    return "numbers" if stamps.dtype.kind == "f" else "durations"
+
+
 def dates_of(
     column: pd.Series,
     source: str,

@@ -1,7 +1,7 @@
 """An estimator's life apart from learning: its options, its fitted model, files and pickles."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.kinds import Kind
 from ftrnn.fleet.model.limits import MAX_COLUMNS
 from ftrnn.fleet.model.network import Cell, NetworkSpec
-from ftrnn.fleet.reading import LogOptions, LogReader
+from ftrnn.fleet.reading import Join, LogOptions, LogReader
 from ftrnn.fleet.use import reports
 from ftrnn.nn import Architecture
 from ftrnn.optimize import Settings
@@ -31,7 +31,8 @@ class Columns:
     Parameters
     ----------
     inputs, outputs
-        In the order of its graphs, streams and exports. A simulator's outputs are its states.
+        In the order of its graphs, streams and exports. The clock's inputs come last. A simulator's outputs
+        are its states.
     time, system, episode
         Those that place a row in time and name its system and its recording, if it has them.
     """
@@ -48,10 +49,13 @@ class FleetEstimator(LogOptions, LearningOptions):
     """What the two estimators keep."""
 
     inputs: Sequence[str]
+    clock: str | Sequence[str] | None = field(default=None, kw_only=True)
     _KIND: ClassVar[Kind]
     _given: ClassVar[Mapping[str, Any]] = {}  # by `with_reading`
 
-    def read(self, path: storage.StrPath, *, need_outputs: bool = True) -> pd.DataFrame:
+    def read(
+        self, path: storage.StrPath, *, need_outputs: bool = True, join: Join | None = None
+    ) -> pd.DataFrame:
         """Read the columns that this model uses from a file, as its training logs were read.
 
         A file that those options do not fit, such as one with another decimal mark, is read without them.
@@ -62,8 +66,11 @@ class FleetEstimator(LogOptions, LearningOptions):
             A CSV, TSV, Parquet or xlsx file.
         need_outputs
             If False, a soft sensor's outputs may be absent.
+        join
+            As for `fit`. The file need not have the inputs that these supply. They are not added here, so
+            give `join` again to the method that takes the table.
         """
-        return self._reader.read(path, need_outputs or self._KIND.lead > 0)
+        return self._reader.over(None, None, join).read(path, need_outputs or self._KIND.lead > 0)
 
     def columns(self) -> Columns:
         """The columns that the model reads, by their roles."""
@@ -125,7 +132,7 @@ class FleetEstimator(LogOptions, LearningOptions):
         deep
             Ignored, since no option is an estimator.
         """
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {x.name: getattr(self, x.name) for x in fields(self)}
 
     def set_params(self, **params: Any) -> Self:
         """Change options for the next fit, as in scikit-learn.
@@ -194,9 +201,11 @@ class FleetEstimator(LogOptions, LearningOptions):
         check(self)
         kind, design = self._KIND, self.architecture
         inputs, outputs = (_columns(name, getattr(self, name)) for name in ("inputs", kind.outputs_word))
-        kind.check(len(inputs), self.warmup, self.memory)
+        reader = LogReader.of(inputs, outputs, self).with_clock(self.clock)
+        count = len(reader.layout.inputs)
+        kind.check(count, self.warmup, self.memory)
         design = kind.architecture(design) if isinstance(design, str) else design
-        return LogReader.of(inputs, outputs, self), NetworkSpec(design, kind, len(inputs), len(outputs))
+        return reader, NetworkSpec(design, kind, count, len(outputs))
 
 
 def _columns(role: str, names: Any) -> tuple[str, ...]:

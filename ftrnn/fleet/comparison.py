@@ -11,6 +11,7 @@ from ftrnn.budget import Budget, Progress
 from ftrnn.checks import check_count
 from ftrnn.data.layout import Layout
 from ftrnn.data.record import Record
+from ftrnn.data.span import Stamp
 from ftrnn.data.windows import Frame, SimulatorWindows, Windows
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet import baselines
@@ -26,6 +27,7 @@ from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.kinds import SENSOR, SIMULATOR
 from ftrnn.fleet.model.limits import MIN_LABELS
 from ftrnn.fleet.model.system import System
+from ftrnn.fleet.reading import Join
 from ftrnn.parallel import Workers
 
 # Each model's architecture (None: the estimator's own), and whether it learns from the sources too.
@@ -121,6 +123,9 @@ def compare(
     *,
     seeds: int = 3,
     horizon: int | None = None,
+    start: Stamp | None = None,
+    end: Stamp | None = None,
+    join: Join | None = None,
     skip_unusable: bool = False,
     jobs: int = -1,
     scheduler: str | None = None,
@@ -142,7 +147,7 @@ def compare(
         The fits of each network.
     horizon
         A simulator restarts every so many rows, by default 10.
-    skip_unusable, jobs, scheduler, max_seconds, progress
+    start, end, join, skip_unusable, jobs, scheduler, max_seconds, progress
         As for `SoftSensor.fit`.
 
     Examples
@@ -156,7 +161,7 @@ def compare(
         Workers(jobs, scheduler),
         estimator._plan(),
     )
-    systems, target = reader.systems(logs), str(target)
+    systems, target = reader.over(start, end, join).systems(logs, None, skip_unusable), str(target)
     check_count("seeds", seeds, 1, 100)
     spec.kind.check_horizon(horizon)
     if target not in systems:

@@ -74,6 +74,10 @@ class SoftSensor(FleetModel):
         Words and numbers that stand for a missing value, such as ``["Bad", -9999]``.
     hold : list of str or None
         Inputs that are logged only when they change. They keep their value across gaps of any length.
+    sum : list of str or None
+        Inputs of events, such as doses. They are summed within a step, and are 0 where there is none.
+    clock : list of str or None
+        Any of ``"day"``, ``"week"`` and ``"year"``. Each adds inputs that are made from the time stamps.
     changes_only : list of str or None
         Outputs that repeat their last measurement. Only the rows where they change are labels.
     keep_wild : bool
@@ -191,6 +195,8 @@ class Simulator(FleetModel):
         Words and numbers that stand for a missing value.
     hold, changes_only : list of str or None
         Inputs that are logged only when they change, and states that repeat their last measurement.
+    sum, clock : list of str or None
+        Inputs of events, and the cycles (``"day"``, ``"week"``, ``"year"``) that add inputs from the stamps.
     keep_wild : bool
         Keep values that lie far outside the rest of their column.
     file_options : dict or None

@@ -12,6 +12,7 @@ from ftrnn.data.columns import find_columns
 from ftrnn.data.episodes import Episode, episodes_of, wide, with_period
 from ftrnn.data.joining import recordings
 from ftrnn.data.layout import Layout
+from ftrnn.data.lost_labels import LostLabels
 from ftrnn.data.record import Record
 from ftrnn.data.screening import is_dead, span_of_moving
 from ftrnn.data.systems import for_each_system, part_of, rows_by_name, tidy_names
@@ -69,10 +70,19 @@ def warn_if_mixed(table: pd.DataFrame, layout: Layout, name: str) -> None:
 
 
 def labelled_episodes(
-    tables: list[pd.DataFrame], layout: Layout, kind: Kind, name: str, seen: np.ndarray | None = None
+    tables: list[pd.DataFrame],
+    layout: Layout,
+    kind: Kind,
+    name: str,
+    seen: np.ndarray | None = None,
+    lost: LostLabels | None = None,
 ) -> list[Episode]:
     """One system's, with something to learn from."""
-    episodes = [episode for table in tables for episode in episodes_of(table, layout, name, seen=seen)]
+    by_table = [episodes_of(table, layout, name, seen=seen) for table in tables]
+    if lost is not None:
+        for table, found in zip(tables, by_table, strict=True):
+            lost.count(table, found)
+    episodes = [episode for found in by_table for episode in found]
     record, columns = Record.of([episodes]), [*layout.inputs, *layout.outputs]
     if (beyond := (np.abs(extent_of(record)) > MAX_VALUE).any(0)).any():
         raise InputError(f'column "{columns[beyond.argmax()]}" has values beyond {MAX_VALUE:g}.')
@@ -89,7 +99,11 @@ def fleet_record(
         ((name, x) for name, tables in systems.items() for x in tables), key=lambda x: len(x[1])
     )
     layout = with_period(layout, table, name)
-    found = for_each_system(systems, lambda name, x: labelled_episodes(x, layout, kind, name), skip_unusable)
+    lost = LostLabels(layout)
+    found = for_each_system(
+        systems, lambda name, x: labelled_episodes(x, layout, kind, name, lost=lost), skip_unusable
+    )
+    lost.refuse_if_most()
     extents = {name: extent_of(Record.of([episodes])) for name, episodes in found.items()}
     usual = span_of_moving(np.array(list(extents.values())))
     found = {

@@ -3,18 +3,29 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from os import PathLike
+from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
+from ftrnn.checks import check_choice
+from ftrnn.data.clock import CYCLES, clock_recipes
 from ftrnn.data.columns import find_columns, require_columns
+from ftrnn.data.episodes import with_event_tags
 from ftrnn.data.layout import Layout
 from ftrnn.data.options import ReadOptions, as_texts
+from ftrnn.data.shared import Shared
+from ftrnn.data.span import Span, Stamp
+from ftrnn.data.systems import for_each_system
 from ftrnn.data.tables import read_table
 from ftrnn.data.timing import RATE_TOLERANCE, parse_period
 from ftrnn.errors import InputError
 from ftrnn.fleet.logs import Logs, Named, joined, named
 from ftrnn.storage import StrPath
+
+_Joined: TypeAlias = pd.DataFrame | StrPath | Shared
+Join: TypeAlias = _Joined | Sequence[_Joined]
 
 
 @dataclass(kw_only=True, eq=False)
@@ -31,6 +42,7 @@ class LogOptions:
     value_column: str | None = None
     missing: Sequence[str | float] | None = None
     hold: Sequence[str] | None = None
+    sum: Sequence[str] | None = None
     changes_only: Sequence[str] | None = None
     keep_wild: bool = False
     file_options: Mapping[str, Any] | None = None
@@ -47,11 +59,33 @@ class LogReader:
 
     layout: Layout
     given: Mapping[str, Any] = field(default_factory=dict)
+    span: Span = field(default_factory=Span)
+    shared: tuple[Shared, ...] = ()
 
     @classmethod
     def of(cls, inputs: tuple[str, ...], outputs: tuple[str, ...], options: LogOptions) -> "LogReader":
         given = {x.name: getattr(options, x.name) for x in fields(LogOptions)}
         return cls(Layout(inputs, outputs))._with(_flat(given))
+
+    def with_clock(self, clock: str | Sequence[str] | None) -> "LogReader":
+        asked = [name.strip() for text in as_texts(clock) for name in text.split(",")]
+        for name in asked:
+            check_choice("--clock", name, CYCLES)
+        cycles = tuple(name for name in CYCLES if name in asked)
+        inputs = *self.layout.inputs, *clock_recipes(cycles)
+        return replace(self, layout=replace(self.layout, inputs=inputs, clock=cycles))
+
+    def over(self, start: Stamp | None, end: Stamp | None, join: Join | None) -> "LogReader":
+        """For one call. A model remembers none of these."""
+        joins = [] if join is None else join if isinstance(join, list | tuple) else [join]
+        if joins and self.layout.time_column is None:
+            raise InputError("--join matches rows by their time stamps. Give --time-column.")
+        return replace(self, span=Span(start, end), shared=tuple(map(self._shared, joins)))
+
+    @property
+    def own_layout(self) -> Layout:
+        """Of a log before the shared columns are added."""
+        return self.layout.without([name for x in self.shared for name in x.columns])
 
     def changed(self, changes: Mapping[str, Any]) -> "LogReader":
         """For a fitted model, whose period is settled."""
@@ -64,32 +98,82 @@ class LogReader:
         return replace(reader, layout=replace(reader.layout, period=period or reader.layout.period))
 
     def read(self, path: StrPath, need_outputs: bool) -> pd.DataFrame:
-        layout = self.layout
-        columns: dict[str, Any] = {
-            "numbers": [*layout.inputs, *layout.outputs * need_outputs],
-            "optional": layout.outputs,
-            "text": self._required,
-            "optional_text": [x for x in (layout.system_column, layout.episode_column) if x is not None],
-            "time": layout.time_column,
-        }
+        layout = self.own_layout
+        is_tagged = layout.cells.tag_column is not None
+        inputs = layout.without(layout.sum if is_tagged else ()).logged
+        table = self._read(
+            path,
+            {},
+            numbers=[*inputs, *layout.outputs * need_outputs],
+            optional=[*(x for x in self.layout.logged if x not in inputs), *layout.outputs],
+            text=self._required,
+            optional_text=[x for x in (layout.system_column, layout.episode_column) if x is not None],
+        )
+        return with_event_tags(table, layout)
+
+    def _shared(self, join: Any) -> Shared:
+        if isinstance(join, str | PathLike):
+            # Those options describe the layout of the logs' own files.
+            own_form = {"tag_column": None, "value_column": None, "names": (), "sheet": None}
+            join = self._read(join, own_form, optional=self.layout.logged)
+        if not isinstance(join, pd.DataFrame | Shared):
+            raise InputError(f"join takes a table or a path, not a {type(join).__name__}.")
+        return join if isinstance(join, Shared) else Shared.of(join, self.layout)
+
+    def _read(self, path: StrPath, changes: dict[str, Any], **columns: Any) -> pd.DataFrame:
         # Numeric stamps stay as they are written, for the table of predictions.
-        remembered = replace(layout.cells, time_unit=None)
+        remembered = replace(self.layout.cells, time_unit=None, **changes)
         given = {name: x for name, x in self.given.items() if name in _OF_CELLS}
-        plain = replace(ReadOptions(**given), missing=remembered.missing, time_unit=None)
+        plain = replace(ReadOptions(**given), missing=remembered.missing, time_unit=None, **changes)
         try:
-            return read_table(path, **columns, options=remembered)
+            return read_table(path, **columns, time=self.layout.time_column, options=remembered)
         except InputError:
             if plain != remembered:  # a log in another form than the training logs
                 with suppress(InputError):
-                    return read_table(path, **columns, options=plain)
+                    return read_table(path, **columns, time=self.layout.time_column, options=plain)
             raise
 
-    def systems(self, logs: Logs, default: Callable[[], str] | None = None) -> Named:
-        """As `logs.named`, and joined where their stamps continue."""
-        return joined(self.as_given(logs, default), self.layout)
+    def systems(
+        self,
+        logs: Logs,
+        default: Callable[[], str] | None = None,
+        skip_unusable: bool = False,
+        *,
+        warm: bool = True,
+        earlier_labels: bool = False,
+    ) -> Named:
+        """As `logs.named`, joined where their stamps continue, and `prepared`.
+
+        The rows that only `warm` the state lose their labels, unless a filter needs those `earlier_labels`.
+        """
+
+        def of_system(name: str, tables: list[pd.DataFrame]) -> list[pd.DataFrame]:
+            found = [table for _, table in self.prepared(tables, name, warm).values()]
+            return (
+                found if earlier_labels else [self.span.without_other_labels(x, self.layout) for x in found]
+            )
+
+        systems = joined(self.as_given(logs, default), self.layout)
+        return for_each_system(systems, of_system, skip_unusable)
+
+    def prepared(
+        self, tables: Sequence[pd.DataFrame], name: str, warm: bool
+    ) -> dict[int, tuple[np.ndarray, pd.DataFrame]]:
+        """By position, the tables that reach into the span: their `Span.rows`, with the shared columns."""
+        found = {}
+        for at, table in enumerate(tables):
+            rows = self.span.rows(table, self.layout, warm)
+            if len(rows) or not self.span:
+                table = table if len(rows) == len(table) else table.iloc[rows]
+                for shared in self.shared:
+                    table = shared.added_to(table, self.layout, name)
+                found[at] = rows, table
+        if not found:
+            raise InputError(f"{tables[0].attrs.get('source', name)} has no row {self.span}.")
+        return found
 
     def as_given(self, logs: Logs, default: Callable[[], str] | None = None) -> Named:
-        systems = named(logs, self.layout, default)
+        systems = named(logs, self.own_layout, default)
         for name, tables in systems.items():
             for table in tables:
                 self.check(table, name)
@@ -117,7 +201,7 @@ class LogReader:
         ) != layout.time_column:
             cells = {"time_format": None, "time_unit": None, **cells}
         cells["missing"] = tuple(dict.fromkeys([*layout.cells.missing, *as_texts(cells.get("missing"))]))
-        rows |= {name: as_texts(rows[name]) for name in ("hold", "changes_only") if name in rows}
+        rows |= {name: as_texts(rows[name]) for name in ("hold", "sum", "changes_only") if name in rows}
         if "resample" in rows:
             has_unit = str(rows["resample"]).strip()[-1:].isalpha()
             in_seconds = layout.in_seconds or has_unit

@@ -36,12 +36,12 @@ def explain(
     plot: Plot = None,
 ) -> None:
     """Print a system's gains, time constants and dead times, and each input's importance."""
-    check_outputs([plot], [*(logs or []), model_path])
+    check_outputs([plot], [*(logs or []), *reading.joined_paths, model_path])
     check_plot(plot)
     point = dict(map(_setting, at or []))
     model = open_model(model_path).with_reading(**reading.given())
     system, tables = _logs_of_one(model, logs, reading) if logs else (reading.system, None)
-    found = model.explain(tables, system, at=point, steps=steps)
+    found = model.explain(tables, system, at=point, steps=steps, **reading.rows(model))
     if as_json:
         show_json({name: records(x) if hasattr(x, "to_json") else x for name, x in vars(found).items()})
     else:

@@ -41,7 +41,7 @@ def fit(
     plot: Plot = None,
 ) -> None:
     """Learn a soft sensor or a simulator from the logs of one system or of a fleet."""
-    check_outputs([output, plot], [*logs, *filter(None, [descriptors])])
+    check_outputs([output, plot], [*logs, *reading.joined_paths, *filter(None, [descriptors])])
     running.check_logs(reading.named_paths(logs))
     check_plot(plot)
     model, weights = modelling.estimator(reading, running.seed, members=5), _weights(weight or [])
@@ -61,6 +61,7 @@ def fit(
                 progress=advance,
                 checkpoints=folder,
                 resume=resume,
+                **reading.rows(model),
                 **running.resources,
             )
         model.save(path)
@@ -94,7 +95,7 @@ def adapt(
     """Add systems to a model, or replace their own fit. The others' predictions stay as they are."""
     if not (logs := logs or []) and descriptors is None:
         raise InputError("give a log, or --descriptors.")
-    check_outputs([output], [*logs, *filter(None, [descriptors])])
+    check_outputs([output], [*logs, *reading.joined_paths, *filter(None, [descriptors])])
     running.check_logs(reading.named_paths(logs))
     with editing(model_path, output) as (model, save):
         model = model.with_reading(**reading.given()).set_params(seed=running.seed)
@@ -109,6 +110,7 @@ def adapt(
                 update=update,
                 skip_unusable=skip_unusable,
                 progress=advance,
+                **reading.rows(model),
                 **running.resources,
             )
         save(model)
@@ -129,7 +131,7 @@ def compare(
     plot: Plot = None,
 ) -> None:
     """Does sharing help? Test models on the last quarter of the target's labels."""
-    check_outputs([plot], logs)
+    check_outputs([plot], [*logs, *reading.joined_paths])
     running.check_logs(reading.named_paths(logs))
     check_plot(plot)
     estimator = modelling.estimator(reading, running.seed, members=3)
@@ -145,6 +147,7 @@ def compare(
             horizon=horizon,
             skip_unusable=skip_unusable,
             progress=advance,
+            **reading.rows(estimator),
             **running.resources,
         )
     if as_json:

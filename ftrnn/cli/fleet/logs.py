@@ -20,6 +20,7 @@ Logs = Annotated[
     Argument(metavar="LOG...", help="PATH or NAME=PATH. A system is named after its file by default."),
 ]
 _OF_FILES = ("names", "rename", "encoding", "decimal", "day_first", "sheet")
+_OF_ONE_CALL = ("system", "start", "end", "join")
 
 
 def _text(metavar: str, help: str) -> Any:
@@ -28,7 +29,7 @@ def _text(metavar: str, help: str) -> Any:
 
 @dataclass
 class Reading:
-    """A fitted model remembers all of these but `system`, so None is "as it was fitted"."""
+    """A fitted model remembers all but `_OF_ONE_CALL`, so None is "as it was fitted"."""
 
     system: Annotated[str | None, _text("NAME", "The one system that all the logs belong to.")] = None
     system_column: Annotated[str | None, _text("COLUMN", "Names each row's system.")] = None
@@ -45,11 +46,19 @@ class Reading:
     resample: Annotated[str | None, _text("PERIOD", "Average rows into steps such as 1s, 10min or 0.5.")] = (
         None
     )
+    start: Annotated[str | None, _text("STAMP", "Only rows from then on count; earlier ones warm up.")] = None
+    end: Annotated[str | None, _text("STAMP", "Only rows before then count.")] = None
+    join: Annotated[
+        list[Path] | None, _text("PATH", "Inputs that all systems share, matched by time. Repeatable.")
+    ] = None
     missing: Annotated[
         list[str] | None, _text("VALUE", "A word or number that stands for a gap. Repeatable.")
     ] = None
     hold: Annotated[
         list[str] | None, _text("COLUMN", "An input that is logged only when it changes. Repeatable.")
+    ] = None
+    sum: Annotated[
+        list[str] | None, _text("COLUMN", "An input of events: summed in a step, and else 0. Repeatable.")
     ] = None
     changes_only: Annotated[
         list[str] | None, _text("COLUMN", "An output that repeats its last measurement. Repeatable.")
@@ -76,13 +85,29 @@ class Reading:
     ] = None
     sheet: Annotated[str | None, _text("NAME", "The sheet of an xlsx file.")] = None
 
+    def __post_init__(self) -> None:
+        self._shared: Any = None
+
+    @property
+    def joined_paths(self) -> list[Path]:
+        return self.join or []
+
+    def rows(self, model: "FleetModel") -> dict[str, Any]:
+        """The arguments `start`, `end` and `join` of the model's methods. Joined files are read once."""
+        if self._shared is None:
+            self._shared = model._reader.over(None, None, self.join).shared
+        return {"start": self.start, "end": self.end, "join": self._shared}
+
+    def read(self, model: "FleetModel", path: Path, need_outputs: bool) -> "pd.DataFrame":
+        return model.read(path, need_outputs=need_outputs, join=self.rows(model)["join"])
+
     def given(self) -> dict[str, Any]:
         """As the arguments of `with_reading`."""
         found = asdict(self) | {
-            "system": None,
+            **dict.fromkeys(_OF_ONE_CALL),
             "rename": _renames(self.rename or []),
             "names": self.names and [name.strip() for name in self.names.split(",")],
-            **{key: names_in(",".join(getattr(self, key) or [])) for key in ("hold", "changes_only")},
+            **{key: names_in(",".join(getattr(self, key) or [])) for key in ("hold", "sum", "changes_only")},
         }
         return {name: value for name, value in found.items() if value not in (None, [], {})}
 
@@ -106,12 +131,13 @@ class Reading:
         from ftrnn.data.systems import for_each_system
         from ftrnn.fleet.logs import by_system
 
+        self.rows(model)  # a fault of a joined file is no system's
         files: dict[str, list[tuple[Path, bool]]] = {}
         for name, path in self.named_paths(arguments, stems_name_systems=fallback is None):
             files.setdefault(name or fallback or stem_of(path), []).append((path, name is None))
 
         def read(_: str, paths: list[tuple[Path, bool]]) -> list[tuple["pd.DataFrame", bool]]:
-            return [(model.read(path, need_outputs=need_outputs), unnamed) for path, unnamed in paths]
+            return [(self.read(model, path, need_outputs), unnamed) for path, unnamed in paths]
 
         systems: dict[str, list[pd.DataFrame]] = {}
         for name, tables in for_each_system(files, read, skip_unusable).items():

@@ -72,9 +72,12 @@ def export(
         raise InputError(f"{chosen} is two files, the step and the start. Give -o a file name.")
     check_outputs([output], [model_path])
     with destination(output, "model") as path:
-        _, *beside = open_model(model_path).export(
-            path, system, format=chosen, precision=precision, track=track
-        )
+        model = open_model(model_path)
+        _, *beside = model.export(path, system, format=chosen, precision=precision, track=track)
+        from ftrnn.fleet.use.export.lowered import input_notes
+
+        for line in input_notes(model._fitted.layout):
+            show(line)
         for saved in (output, *beside):
             show(f"saved: {saved}")
 

@@ -47,6 +47,10 @@ class Modelling:
         None
     )
     states: Annotated[str | None, Option(metavar="X,V", help="For a simulator: the state's columns.")] = None
+    clock: Annotated[
+        list[str] | None,
+        Option(metavar="day,week,year", help="Add inputs that are made from the time stamps."),
+    ] = None
     architecture: Annotated[
         str, Option(help="default, pooled, or the thesis's rnn, naive, rnn+id, tensor, ftrnn or linear.")
     ] = "default"
@@ -75,6 +79,7 @@ class Modelling:
             names_in(self.inputs),
             names_in(self.states or self.outputs or ""),
             **{name: getattr(self, name) for name in same},
+            clock=self.clock or None,
             loss=self.loss,
             members=members if self.members is None else self.members,
             optimizer=Settings.thesis() if self.thesis_optimizer else None,

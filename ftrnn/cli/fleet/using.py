@@ -34,7 +34,7 @@ def predict(
     plot: Plot = None,
 ) -> None:
     """Write a prediction for each row of the logs, as one table."""
-    check_outputs([output, plot], [*logs, model_path])
+    check_outputs([output, plot], [*logs, *reading.joined_paths, model_path])
     check_plot(plot)
     import pandas as pd
 
@@ -59,6 +59,7 @@ def predict(
             delay=delay,
             details=True,
             skip_unusable=skip_unusable,
+            **reading.rows(model),
         ).set_axis(table.index)
         keys = [
             system_column if reading.system_column or owners > 1 else None,
@@ -96,7 +97,13 @@ def score(
     model = open_model(model_path).with_reading(**reading.given())
     systems = _systems(model, logs, reading, skip_unusable)
     found = model.score(
-        systems, horizon=horizon, track=track, delay=delay, interval=interval, skip_unusable=skip_unusable
+        systems,
+        horizon=horizon,
+        track=track,
+        delay=delay,
+        interval=interval,
+        skip_unusable=skip_unusable,
+        **reading.rows(model),
     )
     _show(found.reset_index(), as_json)
 
@@ -114,11 +121,14 @@ def monitor(
     plot: Plot = None,
 ) -> None:
     """Say which systems no longer behave like their model, since when, and by how much."""
-    check_outputs([plot], [*logs, model_path])
+    check_outputs([plot], [*logs, *reading.joined_paths, model_path])
     check_plot(plot)
     model = open_model(model_path).with_reading(**reading.given())
     found = model.monitor(
-        _systems(model, logs, reading, skip_unusable), false_alarms=false_alarms, skip_unusable=skip_unusable
+        _systems(model, logs, reading, skip_unusable),
+        false_alarms=false_alarms,
+        skip_unusable=skip_unusable,
+        **reading.rows(model),
     )
     table = found.table.reset_index()
     if not as_json:
@@ -142,11 +152,14 @@ def similarity(
     plot: Plot = None,
 ) -> None:
     """Print the error of each system's model on each log, in standard deviations."""
-    check_outputs([plot], [*logs, model_path])
+    check_outputs([plot], [*logs, *reading.joined_paths, model_path])
     check_plot(plot)
     model = open_model(model_path).with_reading(**reading.given())
     matrix = model.similarity(
-        reading.systems(logs, model, skip_unusable), horizon=horizon, skip_unusable=skip_unusable
+        reading.systems(logs, model, skip_unusable),
+        horizon=horizon,
+        skip_unusable=skip_unusable,
+        **reading.rows(model),
     )
     if as_json:
         _show(matrix.unstack().swaplevel().rename("error").reset_index(), as_json)
@@ -161,16 +174,24 @@ def similarity(
 def _to_predict(
     model: "FleetModel", logs: list[str], reading: Reading, skip_unusable: bool
 ) -> tuple["pd.DataFrame", Any, str | None]:
-    """The logs end to end, with a column of systems; and the first two arguments of `predict`."""
+    """The rows to write, end to end, with a column of systems; and the first two arguments of `predict`."""
     import pandas as pd
+
+    from ftrnn.data.span import Span
+
+    def written(table: pd.DataFrame) -> pd.DataFrame:
+        span = Span(reading.start, reading.end)
+        return table[span.holds(table, model._fitted.layout)] if span else table
 
     column = model.columns().system
     if len(logs) == 1:
         [(system, source)] = reading.named_paths(logs)
-        table = model.read(source, need_outputs=False)
-        return table, table, system if system or column in table else _system_of_file(source, model)
+        table = reading.read(model, source, need_outputs=False)
+        return written(table), table, system if system or column in table else _system_of_file(source, model)
     systems = _systems(model, logs, reading, skip_unusable, need_outputs=False)
-    named = [x.assign(**{column or "system": name}) for name, tables in systems.items() for x in tables]
+    named = [
+        written(x).assign(**{column or "system": name}) for name, tables in systems.items() for x in tables
+    ]
     return pd.concat(named, ignore_index=True), systems, None
 
 

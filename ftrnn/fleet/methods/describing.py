@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from ftrnn.data.span import Stamp
 from ftrnn.errors import InputError
 from ftrnn.fleet.base import FleetEstimator
 from ftrnn.fleet.logs import Log
 from ftrnn.fleet.model.system import System
+from ftrnn.fleet.reading import Join
 from ftrnn.fleet.use import reports
 from ftrnn.fleet.use.explain import Explanation, explain
 from ftrnn.fleet.use.export import export
@@ -35,6 +37,9 @@ class Describing(FleetEstimator):
         *,
         at: Mapping[str, float] | None = None,
         steps: int | None = None,
+        start: Stamp | None = None,
+        end: Stamp | None = None,
+        join: Join | None = None,
     ) -> Explanation:
         """One system's step responses, gains, time constants and dead times, and each input's importance.
 
@@ -50,6 +55,8 @@ class Describing(FleetEstimator):
             means in the log, or without one, in the fleet's training logs.
         steps
             The length of the responses. By default they run until they settle.
+        start, end, join
+            As for `fit`.
         """
         model = self._fitted
         tables: list[pd.DataFrame] = []
@@ -57,7 +64,10 @@ class Describing(FleetEstimator):
             raise InputError(f'the log must be a table. To name a system, give system="{log}".')
         if log is not None:
             logs = log if system is None else {system: log}
-            (system, tables), *others = self._reader.systems(logs, lambda: model.system_name(None)).items()
+            reader = self._reader.over(start, end, join)
+            # Its means and correlations are of every row that it is given, so earlier ones are left out.
+            found = reader.systems(logs, lambda: model.system_name(None), warm=False)
+            (system, tables), *others = found.items()
             if others:
                 raise InputError(
                     f"explain takes one system's rows, and this log has {1 + len(others):,} systems."

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ftrnn.budget import Budget, Progress
 from ftrnn.data.descriptors import Expected, descriptor_table
+from ftrnn.data.span import Stamp
 from ftrnn.data.systems import for_each_system
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet.base import FleetEstimator
@@ -20,6 +21,7 @@ from ftrnn.fleet.learn.trainer import Trainer
 from ftrnn.fleet.learn.unlabelled import matched, warn_of_far_descriptors, with_unlabelled
 from ftrnn.fleet.lessons import Lesson
 from ftrnn.fleet.logs import Logs, fleet_record, warn_of_idle_inputs
+from ftrnn.fleet.reading import Join
 from ftrnn.fleet.use import reports
 from ftrnn.parallel import Workers
 from ftrnn.storage import StrPath
@@ -32,6 +34,9 @@ class Learning(FleetEstimator):
         *,
         weights: Mapping[str, float] | None = None,
         descriptors: pd.DataFrame | StrPath | None = None,
+        start: Stamp | None = None,
+        end: Stamp | None = None,
+        join: Join | None = None,
         skip_unusable: bool = False,
         jobs: int = -1,
         scheduler: str | None = None,
@@ -51,6 +56,10 @@ class Learning(FleetEstimator):
         descriptors
             A table or a file with a row for each system: its name, then numbers such as a rating or a size.
             Every source needs a row. A system with a row and no log is added without labels.
+        start, end
+            Time stamps. Only the rows from the first up to the second count. Earlier ones warm the state.
+        join
+            A table or a file of inputs that all systems share, matched by time; or a list of those.
         skip_unusable
             Go on, with a warning, without a system whose log cannot be used.
         jobs
@@ -68,7 +77,7 @@ class Learning(FleetEstimator):
         """
         budget, workers = Budget(max_seconds, progress), Workers(jobs, scheduler)
         reader, spec = self._plan()
-        systems = reader.systems(logs, lambda: "system")
+        systems = reader.over(start, end, join).systems(logs, lambda: "system", skip_unusable)
         given = {str(name): weight for name, weight in (weights or {}).items()}
         if unknown := given.keys() - systems.keys():
             raise InputError(f'there is a weight for "{min(unknown)}", but no log.')
@@ -105,6 +114,9 @@ class Learning(FleetEstimator):
         prior: bool = True,
         descriptors: pd.DataFrame | StrPath | None = None,
         update: bool = False,
+        start: Stamp | None = None,
+        end: Stamp | None = None,
+        join: Join | None = None,
         skip_unusable: bool = False,
         jobs: int = -1,
         scheduler: str | None = None,
@@ -125,7 +137,7 @@ class Learning(FleetEstimator):
             Add the logs to what the model knows of these systems, in place of fitting them afresh. What it
             knows fades as far as the new rows show a drift. Rows that it has learned are passed over,
             and a log whose stamps continue goes on from its state there. A system that it lacks is added.
-        skip_unusable, jobs, scheduler, max_seconds, progress
+        start, end, join, skip_unusable, jobs, scheduler, max_seconds, progress
             As for `fit`.
         """
         budget, workers, model = Budget(max_seconds, progress), Workers(jobs, scheduler), self._fitted
@@ -135,7 +147,8 @@ class Learning(FleetEstimator):
         only_described = descriptors is not None and (
             logs is None or (isinstance(logs, Mapping) and not logs)
         )
-        given = {} if only_described else self._reader.systems({} if logs is None else logs)
+        reader = self._reader.over(start, end, join)
+        given = {} if only_described else reader.systems({} if logs is None else logs, None, skip_unusable)
         systems = {model.spelling(name): tables for name, tables in given.items()}
         table = None if descriptors is None else matched(descriptors, model, systems)
         lessons = for_each_system(systems, partial(Lesson.of, model, update=update), skip_unusable)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ftrnn.data.joining import recordings
+from ftrnn.data.span import Stamp
 from ftrnn.data.systems import for_each_system, part_of, rows_by_name
 from ftrnn.errors import InputError
 from ftrnn.fleet.base import FleetEstimator
@@ -14,7 +15,7 @@ from ftrnn.fleet.logs import Logs, tables_of, warn_if_mixed
 from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.free_run import predict
 from ftrnn.fleet.model.system import System
-from ftrnn.fleet.reading import LogReader
+from ftrnn.fleet.reading import Join, LogReader
 from ftrnn.fleet.track import log as tracking
 from ftrnn.fleet.track.backtest import backtest
 from ftrnn.fleet.track.monitor import Monitoring, examine, ranked
@@ -32,6 +33,9 @@ class Predicting(FleetEstimator):
         track: bool = False,
         delay: int = 0,
         details: bool = False,
+        start: Stamp | None = None,
+        end: Stamp | None = None,
+        join: Join | None = None,
         skip_unusable: bool = False,
     ) -> pd.DataFrame:
         """A column for each output or state, on the log's index.
@@ -58,6 +62,11 @@ class Predicting(FleetEstimator):
             Give three groups of columns: ``predicted``; ``measured``, as `score` reads it; and ``flags``,
             whose column ``warmup`` marks the rows at the start of an episode, which are not scored.
             With `track`, its column ``wild`` marks the rows with a reading that was not believed.
+        start, end
+            Time stamps. Only the rows from the first up to the second are given. Earlier ones warm a soft
+            sensor's state, or the filter. A simulator's free run starts from the state at `start`.
+        join
+            As for `fit`.
         skip_unusable
             Leave empty, with a warning, the rows of a system that is unknown or cannot be predicted.
         """
@@ -66,8 +75,9 @@ class Predicting(FleetEstimator):
         reports.check_interval(model, interval)
         if system is not None and isinstance(log, Mapping):
             raise InputError("a mapping names its systems, so leave out `system`.")
+        reader = self._reader.over(start, end, join)
         given = (
-            self._reader.as_given(log) if isinstance(log, Mapping) else {system: tables_of(log, model.layout)}
+            reader.as_given(log) if isinstance(log, Mapping) else {system: tables_of(log, reader.own_layout)}
         )
 
         def predicted(name: str | None, part: pd.DataFrame) -> pd.DataFrame:
@@ -87,13 +97,21 @@ class Predicting(FleetEstimator):
         def of_system(name: str | None, parts: list[tuple[pd.DataFrame, np.ndarray]]) -> pd.DataFrame:
             places = np.concatenate([rows for _, rows in parts])
             whole = recordings([table for table, _ in parts], model.layout, name or "the log")
-            return pd.concat(predicted(name, x.table).set_axis(places[x.rows]) for x in whole)
+            kept = reader.prepared([x.table for x in whole], name or "the log", _warms(model, track))
+            return pd.concat(
+                predicted(name, table).set_axis(places[whole[at].rows[rows]])
+                for at, (rows, table) in kept.items()
+            )
 
-        systems = _parts_by_system(given, self._reader)
+        systems = _parts_by_system(given, reader)
         found = pd.concat(for_each_system(systems, of_system, skip_unusable).values())
         indexes = {name: pd.concat([x.iloc[:, :0] for x in tables]) for name, tables in given.items()}
         index = (pd.concat(indexes, names=["system"]) if isinstance(log, Mapping) else indexes[system]).index
-        return found.reindex(range(len(index))).set_axis(index)
+        within = np.concatenate(
+            [reader.span.holds(x, model.layout) for tables in given.values() for x in tables]
+        )
+        found = found.reindex(range(len(index))).set_axis(index)
+        return found if within.all() else found[within]
 
     def score(
         self,
@@ -104,6 +122,9 @@ class Predicting(FleetEstimator):
         track: bool = False,
         delay: int = 0,
         interval: float = 0.9,
+        start: Stamp | None = None,
+        end: Stamp | None = None,
+        join: Join | None = None,
         skip_unusable: bool = False,
     ) -> pd.DataFrame:
         """The ``rmse``, ``mae``, ``r2`` and scored ``rows`` of each output, in its units, after the warm-up.
@@ -113,7 +134,7 @@ class Predicting(FleetEstimator):
         log
             A table or a list of tables. For a mapping from systems' names to those, or a table with the
             system column, the result is indexed by system and output.
-        system, horizon, delay, skip_unusable
+        system, horizon, delay, start, end, join, skip_unusable
             As for `predict`.
         track
             Score the tracked predictions, each recording by itself. This adds the bands' ``coverage``, and as
@@ -132,17 +153,32 @@ class Predicting(FleetEstimator):
             unnamed.append(model.system_name(system))
             return unnamed[0]
 
-        systems = self._reader.systems(log if system is None else {only_system(): log}, only_system)  # type: ignore[dict-item]
+        reader = self._reader.over(start, end, join)
+        logs: Any = log if system is None else {only_system(): log}
+        systems = reader.systems(
+            logs, only_system, skip_unusable, warm=_warms(model, track), earlier_labels=track
+        )
 
         def scored(name: str, tables: list[pd.DataFrame]) -> pd.DataFrame:
             if schedule is None:
                 return scores.score(System.of(model, name), tables, horizon)
-            return backtest(System.of(model, name), tables, schedule, interval, by_lead=horizon is not None)
+            return backtest(
+                System.of(model, name), tables, schedule, interval, horizon is not None, reader.span
+            )
 
         found = for_each_system(systems, scored, skip_unusable)
         return found[unnamed[0]] if unnamed and len(systems) == 1 else pd.concat(found, names=["system"])
 
-    def monitor(self, logs: Logs, *, false_alarms: float = 0.01, skip_unusable: bool = False) -> Monitoring:
+    def monitor(
+        self,
+        logs: Logs,
+        *,
+        false_alarms: float = 0.01,
+        start: Stamp | None = None,
+        end: Stamp | None = None,
+        join: Join | None = None,
+        skip_unusable: bool = False,
+    ) -> Monitoring:
         """Which systems no longer behave like their model, since when, and by how much.
 
         Parameters
@@ -151,23 +187,31 @@ class Predicting(FleetEstimator):
             As for `score`. A system's tables follow one another, in the order of their stamps if any.
         false_alarms
             The share of sound logs that may raise an alarm, if their errors are like the held-out ones.
-        skip_unusable
+        start, end, join, skip_unusable
             As for `predict`.
         """
         model = self._fitted
         if not 0 < false_alarms < 1:
             raise InputError(f"the share of false alarms must be between 0 and 1, not {false_alarms}.")
-        systems = self._reader.systems(logs, lambda: model.system_name(None))
+        reader = self._reader.over(start, end, join)
+        systems = reader.systems(logs, lambda: model.system_name(None), skip_unusable)
         return ranked(
             for_each_system(
                 systems,
-                lambda name, x: examine(System.of(model, name), x, false_alarms),
+                lambda name, x: examine(System.of(model, name), x, false_alarms, reader.span),
                 skip_unusable,
             )
         )
 
     def similarity(
-        self, logs: Logs, *, horizon: int | None = None, skip_unusable: bool = False
+        self,
+        logs: Logs,
+        *,
+        horizon: int | None = None,
+        start: Stamp | None = None,
+        end: Stamp | None = None,
+        join: Join | None = None,
+        skip_unusable: bool = False,
     ) -> pd.DataFrame:
         """The error of each system's model (rows) on each system's logs (columns), in standard deviations.
 
@@ -175,13 +219,13 @@ class Predicting(FleetEstimator):
         ----------
         logs
             As for `adapt`. The model need not have those systems.
-        horizon, skip_unusable
+        horizon, start, end, join, skip_unusable
             As for `predict`.
         """
         model = self._fitted
         model.kind.check_horizon(horizon)
         found = for_each_system(
-            self._reader.systems(logs),
+            self._reader.over(start, end, join).systems(logs, None, skip_unusable, warm=_warms(model, False)),
             lambda name, x: scores.errors_of_every_system(model, x, name, horizon),
             skip_unusable,
         )
@@ -205,6 +249,11 @@ def _parts_by_system(given: Mapping[Any, list[pd.DataFrame]], reader: LogReader)
     if not systems:
         raise InputError("give at least one log.")
     return systems
+
+
+def _warms(model: Model, track: bool) -> bool:
+    """Whether the rows before `start` are run through. A simulator's free run would stray on them."""
+    return track or not model.kind.measured_states(model.layout.outputs)
 
 
 def _schedule(model: Model, track: bool, delay: int, horizon: int | None) -> tracking.Schedule | None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ftrnn.data.episodes import Episode, Past
+from ftrnn.data.layout import Layout
 from ftrnn.data.record import Record
 from ftrnn.data.timing import LONGEST_BRIDGE
 from ftrnn.fleet.model.dynamics import Dynamics
@@ -24,19 +25,20 @@ class Bookmark:
     past: Past  # up to the last step
     digests: np.ndarray  # (episodes, 2): the length and the digest of each one that was learned without dates
 
-    def past_at(self, time: float, recording: str | None, period: float | None) -> Past | None:
+    def past_at(self, time: float, recording: str | None, layout: Layout) -> Past | None:
         """What a row with this stamp goes on from, if it continues. Inputs are held across a short gap."""
-        if not period or self.recording != name_digest(recording) or not time > self.time:
+        if not layout.period or self.recording != name_digest(recording) or not time > self.time:
             return None
-        if (missing := round((time - self.time) / period) - 1) > LONGEST_BRIDGE:
+        if (missing := round((time - self.time) / layout.period) - 1) > LONGEST_BRIDGE:
             return None
-        return replace(self.past, inputs=np.pad(self.past.inputs, ((0, max(missing, 0)), (0, 0)), "edge"))
+        bridge = layout.bridge(self.past.inputs[-1], self.time, max(missing, 0))
+        return replace(self.past, inputs=np.vstack([self.past.inputs, bridge]))
 
-    def resumed(self, episodes: Sequence[Episode], period: float | None) -> Iterator[Episode]:
+    def resumed(self, episodes: Sequence[Episode], layout: Layout) -> Iterator[Episode]:
         """An episode that continues gets its past. One that runs through the bookmark is cut there first."""
         for episode in episodes:
             later = np.flatnonzero(episode.times > self.time)
-            past = self.past_at(episode.times[later[0]], episode.recording, period) if len(later) else None
+            past = self.past_at(episode.times[later[0]], episode.recording, layout) if len(later) else None
             if past is None:
                 yield episode
             elif not (cut := episode.steps[later[0]]):

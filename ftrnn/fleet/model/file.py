@@ -30,6 +30,8 @@ from ftrnn.storage import Stored
 
 _VERSION = 2
 _EXTENSIONS = "units", "linear states", "descriptors", "noise model", "several levels of noise"
+# Fields of the layout, and options, that are extensions too. Earlier releases open a file that omits them.
+_LATER = "sum", "clock"
 _REGRESSIONS = ("own", "level", "size")
 _FACTS = ("labels", "ranges", "error_ratio", "deviations", "disagreement")
 
@@ -40,17 +42,19 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
     unlike = {at: x.units for at, x in enumerate(facts) if x.units is not None}
     several = model.noise_model and model.noise_model.latent.levels.shape[1] > 1
     used = unlike, dynamics.linear, prior.descriptors, model.noise_model, several
+    extensions = [name for name, is_used in zip(_EXTENSIONS, used, strict=True) if is_used]
+    unused = [name for name in _LATER if not getattr(model.layout, name)]
     description: dict[str, Any] = {
-        "extensions": [name for name, is_used in zip(_EXTENSIONS, used, strict=True) if is_used],
+        "extensions": extensions + [name for name in _LATER if name not in unused],
         "architecture": design.to_json() if isinstance(design, Architecture) else None,
-        "layout": asdict(model.layout),
+        "layout": {name: x for name, x in asdict(model.layout).items() if name not in unused},
         "hyperparameters": asdict(model.hyperparameters),
         "loss": model.loss,
         "systems": list(model.systems),
         "sources": list(prior.names),
         "noise": model.label_variance,
         "cut_short": model.cut_short,
-        "options": options,
+        "options": {name: x for name, x in options.items() if name not in unused},
     }
     known = [at for at, x in enumerate(facts) if x.covariance is not None]
     arrays = {
@@ -102,7 +106,7 @@ def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
     """Raises ValueError, KeyError and their like for contents that do not fit together."""
     stored = format1.upgraded(stored) if stored.version == 1 else stored
     facts, arrays = stored.description, _Arrays(stored.arrays)
-    if unknown := set(facts["extensions"]) - set(_EXTENSIONS):
+    if unknown := set(facts["extensions"]) - {*_EXTENSIONS, *_LATER}:
         raise ModelFileError(f"this model has {', '.join(unknown)}, which needs a later ftrnn.")
     layout, chosen = _layout(facts["layout"]), _hyperparameters(facts["hyperparameters"])
     check_choice("loss", facts["loss"], LOSSES)
@@ -167,6 +171,7 @@ def _layout(facts: dict[str, Any]) -> Layout:
     lists = {
         key: _names(facts[key], limits.MAX_COLUMNS) for key in ("inputs", "outputs", "hold", "changes_only")
     }
+    lists |= {key: _names(facts.get(key, ()), limits.MAX_COLUMNS) for key in ("sum", "clock")}
     cells = ReadOptions(**facts["cells"])
     texts = [facts[f"{role}_column"] for role in ("time", "system", "episode")]
     texts += [

@@ -123,7 +123,8 @@ class Model:
     def wild_limits(self) -> np.ndarray:
         """(2, inputs): a stream or an export holds the last good value in place of one beyond these."""
         limits = wild_limits(*self.seen[:, : len(self.layout.inputs)])
-        return np.copysign(np.inf, limits) if self.layout.keep_wild else limits
+        is_made = np.arange(limits.shape[1]) >= len(self.layout.logged)
+        return np.where(is_made | self.layout.keep_wild, np.copysign(np.inf, limits), limits)
 
     def output_scaling(self, name: str) -> Scaling:
         fleet, units = self.dynamics.scalings.outputs, self.systems[name].units

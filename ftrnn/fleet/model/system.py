@@ -102,7 +102,7 @@ class System:
         """With their past, where they go on from what has been learned. A measured state needs none."""
         if self.facts.bookmark is None or self.measured_states:
             return episodes
-        return list(self.facts.bookmark.resumed(episodes, self.layout.period))
+        return list(self.facts.bookmark.resumed(episodes, self.layout))
 
     def _cases(self, bands: bool) -> np.ndarray:
         """(members, cases, Q): the own parameters and, for bands, draws from the belief."""

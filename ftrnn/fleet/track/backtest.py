@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ftrnn.data.span import Span
 from ftrnn.errors import InputError
 from ftrnn.fleet.model.system import System
 from ftrnn.fleet.track.log import Schedule, TrackedLog, track, tracked_calibration
@@ -16,6 +17,7 @@ def backtest(
     schedule: Schedule,
     interval: float,
     by_lead: bool,
+    span: Span,
 ) -> pd.DataFrame:
     """Each table is tracked by itself. A lead counts the steps since the prediction was made."""
     runs = [track(system, table, schedule, bands=True) for table in tables]
@@ -25,6 +27,7 @@ def backtest(
         np.concatenate([getattr(run, name) for run in runs])
         for name in ("mean", "spread", "measured", "scored")
     )
+    scored &= np.concatenate([span.holds(table, system.layout) for table in tables])
     known = scored[:, None] & ~np.isnan(measured)
     if not known.any():
         raise InputError("too few rows: the log has no label after its warm-up.")

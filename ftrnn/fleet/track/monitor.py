@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ftrnn.data.columns import find_columns
+from ftrnn.data.span import Span
 from ftrnn.errors import InputError
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.fitted import Model
@@ -59,13 +60,14 @@ class _Watch:
 
 
 def examine(
-    system: System, tables: Sequence[pd.DataFrame], false_alarms: float
+    system: System, tables: Sequence[pd.DataFrame], false_alarms: float, judged: Span
 ) -> tuple[dict[str, Any], pd.DataFrame]:
     """A row of `Monitoring.table`, and the system's blocks. Only rows within the range can raise an alarm."""
     model, outputs = system.model, system.layout.outputs
     detector = Detector.of(model.noise_model.usual if model.noise_model else np.zeros(0), len(outputs))
     channels = range(detector.usual.shape[1])
     residuals = Residuals.of(system, tables, (len(channels) - len(outputs)) // 2)
+    counts = np.concatenate([judged.holds(table, system.layout) for table in tables])[residuals.rows]
     outside, known = (
         np.asarray(residuals.outside.any(1)),
         system.facts.labels // defaults.ALARM_BLOCK,
@@ -103,7 +105,9 @@ def examine(
         else int(sizes["ratio"].fillna(-1).argmax())
     )
     since, until = (int(residuals.rows[x]) if alarm else None for x in (span.start, span.stop - 1))
-    unjudged = anywhere.strength > 1 or not len(within.spans) or outside.mean() > defaults.MUCH_OUTSIDE
+    unjudged = (
+        anywhere.strength > 1 or not len(within.spans) or outside[counts].mean() > defaults.MUCH_OUTSIDE
+    )
     record = {
         "alarm": alarm,
         "since": since,
@@ -119,8 +123,8 @@ def examine(
         "output": outputs[output],
         **sizes.iloc[output],
         "evidence": within.strength,
-        "outside": float(outside.mean()),
-        "inputs": ", ".join(np.array(model.layout.inputs, str)[residuals.outside.any(0)]),
+        "outside": float(outside[counts].mean()),
+        "inputs": ", ".join(np.array(model.layout.inputs, str)[residuals.outside[counts].any(0)]),
     }
     steps = residuals.blocks(output, np.ones_like(outside))
     blocks = {

@@ -126,7 +126,7 @@ def _remembered(layout: Layout) -> str:
     cells = {x.name: getattr(layout.cells, x.name) for x in fields(ReadOptions)}
     rows = {
         name: getattr(layout, name)
-        for name in ("system_column", "episode_column", "hold", "changes_only", "keep_wild")
+        for name in ("system_column", "episode_column", "hold", "sum", "clock", "changes_only", "keep_wild")
     }
     given = {name: x for name, x in rows.items() if x} | {
         name: x for name, x in cells.items() if x != plain[name]

@@ -94,6 +94,7 @@ class Stream:
         inputs
             A mapping by column, or values in the model's order. It is read as a log's row is, stamp and
             episode included. An input may be missing only if the model holds it, or knows its code for a gap.
+            A missing event is 0. The clock's inputs are made from a mapping's stamp.
         measured
             For a stream that tracks: this row's measurements, of which any may be missing or NaN. A
             simulator's are its state before these inputs. By default, those that the mapping `inputs` holds.
@@ -129,15 +130,15 @@ class Stream:
             run.begin(
                 self._reader.complete(row, self._layout.outputs) if needs_state else None, None, step.skipped
             )
-        elif not np.isnan(held).any():
-            for _ in range(step.skipped):
-                run.step(held, np.full(len(self._layout.outputs), np.nan))
+        elif step.skipped and not np.isnan(held).any():
+            for bridged in self._layout.bridge(held, self._position.time, step.skipped):
+                run.step(bridged, np.full(len(self._layout.outputs), np.nan))
 
     def _past(self, step: Step) -> Past | None:
         bookmark = self._system.facts.bookmark
         if bookmark is None or self._system.dynamics.linear is None:
             return None
-        return bookmark.past_at(step.time, step.episode, self._layout.period)
+        return bookmark.past_at(step.time, step.episode, self._layout)
 
     def measure(self, measured: Row, age: int = 0) -> None:
         """Give a stream that tracks the measurements of a row that it has stepped already.
@@ -187,7 +188,7 @@ class Stream:
         inputs
             As for `step`.
         """
-        row, stepper = self._reader.complete(inputs, self._layout.inputs), self._system.stepper()
+        row, stepper = self._reader.inputs(inputs), self._system.stepper()
         members, units = len(self._system.own), sum(stepper.sizes)
         if self._run.has_state or self._system.measured_states:
             state = stepper.split(self.state[: members * units])

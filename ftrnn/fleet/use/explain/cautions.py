@@ -60,6 +60,8 @@ def of_inverse_responses(system: System, responses: Responses, importances: np.n
 
 def of_feedback(system: System, episodes: Sequence[Episode]) -> Iterator[str]:
     for found in feedbacks(episodes) if episodes else ():
+        if found.input >= len(system.layout.logged):  # a clock follows nothing
+            continue
         cause, effect = system.layout.inputs[found.input], system.layout.outputs[found.output]
         yield (
             f'"{cause}" seems to follow "{effect}", whose past foretells {found.share:.0%} of its moves. If '

@@ -23,7 +23,7 @@ _INTERFACE = """/* A {kind} exported by ftrnn, in C99. Link with -lm. Values are
  *     {name}_start(state, first);           the first row's {first}
  *     {name}_step(state, inputs, outputs);  for every row, the first included
  *     {name}_status(state);                 of that step: 0, or a sum of the flags below
- */
+{notes} */
 #ifndef {upper}_FTRNN_H
 #define {upper}_FTRNN_H
 
@@ -181,6 +181,7 @@ def _fields(lowered: Lowered, stem: str, tracking: "Tracking | None") -> dict[st
         rows = ",\n".join(f"    {{{c_numbers(row, real)}}}" for row in values)
         constants.append(f"static const {real} {c.name(x)}[][{x.size}] = {{\n{rows}}};")
     return lowered.wording | {
+        "notes": lowered.notes(" * "),
         "name": name,
         "upper": name.upper(),
         "real": real,

@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from ftrnn.codegen.form import Routine, Vector
+from ftrnn.data.clock import clock_recipes
+from ftrnn.data.layout import Layout
 from ftrnn.fleet.model.system import System
 
 
@@ -62,6 +64,25 @@ class Lowered:
     def wording(self) -> dict[str, object]:
         kind = self.system.kind
         return {"kind": kind.title, "first": kind.first_of("inputs", "state"), "members": self.members}
+
+    def notes(self, prefix: str) -> str:
+        """`input_notes` as a paragraph of a comment."""
+        lines = input_notes(self.system.layout)
+        return "".join(f"{prefix}{line}".rstrip() + "\n" for line in ["", *lines]) if lines else ""
+
+
+def input_notes(layout: Layout) -> list[str]:
+    """How to make the inputs that are not plain columns. They hold no text of the user's."""
+    lines = []
+    if layout.sum:
+        places = ", ".join(str(layout.inputs.index(name)) for name in layout.sum)
+        lines.append(f"Inputs of events, counted from 0: {places}. Give the step's sum, and 0 for none.")
+    if layout.clock:
+        stamp = "the start of the step's bin" if layout.resample else "the row's stamp"
+        lines.append(f"The last inputs come from {stamp}, as t seconds since 1970-01-01 00:00.")
+        lines.append("Take a stamp without a zone as it is written, and one with a zone in UTC.")
+        lines += [f"    {name} = {recipe}" for name, recipe in clock_recipes(layout.clock).items()]
+    return lines
 
 
 def start_path(path: Path) -> Path:

@@ -11,7 +11,7 @@ _MODULE = '''"""A {kind} exported by ftrnn. It needs only NumPy. Values are in t
     state = start(first)  # the first row's {first}
     state, outputs = step(state, inputs)  # for every row, the first included
     status(state)  # of that step: 0, or a sum of the flags below
-"""
+{notes}"""
 
 import numpy as np
 
@@ -91,6 +91,7 @@ def files(lowered: Lowered, path: Path) -> dict[Path, bytes]:
     ]
     source = _MODULE.format(
         **lowered.wording,
+        notes=lowered.notes(""),
         system=ascii(lowered.system.name),
         inputs=ascii(layout.inputs),
         outputs=ascii(layout.outputs),

@@ -63,6 +63,7 @@ def _serialised(printer: OnnxPrinter, lowered: Lowered, name: str, *sides: dict[
     )
     model = helper.make_model(
         helper.make_graph(printer.nodes, name, inputs, outputs, printer.constants),
+        doc_string=lowered.notes("").strip(),
         producer_name="ftrnn",
         ir_version=_IR_VERSION,
         opset_imports=[helper.make_opsetid("", _OPSET)],
