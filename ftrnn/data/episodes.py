@@ -44,10 +44,10 @@ class Episode:
     """`out[episode.rows] = predicted[episode.steps]` gives each of the table's rows its prediction."""
 
     inputs: np.ndarray  # (steps, inputs), all finite
-    outputs: np.ndarray  # (steps, outputs), NaN where there is no label
+    outputs: np.ndarray  # (steps, outputs), on the model's scale; NaN where there is no label
     rows: np.ndarray  # positions in the table, in time order
     steps: np.ndarray  # the step of each of those rows
-    measured: np.ndarray  # (rows, outputs): their labels, before those of one step are averaged
+    measured: np.ndarray  # (rows, outputs): their labels as logged, before a step's are averaged
     wild: np.ndarray  # flags the rows that had a label left out
     times: np.ndarray  # of each row, as `seconds_of` gives them; NaN without stamps
     is_dated: bool  # other clocks may start again with each log
@@ -117,13 +117,15 @@ def episodes_of(
     *,
     need_outputs: bool = True,
     reads_outputs: bool = False,
+    only_scored: bool = False,
     seen: np.ndarray | None = None,
 ) -> list[Episode]:
     """Cut a log at its long gaps. Across a short one, each input holds its last value.
 
     Rows inside a long gap, or before every input has had a value, belong to no episode.
     Without `need_outputs`, an output column may be absent or empty, and is screened only for a caller that
-    `reads_outputs`. `seen` (2, inputs and outputs) is the range of each column that a model knows.
+    `reads_outputs`. Labels that are `only_scored` need not be ones that the transform can take.
+    `seen` (2, inputs and outputs) is the range of each column that a model knows, in the log's units.
     """
     source = table.attrs.get("source", name)
     needed = [*layout.logged, *layout.outputs * need_outputs]
@@ -170,7 +172,11 @@ def episodes_of(
         return kept
 
     measured = np.column_stack([screened(column) for column in layout.outputs])
-    outputs = np.column_stack([mean_per_step(values, grid) for values in measured.T])
+    if (need_outputs or reads_outputs) and not only_scored:
+        layout.output_map.check(measured, source, labels)
+    outputs = layout.output_map.inward(
+        np.column_stack([mean_per_step(values, grid) for values in measured.T])
+    )
     logged = np.zeros(grid.length, bool)
     logged[grid.steps] = True
     usable = ~_long_gaps(~logged, grid.longest_bridge)

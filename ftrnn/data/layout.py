@@ -3,12 +3,14 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from ftrnn.checks import check_choice
 from ftrnn.data.clock import CYCLES, clock_inputs, clock_recipes
 from ftrnn.data.options import ReadOptions
+from ftrnn.data.output_map import Bounds, OutputMap, Transforms
 from ftrnn.errors import InputError
 
 
@@ -34,6 +36,8 @@ class Layout:
     cells: ReadOptions = ReadOptions()
     sum: tuple[str, ...] = ()
     clock: tuple[str, ...] = ()
+    transform: Transforms = ()
+    bounds: Bounds = ()
 
     def __post_init__(self) -> None:
         names = [*self.inputs, *self.outputs]
@@ -61,6 +65,11 @@ class Layout:
             raise InputError(f'"{min(both)}" cannot be both held (--hold) and summed (--sum).')
         if strays := set(self.changes_only) - set(self.outputs):
             raise InputError(f'--changes-only takes outputs, and "{min(strays)}" is not one.')
+        OutputMap.of(self.outputs, self.transform, self.bounds)  # it checks them
+
+    @cached_property
+    def output_map(self) -> OutputMap:
+        return OutputMap.of(self.outputs, self.transform, self.bounds)
 
     @property
     def logged(self) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ftrnn import storage
+from ftrnn.data.output_map import bounds_of, transforms_of
 from ftrnn.errors import InputError
 from ftrnn.fleet.learn.options import LearningOptions, check
 from ftrnn.fleet.model import file as model_file
@@ -50,6 +51,8 @@ class FleetEstimator(LogOptions, LearningOptions):
 
     inputs: Sequence[str]
     clock: str | Sequence[str] | None = field(default=None, kw_only=True)
+    transform: Mapping[str, str] | None = field(default=None, kw_only=True)
+    bounds: Mapping[str, tuple[float | None, float | None]] | None = field(default=None, kw_only=True)
     _KIND: ClassVar[Kind]
     _given: ClassVar[Mapping[str, Any]] = {}  # by `with_reading`
 
@@ -102,6 +105,7 @@ class FleetEstimator(LogOptions, LearningOptions):
             A file that is there is replaced whole, or not at all.
         """
         options = {name: _as_json(value) for name, value in self.get_params().items()}
+        options["bounds"] = {name: ends for name, *ends in self._fitted.layout.bounds} or None
         storage.write(path, model_file.to_stored(self._fitted, options))
 
     @classmethod
@@ -120,6 +124,7 @@ class FleetEstimator(LogOptions, LearningOptions):
         if not isinstance(design := options["architecture"], str):
             options["architecture"] = architecture if design is None else Architecture.from_json(design)
         options["optimizer"] = options["optimizer"] and Settings(**options["optimizer"])
+        options["bounds"] = {name: (low, high) for name, low, high in model.layout.bounds} or None
         estimator = cls(**options)
         check(estimator)
         return estimator._holding(model)
@@ -202,10 +207,13 @@ class FleetEstimator(LogOptions, LearningOptions):
         kind, design = self._KIND, self.architecture
         inputs, outputs = (_columns(name, getattr(self, name)) for name in ("inputs", kind.outputs_word))
         reader = LogReader.of(inputs, outputs, self).with_clock(self.clock)
-        count = len(reader.layout.inputs)
+        layout = replace(
+            reader.layout, transform=transforms_of(self.transform), bounds=bounds_of(self.bounds)
+        )
+        count = len(layout.inputs)
         kind.check(count, self.warmup, self.memory)
         design = kind.architecture(design) if isinstance(design, str) else design
-        return reader, NetworkSpec(design, kind, count, len(outputs))
+        return replace(reader, layout=layout), NetworkSpec(design, kind, count, len(outputs))
 
 
 def _columns(role: str, names: Any) -> tuple[str, ...]:

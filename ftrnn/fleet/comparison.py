@@ -10,6 +10,7 @@ import pandas as pd
 from ftrnn.budget import Budget, Progress
 from ftrnn.checks import check_count
 from ftrnn.data.layout import Layout
+from ftrnn.data.output_map import OutputMap
 from ftrnn.data.record import Record
 from ftrnn.data.span import Stamp
 from ftrnn.data.windows import Frame, SimulatorWindows, Windows
@@ -68,6 +69,7 @@ class _SensorTest:
     whole: Record
     training: Record
     horizon: int
+    output_map: OutputMap
 
     @property
     def tested(self) -> np.ndarray:
@@ -81,10 +83,12 @@ class _SensorTest:
         return np.concatenate([system.run(x[:1], x[None])[0, 0] for x in episodes])
 
     def rmse(self, predicted: np.ndarray) -> np.ndarray:
-        measured = self.whole.outputs
+        measured, guessed = self.output_map.undone(self.whole.outputs), np.ma.getdata(predicted)
         scored = self.tested[:, None] & ~np.isnan(measured) & ~np.ma.getmaskarray(predicted)
         with np.errstate(all="ignore"):
-            squares = np.nan_to_num((np.ma.getdata(predicted) - measured) ** 2, nan=np.inf, posinf=np.inf)
+            squares = np.nan_to_num(
+                (self.output_map.outward(guessed) - measured) ** 2, nan=np.inf, posinf=np.inf
+            )
             return np.sqrt(squares.sum(0, where=scored) / scored.sum(0))
 
 
@@ -173,7 +177,9 @@ def compare(
     if target not in names or len(names) < 2:
         raise InputError(f"a comparison needs usable logs of {target} and of another system.")
     hidden, at = _without_last_labels(record, names.index(target), target), names.index(target)
-    test = _TESTS[spec.kind](record.of_system(at), hidden.of_system(at), horizon or defaults.COMPARED_HORIZON)
+    test = _TESTS[spec.kind](
+        record.of_system(at), hidden.of_system(at), horizon or defaults.COMPARED_HORIZON, layout.output_map
+    )
     alone = Dataset.of(test.training, {target: 1.0}, spec.kind)
     together = Dataset.of(hidden, dict.fromkeys(names, 1.0), spec.kind)
 
@@ -197,7 +203,9 @@ def compare(
         message = f"the comparison {budget.reason}; its networks are not fully trained."
         warnings.warn(message, DataWarning, stacklevel=2)
     counts = (int(rows.sum()) for rows in (test.training.labelled, test.tested))
-    return Comparison(_table(errors, layout), verdict(errors, together.scalings.outputs.spread), *counts)
+    scaling = together.scalings.outputs
+    spread = scaling.spread * layout.output_map.slope(scaling.mean, bounded=False)
+    return Comparison(_table(errors, layout), verdict(errors, spread), *counts)
 
 
 def _without_last_labels(record: Record, system: int, name: str) -> Record:

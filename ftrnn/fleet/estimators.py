@@ -28,6 +28,10 @@ class SoftSensor(FleetModel):
         The columns that the model reads.
     outputs : list of str
         The columns that it predicts. An empty cell in a training log is a row without a label.
+    transform : dict or None
+        ``"sqrt"`` or ``"log"`` for some outputs. They are learned so, and given in the log's units.
+    bounds : dict or None
+        ``(low, high)`` for some outputs, with None for an open end. Predictions and bands stay within.
     architecture : str, Architecture or callable
         ``"default"``, ``"pooled"``, one of the thesis's (``"rnn"``, ``"naive"``, ``"rnn+id"``, ``"tensor"``,
         ``"ftrnn"``, ``"linear"``), an `ftrnn.nn.Architecture`, or a cell of your own.
@@ -147,7 +151,8 @@ class SoftSensor(FleetModel):
 
         def outputs(inputs: Any) -> TensorVariable:
             inputs = _tensor(inputs, "inputs", ("windows", "steps"), fitted.layout.inputs)
-            return fitted.dynamics.graph(fitted.own, inputs[:, 0], inputs)
+            run = fitted.dynamics.graph(fitted.own, inputs[:, 0], inputs)
+            return fitted.layout.output_map.outward(run, _in_pytensor)
 
         return outputs
 
@@ -165,6 +170,8 @@ class Simulator(FleetModel):
         The columns that drive the system. There may be none.
     states : list of str
         The columns that it predicts, and starts from.
+    transform, bounds : dict or None
+        For some states: ``"sqrt"`` or ``"log"`` to learn on, and ``(low, high)`` for predictions to keep to.
     architecture : str, Architecture or callable
         A name, an `ftrnn.nn.Architecture`, or a cell of your own.
     hidden, window : int or None
@@ -259,11 +266,16 @@ class Simulator(FleetModel):
 
         def states(first_state: Any, inputs: Any) -> TensorVariable:
             first_state = _tensor(first_state, "the first state", ("windows",), fitted.layout.outputs)
-            return fitted.dynamics.graph(
-                fitted.own, first_state, _tensor(inputs, "inputs", ("windows", "steps"), fitted.layout.inputs)
-            )
+            inputs = _tensor(inputs, "inputs", ("windows", "steps"), fitted.layout.inputs)
+            output_map = fitted.layout.output_map
+            run = fitted.dynamics.graph(fitted.own, output_map.inward(first_state, _in_pytensor), inputs)
+            return output_map.outward(run, _in_pytensor)
 
         return states
+
+
+def _in_pytensor(function: str, *arguments: Any) -> TensorVariable:
+    return getattr(pt, {"multiply": "mul", "less": "lt"}.get(function, function))(*arguments)
 
 
 def _tensor(value: Any, what: str, axes: tuple[str, ...], columns: Sequence[str]) -> TensorVariable:

@@ -30,7 +30,7 @@ class Lesson:
     def of(cls, model: Model, name: str, tables: list[pd.DataFrame], update: bool) -> "Lesson":
         episodes = labelled_episodes(tables, model.layout, model.kind, name, model.seen)
         record, source = Record.of([episodes]), tables[0].attrs.get("source", f"the log of {name}")
-        check_alive(model.layout, model.usual_extent, name, extent_of(record))
+        check_alive(model.layout, model.usual_extent, name, extent_of(record, model.layout))
         _refuse_frozen(model, name, record)
         if not (update and name in model.systems):
             if 2 * record.labelled[record.ages < model.calibration.settling].sum() > record.labelled.sum():
@@ -82,8 +82,9 @@ def _refuse_frozen(model: Model, name: str, record: Record) -> None:
         labelled = np.flatnonzero(~np.isnan(column))
         frozen = labelled[frozen_stretch(column[labelled], is_output=True)]
         if 2 * len(frozen) > len(labelled) and _disagrees(model, name, record, at, frozen):
+            value = model.layout.output_map.undone(record.outputs[frozen[0]])[at]
             raise InputError(
-                f'column "{model.layout.outputs[at]}" of {name} is frozen at {column[frozen[0]]:.10g} for '
+                f'column "{model.layout.outputs[at]}" of {name} is frozen at {value:.10g} for '
                 f"{len(frozen):,} of its {len(labelled):,} labels, so it is not learned from. Empty those "
                 "cells; or if that is its value, give --keep-wild."
             )
@@ -101,7 +102,9 @@ def _disagrees(model: Model, name: str, record: Record, output: int, rows: np.nd
     predicted = dynamics.of_windows.run_each(
         own.repeat(len(chosen), 1), windows.first(chosen), windows.inputs(chosen)
     )
-    errors = (predicted.mean(0) - windows.outputs(chosen))[..., output][windows.mask(chosen)[..., output] > 0]
+    output_map = model.layout.output_map  # a system that rests at a bound agrees with a model beyond it
+    bounded = output_map.inward(output_map.outward(predicted.mean(0)))
+    errors = (bounded - windows.outputs(chosen))[..., output][windows.mask(chosen)[..., output] > 0]
     ratio = model.systems[name].error_ratio[output] if is_known else 1.0
     expected = np.sqrt(ratio * model.stated_errors[output]) * dynamics.scalings.outputs.spread[output]
     # A new system's level is not known yet, so only how the model moves can speak against it.

@@ -84,7 +84,7 @@ def labelled_episodes(
             lost.count(table, found)
     episodes = [episode for found in by_table for episode in found]
     record, columns = Record.of([episodes]), [*layout.inputs, *layout.outputs]
-    if (beyond := (np.abs(extent_of(record)) > MAX_VALUE).any(0)).any():
+    if (beyond := (np.abs(extent_of(record, layout)) > MAX_VALUE).any(0)).any():
         raise InputError(f'column "{columns[beyond.argmax()]}" has values beyond {MAX_VALUE:g}.')
     if not kind.usable_labels(record).any():
         raise InputError(f"{name} has no {kind.label_word}.")
@@ -104,7 +104,7 @@ def fleet_record(
         systems, lambda name, x: labelled_episodes(x, layout, kind, name, lost=lost), skip_unusable
     )
     lost.refuse_if_most()
-    extents = {name: extent_of(Record.of([episodes])) for name, episodes in found.items()}
+    extents = {name: extent_of(Record.of([episodes]), layout) for name, episodes in found.items()}
     usual = span_of_moving(np.array(list(extents.values())))
     found = {
         name: found[name]
@@ -119,10 +119,12 @@ def warn_of_idle_inputs(record: Record, layout: Layout) -> None:
         warnings.warn(f"{message}, so its effect cannot be learned.", DataWarning, stacklevel=3)
 
 
-def extent_of(record: Record) -> np.ndarray:
-    """(2, columns): the least and the greatest value of the inputs, then of the outputs."""
-    sides = record.inputs, record.outputs
-    return np.array([np.concatenate([end.reduce(x) for x in sides]) for end in (np.fmin, np.fmax)])
+def extent_of(record: Record, layout: Layout) -> np.ndarray:
+    """(2, columns): the least and the greatest value of the inputs, then of the outputs as logged."""
+    inputs, outputs = (
+        np.array([np.fmin.reduce(x), np.fmax.reduce(x)]) for x in (record.inputs, record.outputs)
+    )
+    return np.hstack([inputs, layout.output_map.undone(outputs)])
 
 
 def check_alive(layout: Layout, usual: np.ndarray, name: str, extent: np.ndarray) -> None:

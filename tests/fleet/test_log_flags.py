@@ -161,7 +161,7 @@ def test_only_a_model_that_uses_them_is_closed_to_earlier_releases(clocked, earl
         with zipfile.ZipFile(tmp_path / "model") as archive:
             facts = json.loads(archive.read("model.json"))["description"]
         for part in ("extensions", "layout", "options"):
-            assert {"sum", "clock"} & set(facts[part]) == used
+            assert {"sum", "clock", "transform", "bounds"} & set(facts[part]) == used
 
 
 def test_a_fit_that_would_lose_most_labels_is_refused_and_offers_to_sum(ftrnn, tmp_path, monkeypatch):

@@ -51,6 +51,15 @@ class Modelling:
         list[str] | None,
         Option(metavar="day,week,year", help="Add inputs that are made from the time stamps."),
     ] = None
+    transform: Annotated[
+        list[str] | None, Option(metavar="OUTPUT=sqrt|log", help="Learn an output on that scale. Repeatable.")
+    ] = None
+    bounds: Annotated[
+        list[str] | None,
+        Option(
+            metavar="OUTPUT=LOW:HIGH", help="Keep predictions within; an end may be left out. Repeatable."
+        ),
+    ] = None
     architecture: Annotated[
         str, Option(help="default, pooled, or the thesis's rnn, naive, rnn+id, tensor, ftrnn or linear.")
     ] = "default"
@@ -80,12 +89,34 @@ class Modelling:
             names_in(self.states or self.outputs or ""),
             **{name: getattr(self, name) for name in same},
             clock=self.clock or None,
+            transform=_by_output("--transform", "sqrt or OUTPUT=log", self.transform) or None,
+            bounds={name: _ends(x) for name, x in _by_output("--bounds", "LOW:HIGH", self.bounds).items()}
+            or None,
             loss=self.loss,
             members=members if self.members is None else self.members,
             optimizer=Settings.thesis() if self.thesis_optimizer else None,
             **reading.estimator_options(),
             seed=seed,
         )
+
+
+def _by_output(flag: str, form: str, pairs: Sequence[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in pairs or ():
+        name, _, value = (part.strip() for part in pair.rpartition("="))
+        if not name or not value:
+            raise InputError(f'{flag} takes OUTPUT={form}, not "{pair}".')
+        if found.setdefault(name, value) != value:
+            raise InputError(f'{flag} is given twice for "{name}".')
+    return found
+
+
+def _ends(text: str) -> tuple[float | None, float | None]:
+    try:
+        low, high = (float(end) if end.strip() else None for end in text.split(":"))
+    except ValueError:
+        raise InputError(f'--bounds takes ends such as 0:100, 0: or :100, not "{text}".') from None
+    return low, high
 
 
 @dataclass

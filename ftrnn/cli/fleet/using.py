@@ -90,6 +90,9 @@ def score(
     interval: Annotated[
         float, Option(metavar="P", help="With --track: the share that bands should hold.")
     ] = 0.9,
+    ridge: Annotated[
+        bool, Option("--ridge", help="Add the error of a ridge regression on the same rows.")
+    ] = False,
     skip_unusable: Skip = False,
     as_json: Json = False,
 ) -> None:
@@ -102,6 +105,7 @@ def score(
         track=track,
         delay=delay,
         interval=interval,
+        ridge=ridge,
         skip_unusable=skip_unusable,
         **reading.rows(model),
     )

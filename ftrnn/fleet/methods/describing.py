@@ -26,7 +26,8 @@ class Describing(FleetEstimator):
         """For each system and output, its ``labels``, the ``rmse`` to expect, and a ``baseline``'s.
 
         The baseline is the system's mean. A simulator's errors are for about 8 steps ahead, and its
-        baseline holds the state.
+        baseline holds the state. The column ``ridge`` has the rmse of a ridge regression on the last fifth of
+        the system's labels, or NaN. All are in the log's units.
         """
         return reports.expected_errors(self._fitted)
 

@@ -17,10 +17,13 @@ from ftrnn.fleet.learn import pipeline
 from ftrnn.fleet.learn.adapt import adapted
 from ftrnn.fleet.learn.checkpoints import Checkpoints
 from ftrnn.fleet.learn.dataset import Dataset
+from ftrnn.fleet.learn.log_units import with_log_units
+from ftrnn.fleet.learn.ridge import with_own_ridges, with_ridge
 from ftrnn.fleet.learn.trainer import Trainer
 from ftrnn.fleet.learn.unlabelled import matched, warn_of_far_descriptors, with_unlabelled
 from ftrnn.fleet.lessons import Lesson
 from ftrnn.fleet.logs import Logs, fleet_record, warn_of_idle_inputs
+from ftrnn.fleet.offers import offer_output_flags
 from ftrnn.fleet.reading import Join
 from ftrnn.fleet.use import reports
 from ftrnn.parallel import Workers
@@ -89,12 +92,15 @@ class Learning(FleetEstimator):
                 descriptor_table(descriptors, layout.cells, Expected(layout.system_column, names))
             )
         warn_of_idle_inputs(record, layout)
+        offer_output_flags(record, layout)
         stored = None if checkpoints is None else Checkpoints(checkpoints, spec, data, resume)
         model = pipeline.fit(Trainer(spec, data, workers, budget, stored), layout, self)
         model = model.with_units(data.levels, {names[at]: x for at, x in data.units.items()})
-        model = model.with_bookmarks(
-            {name: (endings[name], record.of_system(at)) for at, name in enumerate(names)}
-        )
+        records = {name: record.of_system(at) for at, name in enumerate(names)}
+        model = model.with_bookmarks({name: (endings[name], x) for name, x in records.items()})
+        with budget.interruptible():
+            model = with_log_units(model, records)
+            model = with_ridge(model, {name: x for name, x in records.items() if given.get(name, 1) > 0})
         if data.descriptors is not None:
             warn_of_far_descriptors(model, data.descriptors)
             model = with_unlabelled(model, data.descriptors, systems)
@@ -152,9 +158,10 @@ class Learning(FleetEstimator):
         systems = {model.spelling(name): tables for name, tables in given.items()}
         table = None if descriptors is None else matched(descriptors, model, systems)
         lessons = for_each_system(systems, partial(Lesson.of, model, update=update), skip_unusable)
+        labelled = {name: x.record for name, x in lessons.items() if x.record.labelled.any()}
         changed = adapted(
             model,
-            {name: x.record for name, x in lessons.items() if x.record.labelled.any()},
+            labelled,
             workers,
             budget,
             seed=self.seed,
@@ -167,6 +174,9 @@ class Learning(FleetEstimator):
         self.adapted_ = [
             name for name, facts in changed.systems.items() if facts is not model.systems.get(name)
         ]
+        learned = {name: x for name, x in labelled.items() if name in self.adapted_}
+        before = model if update else None
+        changed = with_own_ridges(with_log_units(changed, learned, before), learned, before)
         # A log that teaches nothing still warms the state up for the next.
         passed = {
             name: x for name, x in lessons.items() if name in self.adapted_ or not x.record.labelled.any()

@@ -122,6 +122,7 @@ class Predicting(FleetEstimator):
         track: bool = False,
         delay: int = 0,
         interval: float = 0.9,
+        ridge: bool = False,
         start: Stamp | None = None,
         end: Stamp | None = None,
         join: Join | None = None,
@@ -141,8 +142,16 @@ class Predicting(FleetEstimator):
             ``persistence`` the rmse of holding the last reading. With a `horizon`, each ``lead`` has a row.
         interval
             With `track`, the share that those bands should hold.
+        ridge
+            Add as ``ridge`` the rmse, on the same rows, of the ridge regression that the model holds.
         """
         model = self._fitted
+        if ridge and track:
+            raise InputError(
+                "the ridge runs free, so --ridge cannot go with --track, whose peer is persistence."
+            )
+        if ridge and model.ridge is None:
+            raise InputError("this model has no ridge, as those of earlier releases have none. Fit it again.")
         schedule = _schedule(model, track, delay, horizon)
         reports.check_interval(model, interval)
         if system is not None and isinstance(log, Mapping):
@@ -161,7 +170,7 @@ class Predicting(FleetEstimator):
 
         def scored(name: str, tables: list[pd.DataFrame]) -> pd.DataFrame:
             if schedule is None:
-                return scores.score(System.of(model, name), tables, horizon)
+                return scores.score(System.of(model, name), tables, horizon, ridge)
             return backtest(
                 System.of(model, name), tables, schedule, interval, horizon is not None, reader.span
             )

@@ -1,22 +1,27 @@
 """A fleet model to and from the contents of a model file. docs/format.md describes them."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import numpy as np
 
 from ftrnn.checks import check_choice, check_count, check_not_negative
-from ftrnn.data.episodes import Past
 from ftrnn.data.layout import Layout
 from ftrnn.data.options import ReadOptions
+from ftrnn.data.output_map import bounds_of, transforms_of
 from ftrnn.data.scaling import Scaling, Scalings
 from ftrnn.errors import ModelFileError
 from ftrnn.fleet.model import format1, limits
-from ftrnn.fleet.model.bookmarks import Bookmark
 from ftrnn.fleet.model.descriptors import Descriptors, Regression
 from ftrnn.fleet.model.dynamics import Dynamics
 from ftrnn.fleet.model.errors import Calibration
+from ftrnn.fleet.model.file_parts import (
+    Arrays,
+    bookmark_arrays,
+    ridge_arrays,
+    stored_bookmarks,
+    with_stored_ridge,
+)
 from ftrnn.fleet.model.fitted import Model, SystemFacts
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
 from ftrnn.fleet.model.kinds import Kind
@@ -31,7 +36,7 @@ from ftrnn.storage import Stored
 _VERSION = 2
 _EXTENSIONS = "units", "linear states", "descriptors", "noise model", "several levels of noise"
 # Fields of the layout, and options, that are extensions too. Earlier releases open a file that omits them.
-_LATER = "sum", "clock"
+_LATER = "sum", "clock", "transform", "bounds"
 _REGRESSIONS = ("own", "level", "size")
 _FACTS = ("labels", "ranges", "error_ratio", "deviations", "disagreement")
 
@@ -68,7 +73,8 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
             for name, array in asdict(model.calibration).items()
             if array is not None
         },
-        **_bookmark_arrays([x.bookmark for x in facts]),
+        **bookmark_arrays([x.bookmark for x in facts]),
+        **ridge_arrays(model),
         **{f"prior/{name}": array for name, array in vars(prior.grid).items()},
         "prior/sources": prior.own,
         "history": model.history,
@@ -79,7 +85,7 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
         arrays |= {f"linear/{name}": array for name, array in vars(dynamics.linear).items()}
     if model.levels is not None:
         arrays |= {f"levels/{name}": array for name, array in vars(model.levels).items()}
-    for name in ("descriptors", "baseline", "variances"):
+    for name in ("descriptors", "baseline", "variances", "log_units"):
         if have := {at: getattr(x, name) for at, x in enumerate(facts) if getattr(x, name) is not None}:
             arrays[f"{name}/systems"], arrays[f"{name}/values"] = (
                 np.array([*have]),
@@ -105,7 +111,7 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
 def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
     """Raises ValueError, KeyError and their like for contents that do not fit together."""
     stored = format1.upgraded(stored) if stored.version == 1 else stored
-    facts, arrays = stored.description, _Arrays(stored.arrays)
+    facts, arrays = stored.description, Arrays(stored.arrays)
     if unknown := set(facts["extensions"]) - {*_EXTENSIONS, *_LATER}:
         raise ModelFileError(f"this model has {', '.join(unknown)}, which needs a later ftrnn.")
     layout, chosen = _layout(facts["layout"]), _hyperparameters(facts["hyperparameters"])
@@ -124,7 +130,7 @@ def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
         _names(facts.get("descriptors", []), limits.MAX_COLUMNS),
         _prior(arrays, tuple(sources), dynamics.weights),
     )
-    return Model(
+    model = Model(
         dynamics=dynamics,
         layout=layout,
         hyperparameters=chosen,
@@ -139,32 +145,8 @@ def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
         levels=_levels(arrays, spec.outputs) if "levels/centre" in stored.arrays else None,
         noise_model=_noise_model(arrays, dynamics) if "noise/white" in stored.arrays else None,
     )
-
-
-@dataclass(frozen=True)
-class _Arrays:
-    stored: Mapping[str, np.ndarray]
-
-    def of_shape(self, name: str, *shape: int | None) -> np.ndarray:
-        """None stands for any positive length."""
-        found = self.stored[name].astype(np.float64, copy=False)
-        wanted = [max(n, 1) if m is None else m for n, m in zip(found.shape, shape, strict=False)]
-        if found.ndim != len(shape) or list(found.shape) != wanted:
-            raise ValueError(f"{name} has the shape {found.shape}")
-        if not np.isfinite(found).all():
-            raise ValueError(f"{name} is not finite")
-        return found
-
-    def of_some(self, group: str, name: str, count: int, *shape: int) -> list[Any]:
-        """For each of `count` systems, its array in a group that not all are in, or None."""
-        found: list[Any] = [None] * count
-        if f"{group}/systems" in self.stored:
-            members = self.of_shape(f"{group}/systems", None).astype(int)
-            for at, array in zip(
-                members, self.of_shape(f"{group}/{name}", len(members), *shape), strict=True
-            ):
-                found[at] = array
-        return found
+    factors = zip(names, arrays.of_some("log_units", "values", len(names), 2, spec.outputs), strict=True)
+    return with_stored_ridge(model.with_facts(log_units=dict(factors)), arrays)
 
 
 def _layout(facts: dict[str, Any]) -> Layout:
@@ -172,6 +154,8 @@ def _layout(facts: dict[str, Any]) -> Layout:
         key: _names(facts[key], limits.MAX_COLUMNS) for key in ("inputs", "outputs", "hold", "changes_only")
     }
     lists |= {key: _names(facts.get(key, ()), limits.MAX_COLUMNS) for key in ("sum", "clock")}
+    transform = transforms_of(dict(facts.get("transform", ())))
+    bounds = bounds_of({name: ends for name, *ends in facts.get("bounds", ())})
     cells = ReadOptions(**facts["cells"])
     texts = [facts[f"{role}_column"] for role in ("time", "system", "episode")]
     texts += [
@@ -184,7 +168,7 @@ def _layout(facts: dict[str, Any]) -> Layout:
     ]
     if not all(isinstance(x, str | None) for x in texts):
         raise ValueError("a name is not text")
-    return Layout(**{**facts, **lists, "cells": cells})
+    return Layout(**{**facts, **lists, "cells": cells, "transform": transform, "bounds": bounds})
 
 
 def _hyperparameters(facts: dict[str, Any]) -> Hyperparameters:
@@ -197,7 +181,7 @@ def _hyperparameters(facts: dict[str, Any]) -> Hyperparameters:
     return chosen
 
 
-def _dynamics(arrays: _Arrays, spec: NetworkSpec, systems: int) -> Dynamics:
+def _dynamics(arrays: Arrays, spec: NetworkSpec, systems: int) -> Dynamics:
     check_count("members", members := len(arrays.stored["prior/sources"]), 1, limits.MAX_MEMBERS)
     linear = _linear_states(arrays, spec.inputs) if "linear/decay" in arrays.stored else None
     spec = replace(spec, signals=linear.offset.size if linear else 0)
@@ -215,14 +199,14 @@ def _dynamics(arrays: _Arrays, spec: NetworkSpec, systems: int) -> Dynamics:
     return Dynamics(spec, scalings, Ensemble(tuple(values), like.is_own), linear)
 
 
-def _linear_states(arrays: _Arrays, inputs: int) -> LinearStates:
+def _linear_states(arrays: Arrays, inputs: int) -> LinearStates:
     states, signals = arrays.of_shape("linear/readout", None, None).shape
     shapes = [(states,), (inputs, states), (states,), (inputs, states), (states, signals), (signals,)]
     pairs = zip(fields(LinearStates), shapes, strict=True)
     return LinearStates(*(arrays.of_shape(f"linear/{x.name}", *shape) for x, shape in pairs))
 
 
-def _systems(arrays: _Arrays, dynamics: Dynamics, count: int, descriptors: int) -> list[SystemFacts]:
+def _systems(arrays: Arrays, dynamics: Dynamics, count: int, descriptors: int) -> list[SystemFacts]:
     (members, _, size), processes = dynamics.weights.own.shape, len(arrays.stored.get("noise/processes", ()))
     columns = (
         arrays.of_shape("systems/labels", count).astype(int).tolist(),
@@ -240,48 +224,12 @@ def _systems(arrays: _Arrays, dynamics: Dynamics, count: int, descriptors: int) 
         if "systems/disagreement" in arrays.stored
         else [1.0] * count,
         arrays.of_some("variances", "values", count, processes + 1, dynamics.spec.outputs),
-        _bookmarks(arrays, dynamics, count),
+        stored_bookmarks(arrays, dynamics, count),
     )
     return list(map(SystemFacts, *columns))
 
 
-def _bookmark_arrays(bookmarks: list[Bookmark | None]) -> dict[str, np.ndarray]:
-    if not (have := {at: x for at, x in enumerate(bookmarks) if x is not None}):
-        return {}
-    marks = have.values()
-    return {
-        "bookmarks/systems": np.array([*have]),
-        "bookmarks/times": np.array([(x.time, x.labelled_until) for x in marks]),
-        "bookmarks/counts": np.array(
-            [(x.recording, x.past.start_age, len(x.past.inputs), len(x.digests)) for x in marks]
-        ),
-        "bookmarks/states": np.array([x.past.linear_states for x in marks]),
-        "bookmarks/inputs": np.vstack([x.past.inputs for x in marks]),
-        "bookmarks/digests": np.vstack([x.digests for x in marks]),
-    }
-
-
-def _bookmarks(arrays: _Arrays, dynamics: Dynamics, count: int) -> list[Bookmark | None]:
-    found: list[Bookmark | None] = [None] * count
-    if "bookmarks/systems" not in arrays.stored:
-        return found
-    systems = arrays.of_shape("bookmarks/systems", None).astype(int)
-    times = arrays.stored["bookmarks/times"].astype(float).reshape(len(systems), 2)
-    recordings, ages, steps, episodes = arrays.of_shape("bookmarks/counts", len(systems), 4).astype(int).T
-    if steps.min() < 1 or min(ages.min(), episodes.min()) < 0:
-        raise ValueError("a bookmark's count is not positive")
-    states = arrays.of_shape(
-        "bookmarks/states", len(systems), len(dynamics.linear.decay) if dynamics.linear else 0
-    )
-    inputs = np.split(arrays.of_shape("bookmarks/inputs", steps.sum(), dynamics.spec.inputs), steps.cumsum())
-    digests = np.split(arrays.of_shape("bookmarks/digests", episodes.sum(), 2).astype(int), episodes.cumsum())
-    for at, system in enumerate(systems):
-        past = Past(inputs[at], states[at], int(ages[at]))
-        found[system] = Bookmark(*times[at], int(recordings[at]), past, digests[at])  # type: ignore[call-arg]
-    return found
-
-
-def _descriptors(arrays: _Arrays, columns: tuple[str, ...], prior: Prior, outputs: int) -> Descriptors:
+def _descriptors(arrays: Arrays, columns: tuple[str, ...], prior: Prior, outputs: int) -> Descriptors:
     def regression(part: str, values: int) -> Regression:
         count, sources = len(columns), len(arrays.stored[f"descriptors/{part}/points"])
         shapes = [(count,), (count,), (2,), (sources, count), (1 + sources, values), (sources, values)]
@@ -297,12 +245,12 @@ def _descriptors(arrays: _Arrays, columns: tuple[str, ...], prior: Prior, output
     return Descriptors(columns, regression("own", prior.own[:, 0].size), **units, trial_errors=table)
 
 
-def _levels(arrays: _Arrays, outputs: int) -> Levels:
+def _levels(arrays: Arrays, outputs: int) -> Levels:
     found = {x.name: arrays.of_shape(f"levels/{x.name}", outputs) for x in fields(Levels)}
     return Levels(**found | {"all_unlike": found["all_unlike"] > 0})
 
 
-def _noise_model(arrays: _Arrays, dynamics: Dynamics) -> NoiseModel:
+def _noise_model(arrays: Arrays, dynamics: Dynamics) -> NoiseModel:
     outputs, size = dynamics.spec.outputs, dynamics.weights.own.shape[2]
     modes, processes, blocks = (len(arrays.stored[f"noise/{x}"]) for x in ("modes", "processes", "usual"))
     shapes = {
@@ -320,7 +268,7 @@ def _noise_model(arrays: _Arrays, dynamics: Dynamics) -> NoiseModel:
     return noise
 
 
-def _calibration(arrays: _Arrays, outputs: int) -> Calibration:
+def _calibration(arrays: Arrays, outputs: int) -> Calibration:
     horizons, levels = (arrays.of_shape(f"calibration/{name}", None) for name in ("horizons", "levels"))
     errors = (
         arrays.of_shape(f"calibration/{name}", len(horizons), outputs)
@@ -333,7 +281,7 @@ def _calibration(arrays: _Arrays, outputs: int) -> Calibration:
     return Calibration(horizons, next(errors), next(errors), levels, quantiles, cold_start)
 
 
-def _prior(arrays: _Arrays, names: tuple[str | None, ...], weights: Ensemble) -> Prior:
+def _prior(arrays: Arrays, names: tuple[str | None, ...], weights: Ensemble) -> Prior:
     grid = PriorGrid(
         *(arrays.of_shape(f"prior/{name}", None) for name in ("isotropies", "pulls", "counts", "spacings"))
     )
@@ -341,7 +289,7 @@ def _prior(arrays: _Arrays, names: tuple[str | None, ...], weights: Ensemble) ->
     return Prior(names, own, grid, _trial_errors(arrays, "prior", grid))
 
 
-def _trial_errors(arrays: _Arrays, group: str, grid: PriorGrid) -> np.ndarray | None:
+def _trial_errors(arrays: Arrays, group: str, grid: PriorGrid) -> np.ndarray | None:
     if (name := f"{group}/trial_errors") not in arrays.stored:
         return None
     table = arrays.of_shape(name, None, *map(len, (grid.spacings, grid.isotropies, grid.pulls)))

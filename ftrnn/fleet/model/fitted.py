@@ -1,7 +1,9 @@
 """A fitted fleet model, as plain values."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +24,7 @@ from ftrnn.fleet.model.kinds import Kind
 from ftrnn.fleet.model.levels import Levels
 from ftrnn.fleet.model.noise import NoiseModel
 from ftrnn.fleet.model.prior import Prior
+from ftrnn.fleet.model.ridge import FleetRidge, OwnRidge
 
 _USUAL_DEVIATIONS = 3  # outputs keep no range, so their scaling stands in for one
 
@@ -41,6 +44,8 @@ class SystemFacts:
     disagreement: float = 1.0  # the factor on the variance between members, in its bands
     variances: np.ndarray | None = None  # of release 0.2, for `NoiseModel.with_variances`
     bookmark: Bookmark | None = None
+    ridge: OwnRidge | None = None
+    log_units: np.ndarray | None = None  # as `Model.log_units` gives them
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,7 @@ class Model:
     cut_short: bool
     levels: Levels | None = None
     noise_model: NoiseModel | None = None
+    ridge: FleetRidge | None = None
 
     @property
     def kind(self) -> Kind:
@@ -104,10 +110,13 @@ class Model:
 
     @cached_property
     def extents(self) -> np.ndarray:
-        """(systems, 2, columns): the range of each one's inputs, then about that of its outputs."""
-        ends = np.array([[-1], [1]]) * _USUAL_DEVIATIONS
+        """(systems, 2, columns): the range of each one's inputs, then about that of its outputs as logged."""
+        ends, undone = np.array([[-1], [1]]) * _USUAL_DEVIATIONS, self.layout.output_map.undone
         return np.array(
-            [np.hstack([x.ranges, self.output_scaling(name).undo(ends)]) for name, x in self.systems.items()]
+            [
+                np.hstack([x.ranges, undone(self.output_scaling(name).undo(ends))])
+                for name, x in self.systems.items()
+            ]
         )
 
     @cached_property
@@ -129,6 +138,19 @@ class Model:
     def output_scaling(self, name: str) -> Scaling:
         fleet, units = self.dynamics.scalings.outputs, self.systems[name].units
         return fleet if units is None else Scaling(units.undo(fleet.mean), units.spread * fleet.spread)
+
+    def log_units(self, name: str) -> np.ndarray:
+        """(2, outputs): the factors that take a system's RMSE, and its baseline's, to the log's units."""
+        if (measured := self.systems[name].log_units) is not None:
+            return measured
+        return np.tile(self.layout.output_map.slope(self.output_scaling(name).mean, bounded=False), (2, 1))
+
+    def with_facts(self, **by_system: Mapping[str, Any]) -> "Model":
+        """Each keyword is a field of `SystemFacts`, with its new value for some systems."""
+        systems = dict(self.systems)
+        for fact, values in by_system.items():
+            systems |= {name: replace(systems[name], **{fact: x}) for name, x in values.items()}
+        return replace(self, systems=systems)
 
     def with_units(self, levels: Levels | None, units: dict[str, Scaling]) -> "Model":
         changed = {name: replace(self.systems[name], units=x) for name, x in units.items()}

@@ -1,41 +1,58 @@
 """Run a model on a log: the members' mean, and the spread that its bands are made from."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from ftrnn.data.columns import counted
 from ftrnn.data.episodes import Episode, episodes_of
+from ftrnn.data.record import Record
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.kinds import Runs
+from ftrnn.fleet.model.ridge import moving_means, ridge_run
 from ftrnn.fleet.model.system import System
 
 
 @dataclass(frozen=True)
 class Prediction:
-    """One row for each of the log's, in its units; NaN where the inputs are not known."""
+    """One row for each of the log's, with NaN where the inputs are not known."""
 
-    mean: np.ndarray
+    mean: np.ndarray  # on the model's scale, as the spread is
     spread: np.ndarray | None
-    measured: np.ndarray
+    measured: np.ndarray  # in the log's units
     starting: np.ndarray  # flags warm-up rows, or those copied from the log
     scored: np.ndarray  # flags the other rows that have a prediction
     settled: np.ndarray  # flags the rows on which a cold start has been forgotten
+    ridge: np.ndarray | None = field(default=None, kw_only=True)  # its `mean`, if that was asked for
 
 
 def predict(
-    system: System, table: pd.DataFrame, horizon: int | None, *, bands: bool, need_outputs: bool
+    system: System,
+    table: pd.DataFrame,
+    horizon: int | None,
+    *,
+    bands: bool,
+    need_outputs: bool,
+    ridge: bool = False,
 ) -> Prediction:
     model, source = system.model, table.attrs.get("source", system.name)
     need_outputs |= bool(system.measured_states)
-    episodes = episodes_of(table, model.layout, system.name, need_outputs=need_outputs, seen=model.seen)
+    episodes = episodes_of(
+        table,
+        model.layout,
+        system.name,
+        need_outputs=need_outputs,
+        only_scored=not system.measured_states,
+        seen=model.seen,
+    )
     warn_of_ranges(system, episodes, source)
     mean, measured = np.full((2, len(table), len(model.layout.outputs)), np.nan)
     spread = np.full_like(mean, np.nan) if bands else None
+    peer = np.full_like(mean, np.nan) if ridge else None
     starting, scored = np.zeros((2, len(table)), bool)
     settled = np.ones(len(table), bool)
     for episode in resumed_to_predict(system, episodes):
@@ -46,6 +63,10 @@ def predict(
         starting[episode.rows] = episode.age + episode.steps < unscored_steps(model)
         scored[episode.rows] = scored_rows(model, episode, runs)
         settled[episode.rows] = episode.age + episode.steps >= model.calibration.settling
+        if peer is not None:
+            peer[episode.rows] = by_step(model, episode, _ridge(system, episode, runs)[None])[
+                0, episode.steps
+            ]
         if spread is not None:
             spread[episode.rows] = np.sqrt(
                 np.where((episode.steps >= model.kind.lead)[:, None], values[1], 0)
@@ -53,7 +74,18 @@ def predict(
     warn_if_diverged(system, mean, scored, table, source)
     if 2 * (scored & ~settled).sum() > scored.sum():
         warn_of_cold_start(model.calibration.settling, table.attrs.get("source", f"the log of {system.name}"))
-    return Prediction(mean, spread, measured, starting, scored, settled)
+    return Prediction(mean, spread, measured, starting, scored, settled, ridge=peer)
+
+
+def _ridge(system: System, episode: Episode, runs: Runs) -> np.ndarray:
+    fleet, own, (of_inputs, of_outputs) = system.model.ridge, system.facts.ridge, system.dynamics.scalings
+    assert fleet is not None
+    assert own is not None
+    record = Record.of([[episode]])
+    steps = np.minimum(runs.starts[:, None] + np.arange(runs.inputs.shape[1]), len(episode) - 1)
+    means = moving_means(record, of_inputs, fleet.spans, len(record) - len(episode) + steps)
+    first = of_outputs.apply(runs.first) if system.measured_states else None
+    return of_outputs.undo(ridge_run(own.weights, means, first))
 
 
 def resumed_to_predict(system: System, episodes: list[Episode]) -> list[Episode]:

@@ -32,7 +32,11 @@ def backtest(
     if not known.any():
         raise InputError("too few rows: the log has no label after its warm-up.")
     row, output = np.nonzero(known)
-    errors = np.nan_to_num(np.abs(mean - measured)[known], nan=np.inf, posinf=np.inf)
+    outward = system.layout.output_map.outward
+    errors = np.nan_to_num(np.abs(outward(mean) - measured)[known], nan=np.inf, posinf=np.inf)
+    half = tracked_calibration(system.model).half_width(interval) * spread
+    with np.errstate(invalid="ignore"):
+        covered = (outward(mean - half) <= measured) & (measured <= outward(mean + half))
     with np.errstate(over="ignore"):
         labels = pd.DataFrame(
             {
@@ -41,7 +45,7 @@ def backtest(
                 "measured": measured[known],
                 "squares": errors**2,
                 "mae": errors,
-                "coverage": errors <= tracked_calibration(system.model).half_width(interval) * spread[known],
+                "coverage": covered[known],
                 "held": np.square(held - measured)[known],
             }
         )

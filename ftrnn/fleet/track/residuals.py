@@ -25,6 +25,7 @@ class Residuals:
     rows: np.ndarray  # the row of each step, counted through all the logs
     errors: np.ndarray  # (steps, outputs): measured minus predicted; NaN where nothing is scored
     expected: np.ndarray  # their standard deviations
+    logged_errors: np.ndarray  # the errors in the log's units; the others are on the model's scale
     outside: np.ndarray  # (steps, inputs): flags an input beyond the range, and the steps that remember it
     windows: np.ndarray  # (windows, 2): the first and the last step of each
     along: np.ndarray  # their `along_modes`
@@ -66,8 +67,11 @@ class Residuals:
         errors[record.ages < unscored_steps(model)] = np.nan
         unsettled = int((~np.isnan(errors[record.ages < model.settling])).any(1).sum())
         errors[record.ages < model.settling] = np.nan
-        outside = _outside(system, record.inputs)
-        return cls(np.concatenate(rows), errors, expected, outside, spans, along, unsettled)
+        outside, output_map = _outside(system, record.inputs), system.layout.output_map
+        logged = errors
+        if not output_map.is_plain:
+            logged = output_map.undone(record.outputs) - output_map.outward(record.outputs - errors)
+        return cls(np.concatenate(rows), errors, expected, logged, outside, spans, along, unsettled)
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -92,7 +96,10 @@ class Residuals:
         rmse, expected = (
             (x**2).mean() ** 0.5 for x in (errors, pd.DataFrame(self.expected[span])[errors.notna()])
         )
-        return pd.DataFrame({"ratio": rmse / expected, "rmse": rmse, "bias": errors.mean()})
+        logged = pd.DataFrame(self.logged_errors[span])
+        return pd.DataFrame(
+            {"ratio": rmse / expected, "rmse": (logged**2).mean() ** 0.5, "bias": logged.mean()}
+        )
 
 
 def _outside(system: System, inputs: np.ndarray) -> np.ndarray:

@@ -22,10 +22,13 @@ def check_interval(model: Model, interval: float | None) -> None:
 
 
 def prediction_table(model: Model, run: Prediction, half_width: float | None, details: bool) -> pd.DataFrame:
-    names, values = list(model.layout.outputs), run.mean
+    outward = model.layout.output_map.outward
+    names, values = list(model.layout.outputs), outward(run.mean)
     if half_width is not None and run.spread is not None:
         half = run.spread * half_width
-        values = np.stack([values, values - half, values + half], 2).reshape(len(values), -1)
+        values = np.stack([values, outward(run.mean - half), outward(run.mean + half)], 2).reshape(
+            len(values), -1
+        )
         names = [name + suffix for name in names for suffix in ("", "_lower", "_upper")]
         if len(set(names)) < len(names):
             raise InputError("an output is named like another's band (NAME_lower or NAME_upper). Rename it.")
@@ -54,13 +57,13 @@ def expected_errors(model: Model) -> pd.DataFrame:
     rows = []
     for name, facts in model.systems.items():
         baseline = np.nan * squares if facts.baseline is None else facts.baseline
-        errors = (
-            np.array([np.sqrt(facts.error_ratio * squares), baseline]) * model.output_scaling(name).spread
-        )
+        scale = model.output_scaling(name).spread * model.log_units(name)
+        ridge = np.nan * squares if facts.ridge is None else facts.ridge.rmse
+        errors = np.vstack([np.array([np.sqrt(facts.error_ratio * squares), baseline]) * scale, ridge])
         rows += [
             (name, output, facts.labels, *x) for output, x in zip(model.layout.outputs, errors.T, strict=True)
         ]
-    table = pd.DataFrame(rows, columns=["system", "output", "labels", "rmse", "baseline"])
+    table = pd.DataFrame(rows, columns=["system", "output", "labels", "rmse", "baseline", "ridge"])
     return table.set_index(["system", "output"])
 
 
@@ -100,15 +103,24 @@ def description(model: Model, architecture: object) -> list[tuple[str, str]]:
         )
     if remembered := _remembered(layout):
         lines.append(("logs", remembered))
+    if layout.transform:
+        lines.append(("transform", ", ".join(f"{name}={kind}" for name, kind in layout.transform)))
+    if layout.bounds:
+        ends = {name: ("" if x is None else f"{x:.10g}" for x in pair) for name, *pair in layout.bounds}
+        lines.append(("bounds", ", ".join(f"{name}={':'.join(x)}" for name, x in ends.items())))
+    if model.ridge is None:
+        lines.append(("ridge", "none; fit again to get one"))
     if model.cut_short:
         lines.append(("fit", "cut short"))
     ahead, errors = _stated_horizon(model.calibration.horizons), expected_errors(model)
-    by_system = errors[["rmse", "baseline"]].to_numpy().reshape(len(model.systems), -1, 2)
+    by_system = errors[["rmse", "baseline", "ridge"]].to_numpy().reshape(len(model.systems), -1, 3)
     for (name, facts), own in zip(model.systems.items(), by_system, strict=True):
         expected = ", ".join(f"{output} {x:.3g}" for output, x in zip(layout.outputs, own[:, 0], strict=True))
         text = f"{counted(facts.labels, 'label')}; expected rmse{ahead}: {expected}"
         if facts.baseline is not None:
             text += f"; by {model.kind.baseline}: {', '.join(f'{x:.3g}' for x in own[:, 1])}"
+        if not np.isnan(own[:, 2]).all():
+            text += f"; by a ridge: {', '.join(f'{x:.3g}' for x in own[:, 2])}"
         lines.append((f"system {name}", text))
     return lines
 

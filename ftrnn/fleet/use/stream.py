@@ -77,6 +77,7 @@ class Stream:
         if first_state is not None:
             first = self._readings(first_state) if track else self._reader.complete(first_state, outputs)
         self._arguments = system.name, first, interval, track, delay
+        first = None if first is None else self._inward(first)
         self._run = TrackedRun(system, first, bands, delay) if schedule else FreeRun(system, first, bands)
         self._width = interval and (tracked_calibration(model) if track else model.calibration).half_width(
             interval
@@ -105,7 +106,7 @@ class Stream:
         step = self._reader.step(inputs, last)
         if measured is None and tracks:
             measured = inputs if self._reader.has_any(inputs, self._layout.outputs) else {}
-        readings = None if measured is None else self._readings(measured)
+        readings = None if measured is None else self._inward(self._readings(measured))
         mean = spread = np.full(len(self._layout.outputs), np.nan)
         if not np.isnan(
             step.inputs
@@ -115,8 +116,8 @@ class Stream:
         self._position = Position(step.inputs, last.outputs, step.time, step.episode)
         self._outside = step.held | (step.inputs < self._limits[0]) | (step.inputs > self._limits[1])
         if self._width:
-            mean = np.column_stack([mean, mean - self._width * spread, mean + self._width * spread]).ravel()
-        return dict(zip(self._names, mean.tolist(), strict=True))
+            mean = np.array([mean, mean - self._width * spread, mean + self._width * spread])
+        return dict(zip(self._names, self._layout.output_map.outward(mean).T.ravel().tolist(), strict=True))
 
     def _reach(self, step: Step, row: Row) -> None:
         """Bring the run up to this step: from the model's bookmark, through a gap, or afresh."""
@@ -128,7 +129,9 @@ class Stream:
             if needs_state and not self._reader.has_any(row, self._layout.outputs):
                 raise InputError("a new episode starts with this row, so it must hold the simulator's state.")
             run.begin(
-                self._reader.complete(row, self._layout.outputs) if needs_state else None, None, step.skipped
+                self._inward(self._reader.complete(row, self._layout.outputs)) if needs_state else None,
+                None,
+                step.skipped,
             )
         elif step.skipped and not np.isnan(held).any():
             for bridged in self._layout.bridge(held, self._position.time, step.skipped):
@@ -153,7 +156,7 @@ class Stream:
         if not isinstance(self._run, TrackedRun):
             raise InputError(_NOT_TRACKING)
         check_count("age", age, 0, 10**12)
-        self._run.tracker.report(self._readings(measured), age)
+        self._run.tracker.report(self._inward(self._readings(measured)), age)
 
     @property
     def outside(self) -> list[str]:
@@ -195,7 +198,13 @@ class Stream:
         else:
             state = stepper.start(row)
         (a, b), (c, d) = (np.split(x, [units], 2) for x in stepper.jacobians(state, row))
-        return Jacobians(A=block_diag(*a), B=np.concatenate(b), C=np.concatenate(c, 1) / members, D=d.mean(0))
+        slopes = self._layout.output_map.slope(stepper.step(state, row)[1][:, 0].mean(0))[:, None]
+        return Jacobians(
+            A=block_diag(*a),
+            B=np.concatenate(b),
+            C=slopes * np.concatenate(c, 1) / members,
+            D=slopes * d.mean(0),
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """It holds the model file's bytes, and no compiled code."""
@@ -225,3 +234,9 @@ class Stream:
         if is_named and len(measured) and not self._reader.has_any(measured, names):
             raise InputError(f"the measurements hold none of: {', '.join(names)}.")
         return self._reader.readings(measured, self._position)
+
+    def _inward(self, readings: np.ndarray) -> np.ndarray:
+        output_map = self._layout.output_map
+        if not output_map.is_plain:
+            output_map.check(readings[None], "the row")
+        return output_map.inward(readings)

@@ -78,6 +78,7 @@ def explain(
         x for table in tables for x in episodes_of(table, layout, system.name, seen=system.model.seen)
     ]
     point, period = operating_point(system, episodes, at), layout.period or 1.0
+    state = layout.output_map.undone(point.first) if system.measured_states else np.zeros(0)
     with np.errstate(all="ignore"):  # a run that diverges counts as one that does not settle
         responses = step_responses(system, point, steps)
         shares = importances(system, point, episodes)
@@ -86,7 +87,7 @@ def explain(
         free_shares[:, [at for tie in tied for at in tie.inputs]] = 0
         return Explanation(
             system.name,
-            dict(zip(point_names(system), [*point.inputs.tolist(), *point.first.tolist()], strict=False)),
+            dict(zip(point_names(system), [*point.inputs.tolist(), *state.tolist()], strict=True)),
             "s" if layout.in_seconds else layout.time_column or "steps",
             _effects(system, responses, shares, period),
             _curves(system, responses, period),

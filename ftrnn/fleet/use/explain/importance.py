@@ -21,7 +21,9 @@ def importances(system: System, point: OperatingPoint, episodes: Sequence[Episod
 
     def on_the_log(held: np.ndarray) -> np.ndarray:
         changed = (replace(x, inputs=np.where(held, point.inputs, x.inputs)) for x in episodes)
-        return np.concatenate([predicted(system, x, window) for x in changed])
+        return system.layout.output_map.outward(
+            np.concatenate([predicted(system, x, window) for x in changed])
+        )
 
     def on_steps(held: np.ndarray) -> np.ndarray:
         steps = 2 * window + system.model.hyperparameters.memory

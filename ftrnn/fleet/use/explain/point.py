@@ -16,7 +16,7 @@ from ftrnn.fleet.model.system import System
 @dataclass(frozen=True)
 class OperatingPoint:
     inputs: np.ndarray
-    first: np.ndarray  # what a run starts from: those inputs, or a simulator's state
+    first: np.ndarray  # what a run starts from: those inputs, or a simulator's state on the model's scale
     spreads: np.ndarray  # the inputs' usual deviations
     limits: np.ndarray  # (2, inputs): what a trial keeps to
 
@@ -36,6 +36,8 @@ def operating_point(system: System, episodes: Sequence[Episode], at: Mapping[str
         logged, moves = moments(np.concatenate([np.hstack([x.inputs, x.outputs]) for x in episodes]))
         means, moves = np.where(np.isnan(logged), means, logged), moves[: len(spreads)]
         spreads = np.where(moves > 1e-9 * spreads, moves, spreads)
+    output_map = system.layout.output_map
+    means[len(spreads) :] = output_map.undone(means[len(spreads) :])
     for name, value in at.items():
         if name not in names:
             raise InputError(f'the operating point has no "{name}". It has: {listed(names, 20)}.')
@@ -43,7 +45,8 @@ def operating_point(system: System, episodes: Sequence[Episode], at: Mapping[str
             raise InputError(f'the operating point needs a finite number for "{name}", not {value!r}.')
         means[names.index(name)] = value
     centre, state = np.split(means, [len(spreads)])
+    output_map.check(state[None], "the operating point")
     # A trial leaves the training range only where it could not move otherwise.
     confined = (ranges[0] < ranges[1]) & (ranges[0] <= centre) & (centre <= ranges[1])
     limits = np.where(confined, ranges, [[-np.inf], [np.inf]])
-    return OperatingPoint(centre, system.kind.first_of(centre, state), spreads, limits)
+    return OperatingPoint(centre, system.kind.first_of(centre, output_map.inward(state)), spreads, limits)

@@ -60,7 +60,7 @@ def step_responses(system: System, point: OperatingPoint, steps: int | None) -> 
 
 
 def held_runs(system: System, point: OperatingPoint, levels: np.ndarray, steps: int) -> np.ndarray:
-    """(members, levels, rows, outputs), with each row of `levels` held from row 0 on.
+    """(members, levels, rows, outputs) in the log's units, with each row of `levels` held from row 0 on.
 
     A soft sensor has rested at the point before that. A simulator starts from the point's state.
     """
@@ -74,7 +74,12 @@ def held_runs(system: System, point: OperatingPoint, levels: np.ndarray, steps: 
         runs[:, :, :copied] = point.first
     for place, outputs in system.dynamics.run_all(system.own, np.tile(point.first, (len(levels), 1)), inputs):
         runs[:, :, copied:][:, *place] = outputs[:, 0]
-    return runs[:, :, rest : rest + steps]
+    runs, output_map = runs[:, :, rest : rest + steps], system.layout.output_map
+    if output_map.is_plain:
+        return runs
+    # The model maps its members' mean, so they are shifted to lie around that.
+    members = output_map.outward(runs)
+    return members + (output_map.outward(runs.mean(0)) - members.mean(0))
 
 
 def _stepped(system: System, point: OperatingPoint, steps: int) -> np.ndarray:

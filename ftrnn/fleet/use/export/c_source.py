@@ -9,7 +9,7 @@ from ftrnn.codegen.c_printer import REALS, CPrinter, c_numbers
 from ftrnn.codegen.form import Vector
 from ftrnn.errors import DataWarning
 from ftrnn.fleet.use.export.formats import C_SOURCES
-from ftrnn.fleet.use.export.lowered import Lowered, indented
+from ftrnn.fleet.use.export.lowered import Lowered, Mapped, constants_of, indented
 
 if TYPE_CHECKING:
     from ftrnn.fleet.use.export.c_tracking import Tracking
@@ -72,7 +72,7 @@ static const {real} {name}_wild_below[] = {{{wild_below}}};
 static const {real} {name}_wild_above[] = {{{wild_above}}};
 
 {constants}
-
+{maps}
 static int {name}_is_good({real} value, int input)
 {{
     return isfinite(value) && value >= {name}_wild_below[input] && value <= {name}_wild_above[input];
@@ -104,8 +104,9 @@ void {name}_start({real} *state, const {real} *first)
 {{
     {real} known[{first_count}], *held = state + {members} * {width};
     int status = 0;
-    for (int i = 0; i < {first_count}; i++) {{
-        known[i] = {first_is_good} ? first[i] : ({real})NAN;
+    for (int i = 0; i < {first_count}; i++) known[i] = first[i];
+{map_first}    for (int i = 0; i < {first_count}; i++) {{
+        if (!{first_is_good}) known[i] = ({real})NAN;
         if (isnan(known[i])) status = {upper}_NO_OUTPUT;
     }}
     for (int i = 0; i < {upper}_INPUTS; i++) held[i] = {first_held};
@@ -130,11 +131,21 @@ void {name}_step({real} *state, const {real} *inputs, {real} *outputs)
         for (int m = 0; ready && m < {averaged}; m++) sum += each[m][i];
         outputs[i] = ready ? sum / {averaged} : ({real})NAN;
     }}
-{filter_step}    for (int i = 0; i < {upper}_OUTPUTS; i++)
+{filter_step}{map_outputs}    for (int i = 0; i < {upper}_OUTPUTS; i++)
         if (!isfinite(outputs[i])) status |= {upper}_NO_OUTPUT;
     state[{upper}_STATE - 1] = ({real})status;
 }}
 #endif
+"""
+_MAP = """
+static void {function}({real} *values)
+{{
+    const int m = 0;
+    {real} {given}[{size}];
+    for (int i = 0; i < {size}; i++) {given}[i] = values[i];
+{lines}
+    for (int i = 0; i < {size}; i++) values[i] = {result};
+}}
 """
 _FILTER_PIECES = ("filter_interface", "filter_definitions", "filter_start", "filter_step")
 _RESTART = "    if (ready && ({name}_status(state) & {upper}_NO_OUTPUT)) {name}_start_members(state, held);\n"
@@ -177,7 +188,17 @@ def _fields(lowered: Lowered, stem: str, tracking: "Tracking | None") -> dict[st
     given = f"for (int i = 0; i < {output.size}; i++) each[m][i] = {c.element(output, 'i')};"
     filter_at = offsets[-1] * lowered.members + len(layout.inputs)
     constants = []
-    for x, values in lowered.weights:
+    # A function that is never called would draw a compiler's warning.
+    ways = {
+        "to_model_scale": lowered.inward if tracking else lowered.of_first,
+        "to_log_units": lowered.outward,
+    }
+    ways = {way: x for way, x in ways.items() if x.routine.operations}
+
+    def call(way: str, values: str) -> str:
+        return f"    {name}_{way}({values});\n" * (way in ways)
+
+    for x, values in [*lowered.weights, *constants_of(*(x.routine for x in ways.values()))]:
         rows = ",\n".join(f"    {{{c_numbers(row, real)}}}" for row in values)
         constants.append(f"static const {real} {c.name(x)}[][{x.size}] = {{\n{rows}}};")
     return lowered.wording | {
@@ -199,15 +220,30 @@ def _fields(lowered: Lowered, stem: str, tracking: "Tracking | None") -> dict[st
         "high": c_numbers([*lowered.ranges[1], 0], real),
         "wild_below": c_numbers([*lowered.wild_limits[0], 0], real),
         "wild_above": c_numbers([*lowered.wild_limits[1], 0], real),
-        "first_is_good": f"{name}_is_good(first[i], i)"
+        "first_is_good": f"{name}_is_good(known[i], i)"
         if lowered.starts_from_inputs
-        else "isfinite(first[i])",
+        else "isfinite(known[i])",
         "constants": "\n".join(constants),
+        "maps": "".join(_map(c, f"{name}_{way}", x) for way, x in ways.items()),
+        "map_first": call("to_model_scale", "known") * (not lowered.starts_from_inputs),
+        "map_readings": call("to_model_scale", "known"),
+        "map_outputs": call("to_log_units", "outputs"),
         "first_held": "known[i]" if lowered.starts_from_inputs else f"({real})NAN",
         "restart": _RESTART.format(name=name, upper=name.upper()) * lowered.starts_from_inputs,
         "start": indented([*c.lines(lowered.start.operations), *stored(lowered.start.results)], 8),
         "step": indented([*loaded, *c.lines(lowered.step.operations), *stored(stepped), given], 8),
     }
+
+
+def _map(c: CPrinter, function: str, mapped: Mapped) -> str:
+    return _MAP.format(
+        function=function,
+        real=c.real,
+        given=mapped.given.name,
+        size=mapped.given.size,
+        lines=indented(c.lines(mapped.routine.operations), 4),
+        result=c.element(mapped.result, "i"),
+    )
 
 
 def _prefix(stem: str) -> str:

@@ -52,11 +52,12 @@ static void {name}_filter_correct({real} *filter, {real} each[][{upper}_OUTPUTS]
 
 void {name}_read({real} *state, const {real} *readings)
 {{
-    {real} work[3 * {size}], *filter = state + {filter_at};
+    {real} work[3 * {size}], known[{upper}_OUTPUTS], *filter = state + {filter_at};
     if ({name}_status(state) & {upper}_NO_OUTPUT) return;
-    for (int o = 0; o < {upper}_OUTPUTS; o++) {{
+    for (int o = 0; o < {upper}_OUTPUTS; o++) known[o] = readings[o];
+{map_readings}    for (int o = 0; o < {upper}_OUTPUTS; o++) {{
         {real} *signals = filter + {signals} + o * {signal_count};
-        {real} reading = (readings[o] - {centre}[o]) / {spread}[o];
+        {real} reading = (known[o] - {centre}[o]) / {spread}[o];
         if (!isfinite(reading) || !isfinite(signals[1])) continue;
         if (filter[0] > 0) {time_update};
         filter[0] = 0;

@@ -7,7 +7,7 @@ import casadi
 from casadi import SX
 
 from ftrnn.codegen.casadi_printer import casadi_results
-from ftrnn.fleet.use.export.lowered import Lowered, start_path
+from ftrnn.fleet.use.export.lowered import Lowered, Mapped, start_path
 
 
 def files(lowered: Lowered, path: Path) -> dict[Path, bytes]:
@@ -16,9 +16,8 @@ def files(lowered: Lowered, path: Path) -> dict[Path, bytes]:
 
 def _start(lowered: Lowered) -> casadi.Function:
     first = SX.sym("first", lowered.first.size)
-    parts = [
-        x for m in range(lowered.members) for x in casadi_results(lowered.start, {lowered.first: first}, m)
-    ]
+    given = {lowered.first: _mapped(lowered.of_first, first)}
+    parts = [x for m in range(lowered.members) for x in casadi_results(lowered.start, given, m)]
     return casadi.Function("start", [first], [casadi.densify(casadi.vertcat(*parts))], ["first"], ["state"])
 
 
@@ -31,10 +30,13 @@ def _step(lowered: Lowered) -> casadi.Function:
         *parts, output = casadi_results(lowered.step, arguments | {lowered.row: inputs}, member)
         stepped.extend(parts)
         outputs.append(output)
-    results = [
-        casadi.densify(x) for x in (casadi.vertcat(*stepped), sum(outputs[1:], outputs[0]) / lowered.members)
-    ]
+    mean = _mapped(lowered.outward, sum(outputs[1:], outputs[0]) / lowered.members)
+    results = [casadi.densify(x) for x in (casadi.vertcat(*stepped), mean)]
     return casadi.Function("step", [state, inputs], results, ["state", "inputs"], ["next_state", "outputs"])
+
+
+def _mapped(mapped: Mapped, values: SX) -> SX:
+    return casadi_results(mapped.routine, {mapped.given: values}, 0)[0]
 
 
 def _saved(function: casadi.Function) -> bytes:

@@ -1,22 +1,52 @@
 """What every export is made from: one system's start and step in the intermediate form."""
 
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ftrnn.codegen.builder import Builder, Tensor
 from ftrnn.codegen.form import Routine, Vector
 from ftrnn.data.clock import clock_recipes
 from ftrnn.data.layout import Layout
+from ftrnn.data.output_map import Apply
 from ftrnn.fleet.model.system import System
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """One way of an `OutputMap`, for a single member. A plain one has no operations."""
+
+    given: Vector
+    routine: Routine
+
+    @classmethod
+    def of(cls, way: Callable[[Any, Apply], Any], outputs: int, prefix: str) -> "Mapped":
+        builder, given = Builder(1, prefix), Vector(f"{prefix}_given", outputs)
+
+        def apply(function: str, *arguments: Any) -> Tensor:
+            # Floats are constants, and integers the addresses of values.
+            return builder.map(
+                function, *(builder.constant(x) if np.asarray(x).dtype.kind == "f" else x for x in arguments)
+            )
+
+        return cls(given, builder.routine([way(builder.addresses(given), apply)]))
+
+    @property
+    def result(self) -> Vector:
+        return self.routine.results[0]
 
 
 @dataclass(frozen=True)
 class Lowered:
     """`start` reads `first`, and gives the state's parts. `step` reads `parts` and `row`, and gives the next
     parts and then the outputs. As one vector, the state runs member by member, like `Stream.state`.
+
+    Both are on the model's scale. A state goes `inward` before the start, and the members' mean `outward`.
     """
 
     system: System
@@ -31,6 +61,23 @@ class Lowered:
     def of(cls, system: System, precision: str) -> "Lowered":
         return cls(system, precision, *system.dynamics.lowered(system.own))
 
+    @cached_property
+    def inward(self) -> Mapped:
+        layout = self.system.layout
+        return Mapped.of(layout.output_map.inward, len(layout.outputs), "c")
+
+    @cached_property
+    def outward(self) -> Mapped:
+        layout = self.system.layout
+        return Mapped.of(layout.output_map.outward, len(layout.outputs), "d")
+
+    @cached_property
+    def of_first(self) -> Mapped:
+        """What is done to `first`."""
+        return (
+            self.inward if self.system.measured_states else Mapped(self.first, Routine([], [], [self.first]))
+        )
+
     @property
     def members(self) -> int:
         return len(self.system.own)
@@ -42,7 +89,7 @@ class Lowered:
 
     @property
     def weights(self) -> list[tuple[Vector, np.ndarray]]:
-        return [(x, x.values) for x in [*self.start.weights, *self.step.weights] if x.values is not None]
+        return constants_of(self.start, self.step)
 
     @property
     def ranges(self) -> np.ndarray:
@@ -69,6 +116,10 @@ class Lowered:
         """`input_notes` as a paragraph of a comment."""
         lines = input_notes(self.system.layout)
         return "".join(f"{prefix}{line}".rstrip() + "\n" for line in ["", *lines]) if lines else ""
+
+
+def constants_of(*routines: Routine) -> list[tuple[Vector, np.ndarray]]:
+    return [(x, x.values) for routine in routines for x in routine.weights if x.values is not None]
 
 
 def input_notes(layout: Layout) -> list[str]:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ftrnn.codegen.literals import numbers
 from ftrnn.codegen.numpy_printer import numpy_lines
-from ftrnn.fleet.use.export.lowered import Lowered, indented
+from ftrnn.fleet.use.export.lowered import Lowered, Mapped, constants_of, indented
 
 _MODULE = '''"""A {kind} exported by ftrnn. It needs only NumPy. Values are in the log's units.
 
@@ -44,7 +44,15 @@ def _step(parts, inputs):
     [{parts}] = parts
     x = np.tile(inputs, (MEMBERS, 1))
 {step}
-    return [{stepped}], {output}.mean(0)
+    return [{stepped}], _to_log_units({output}.mean(0))
+
+
+def _to_model_scale(first):
+{of_first}
+
+
+def _to_log_units(outputs):
+{outward}
 
 
 def _are_good(inputs):
@@ -52,7 +60,7 @@ def _are_good(inputs):
 
 
 def start(first):
-    first = np.asarray(first, float)
+    first = _to_model_scale(np.asarray(first, float))
     first = np.where(_are_good(first) if _STARTS_FROM_INPUTS else np.isfinite(first), first, np.nan)
     held = first if _STARTS_FROM_INPUTS else np.full(len(INPUTS), np.nan)
     return [*_start(first), held, np.array([NO_OUTPUT * np.isnan(first).any()])]
@@ -107,5 +115,15 @@ def files(lowered: Lowered, path: Path) -> dict[Path, bytes]:
         step=indented(numpy_lines(lowered.step.operations), 4),
         stepped=", ".join(x.name for x in stepped),
         output=output.name,
+        of_first=_body(lowered.of_first, "first"),
+        outward=_body(lowered.outward, "outputs"),
     )
     return {path: source.encode("ascii")}
+
+
+def _body(mapped: Mapped, argument: str) -> str:
+    if not mapped.routine.operations:
+        return f"    return {argument}"
+    lines = [f"{x.name} = np.array([[{numbers(values.flat)}]])" for x, values in constants_of(mapped.routine)]
+    lines += [f"{mapped.given.name} = {argument}[None]", *numpy_lines(mapped.routine.operations)]
+    return indented([*lines, f"return {mapped.result.name}[0]"], 4)

@@ -8,7 +8,7 @@ from onnx import helper
 
 from ftrnn.codegen.form import Routine, Vector
 from ftrnn.codegen.onnx_printer import OnnxPrinter
-from ftrnn.fleet.use.export.lowered import Lowered, start_path
+from ftrnn.fleet.use.export.lowered import Lowered, Mapped, start_path
 
 # Those of 2022, which runtimes in plants are likely to read.
 _OPSET, _IR_VERSION = 17, 8
@@ -20,7 +20,7 @@ def files(lowered: Lowered, path: Path) -> dict[Path, bytes]:
 
 def _start(lowered: Lowered) -> bytes:
     printer = OnnxPrinter(lowered.precision)
-    _repeat(printer, "first", lowered.first, lowered.members)
+    _repeat(printer, _mapped(printer, lowered.of_first, "first"), lowered.first, lowered.members)
     _write(printer, lowered.start)
     _join(printer, lowered.start.results, "state")
     sizes = {"first": lowered.first.size}, {"state": lowered.members * lowered.offsets[-1]}
@@ -35,10 +35,19 @@ def _step(lowered: Lowered) -> bytes:
     _repeat(printer, "inputs", lowered.row, lowered.members)
     _write(printer, lowered.step)
     _join(printer, stepped, "next_state")
-    printer.node("ReduceMean", output.name, axes=[0], keepdims=0, name="outputs")
+    mean = printer.node("ReduceMean", output.name, axes=[0], keepdims=0)
+    printer.node("Identity", _mapped(printer, lowered.outward, mean), name="outputs")
     size = lowered.members * lowered.offsets[-1]
     sizes = {"state": size, "inputs": lowered.row.size}, {"next_state": size, "outputs": output.size}
     return _serialised(printer, lowered, "step", *sizes)
+
+
+def _mapped(printer: OnnxPrinter, mapped: Mapped, name: str) -> str:
+    if not mapped.routine.operations:
+        return name
+    printer.reshaped(name, 1, -1, name=mapped.given.name)
+    _write(printer, mapped.routine)
+    return printer.reshaped(mapped.result.name, -1)
 
 
 def _repeat(printer: OnnxPrinter, name: str, vector: Vector, members: int) -> None:

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 
+from ftrnn.data.scaling import Scaling
 from ftrnn.errors import DataWarning
 from ftrnn.fleet.model.system import System
 from ftrnn.fleet.use.reports import expected_errors
@@ -16,6 +17,8 @@ def warn_if_too_coarse(system: System) -> None:
     """Single precision has 7 digits, which a column with a large offset spends on that offset."""
     layout, (inputs, outputs) = system.layout, system.dynamics.scalings
     errors = expected_errors(system.model).loc[system.name, "rmse"].to_numpy()
+    slopes = system.model.log_units(system.name)[0]
+    outputs = Scaling(layout.output_map.undone(outputs.mean), slopes * outputs.spread)
     # An input is taken to move the outputs by one standard deviation for each of its own.
     needed = np.concatenate([inputs.spread * np.min(errors / outputs.spread), errors])
     means = np.concatenate([inputs.mean, outputs.mean])
