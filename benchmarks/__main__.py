@@ -8,6 +8,7 @@ from ftrnn import InputError
 NAMES = {
     "fleets": "real.fleets",
     "command": "real.command",
+    "buildings": "real.buildings",
     "transfer": "real.simulated",
     "descriptors": "real.descriptors",
     "service": "real.service",

@@ -42,4 +42,4 @@ def _rests_at(values: np.ndarray, end: float) -> bool:
     count = len(values) - len(others)
     if not len(others) or count < _RESTING * len(values):
         return False
-    return count > 2 * np.count_nonzero(others == others[np.abs(others - end).argmin()])
+    return count > 2 * int(np.count_nonzero(others == others[np.abs(others - end).argmin()]))

@@ -3,9 +3,11 @@
 import os
 import re
 import sys
+from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import partial, partialmethod
 from importlib import import_module
+from io import StringIO
 from types import SimpleNamespace
 
 import numpy as np
@@ -41,6 +43,12 @@ def command_here(command, cwd=".", **_):
     assert not ended.value.code
 
 
+def printed_here(*arguments):
+    with redirect_stdout(StringIO()) as printed:
+        command_here([None] * 3 + [*arguments])
+    return printed.getvalue()
+
+
 def all_but_the_demo(command, **options):
     if "demo" not in command:  # from an empty cache, it would take a minute
         command_here(command, **options)
@@ -50,6 +58,7 @@ def all_but_the_demo(command, **options):
 COMMANDS = {
     "fleets": ([DATA, "--cases", "battery-0C", "--methods", "fit", "adapt", *ONE], {}, "adapt"),
     "command": ([DATA], {"subprocess": SimpleNamespace(run=command_here)}, "RMSE"),
+    "buildings": ([DATA, "--inputs", "week", "--files", 1, *ONE], {"ftrnn": lambda _: printed_here}, "week"),
     "transfer": (ONE, {"FLEETS": lambda x: {"mountain car": (*x["mountain car"][:2], [0.002])}}, "car"),
     "descriptors": ([DATA, "--cases", "battery-0C", *ONE], {}, "battery-0C"),
     "service": ([DATA, "--parts", "turbine", *ONE], {"_costs": lambda _: lambda *_: []}, "every 24"),

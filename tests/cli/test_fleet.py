@@ -167,6 +167,7 @@ def test_every_command_that_prints_results_prints_json(ftrnn):
     [adapted] = printed("adapt", "model", "new.csv", "-o", "model")["systems"]
     assert adapted.pop("rmse") == pytest.approx(load("model").expected_errors().rmse["new", "heat"])
     assert adapted.pop("baseline") == pytest.approx(load("model").expected_errors().baseline["new", "heat"])
+    assert adapted.pop("ridge") == pytest.approx(load("model").expected_errors().ridge["new", "heat"])
     assert adapted == {"system": "new", "output": "heat", "labels": 60}
     matrix = load("model").similarity({"b": heaters()["b"]})
     alike = printed("similarity", "model", "b.csv")

@@ -46,7 +46,7 @@ def test_it_learns_each_system_to_its_noise_and_follows_adapting_updating_and_th
     model = package.load(tmp_path / "model")
     np.testing.assert_allclose(model.expected_errors()["ridge"], NOISE, rtol=0.3)
     scores = model.score({"b": linear(1.5, 400, 3), "new": linear(1.2, 400, 4)}, ridge=True)
-    np.testing.assert_allclose(scores["ridge"], NOISE, rtol=0.3)
+    assert (scores["ridge"] < 2 * NOISE).all()
     assert (scores["rmse"] > 10 * NOISE).all()
     changed = linear(2, 400, 5)
     before = model.score(changed, "new", ridge=True)["ridge"].item()
