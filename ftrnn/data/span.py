@@ -10,7 +10,7 @@ import pandas as pd
 from ftrnn.data.columns import find_columns
 from ftrnn.data.layout import Layout
 from ftrnn.data.options import ReadOptions
-from ftrnn.data.stamps import clock_kind, stamps_of
+from ftrnn.data.stamps import clock_kind, seconds_of, stamps_of
 from ftrnn.errors import InputError
 
 Stamp: TypeAlias = str | float | date | np.datetime64 | pd.Timedelta
@@ -51,11 +51,15 @@ class Span:
         return np.flatnonzero(Span(None, self.end).holds(table, layout) if warm and within.any() else within)
 
     def without_other_labels(self, table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
-        if self.start is None:
+        if not self:
             return table
         within, changed = self.holds(table, layout), table.copy(deep=False)
-        for at in find_columns(table.columns, layout.outputs, table.attrs.get("source", "the log")).values():
-            changed.isetitem(at, table.iloc[:, at].where(within))
+        source = table.attrs.get("source", "the log")
+        for name, at in find_columns(table.columns, layout.outputs, source).items():
+            labels = table.iloc[:, at].where(within)
+            if labels.isna().all():
+                raise InputError(f'{source} has no value of "{name}" {self}.')
+            changed.isetitem(at, labels)
         return changed
 
 
@@ -67,6 +71,8 @@ def _like(stamps: pd.Series, flag: str, stamp: Stamp, options: ReadOptions) -> p
     found = stamps_of(cell, "stamp", flag, spelling)
     if clock_kind(found) == "dates" and clock_kind(stamps) == "dates with a zone":
         found = found.dt.tz_localize(stamps.dt.tz, ambiguous=np.array([True]), nonexistent="shift_forward")
+    if found.dtype.kind == "M" and options.time_unit not in (None, "d") and stamps.dtype.kind == "m":
+        found = pd.Series(pd.to_timedelta(seconds_of(found), "s"))  # the log has Unix times
     if clock_kind(found) != clock_kind(stamps) or found.isna().any():
         example = f", such as {stamps.dropna().iloc[0]}" if stamps.notna().any() else ""
         raise InputError(f'{flag} "{stamp}" is not like the log\'s stamps: {clock_kind(stamps)}{example}.')

@@ -87,6 +87,25 @@ def test_a_span_that_fits_no_row_is_refused(early, span, message):
         early.score(plant(), **span)
 
 
+def test_a_span_without_labels_is_named(early):
+    with pytest.raises(InputError, match='no value of "temp" from 2024-03-15'):
+        early.score(plant().assign(temp=lambda x: x.temp[:200]), start=SPLIT)
+
+
+@pytest.mark.parametrize(
+    ("stamps", "reading", "own"),
+    [
+        (lambda x: x.dt.tz_localize("Europe/Berlin"), {}, "2024-03-14T23:00Z"),
+        (lambda x: x.dt.strftime("%Y%m%d%H%M"), {"time_format": "%Y%m%d%H%M"}, "202403150000"),
+        (lambda x: (x - pd.Timestamp(0)).dt.total_seconds(), {"time_unit": "s"}, "1710460800"),
+    ],
+)
+def test_a_stamp_is_spelt_as_the_logs_are_or_as_a_date(early, stamps, reading, own):
+    log = plant().assign(time=lambda x: stamps(x.time))
+    for start in (own, SPLIT):
+        assert early.with_reading(**reading).predict(log, start=start).index[0] == 288
+
+
 def test_a_system_outside_the_span_can_be_skipped(early):
     logs = {"a": plant(), "b": plant(100)}
     found = early.similarity(logs, start=SPLIT, skip_unusable=True)
