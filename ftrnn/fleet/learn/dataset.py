@@ -10,7 +10,7 @@ import pandas as pd
 from ftrnn.data.columns import listed
 from ftrnn.data.record import Record
 from ftrnn.data.scaling import Scaling, Scalings
-from ftrnn.data.splits import FOLDS, block_folds
+from ftrnn.data.splits import FOLDS, LATEST, block_folds
 from ftrnn.data.systems import tidy_name
 from ftrnn.data.windows import Frame, Windows
 from ftrnn.errors import InputError
@@ -50,8 +50,8 @@ class Dataset:
         sources = np.flatnonzero(~_is_target(record.per_system(record.labelled) * (shares > 0)))
         levels = Levels.of(record, sources) if kind.takes_own_units else None
         record = in_fleet_units(record, units := fleet_units(record, levels, sources))
-        # Settings are chosen on fold 0, so it has no say in the scaling.
-        training = counted & (folds != 0)
+        # Settings are chosen on the latest fold, so it has no say in the scaling.
+        training = counted & (folds != LATEST)
         scalings = Scalings(Scaling.of(record.inputs, training), Scaling.of(record.outputs, training))
         data = cls(record, tuple(weights), kind, scalings, folds, shares, levels, units)
         upsampling = (data.labels[~data.is_target].mean() / np.maximum(data.labels, 1)).clip(
@@ -89,6 +89,10 @@ class Dataset:
         """Without those of no weight."""
         return np.flatnonzero(self.is_target & (self.labels > 0))
 
+    @property
+    def plan(self) -> defaults.Plan:
+        return self.kind.plan.for_labels(int(self.labels.sum()))
+
     @cached_property
     def linear_fit(self) -> LinearFit:
         return LinearFit(self.record, self.scalings, self.folds, self.sources)
@@ -109,12 +113,13 @@ class Dataset:
         record = linear.widened(self.record, self.scalings.inputs)
         return replace(self, record=record, scalings=linear.widened_scalings(self.scalings))
 
+    def sized(self, spec: NetworkSpec, chosen: Hyperparameters) -> NetworkSpec:
+        linear = self.linear_states(chosen.memory)
+        return spec.sized(chosen, linear.offset.size if linear else 0)
+
     def dynamics(self, spec: NetworkSpec, chosen: Hyperparameters, weights: Ensemble) -> Dynamics:
         """Of networks that were trained on this data."""
-        linear = self.linear_states(chosen.memory)
-        return Dynamics(
-            spec.sized(chosen, linear.offset.size if linear else 0), self.scalings, weights, linear
-        )
+        return Dynamics(self.sized(spec, chosen), self.scalings, weights, self.linear_states(chosen.memory))
 
     def rows(self, fold: int, held_out: bool) -> np.ndarray:
         return ((self.folds == fold) == held_out) & self.counted

@@ -1,4 +1,4 @@
-"""The one table of held-out errors. Expected errors, bands, the noise model and alarms all come from it."""
+"""The one table of held-out errors. The search, expected errors, bands, the noise model and alarms use it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,12 +27,14 @@ class HeldOut:
     unseen: np.ndarray  # (members, windows, steps): whether it did not train on that row
 
     @classmethod
-    def of(cls, dynamics: Dynamics, frame: Frame, data: Dataset, folds: Sequence[int]) -> "HeldOut":
-        """Member m did not train on `folds[m]`."""
+    def of(
+        cls, dynamics: Dynamics, frame: Frame, data: Dataset, folds: Sequence[int], steps: int
+    ) -> "HeldOut":
+        """Member m did not train on `folds[m]`. Long logs are sampled, by about so many `steps`."""
         dynamics, data = dynamics.of_windows, data.widened(dynamics.linear)
         record = data.kind.cut_at(data.record, np.flatnonzero(np.diff(data.folds)) + 1)
         windows = data.kind.windows(record, data.counted, frame, True)
-        steps = min(defaults.HELD_OUT_STEPS, _MOST_VALUES // (len(folds) * dynamics.spec.outputs))
+        steps = min(steps, _MOST_VALUES // (len(folds) * dynamics.spec.outputs))
         chosen = _sample(windows, data, np.isin(data.folds, folds), steps)
         stretch, systems, scaling = (
             Stretch.of(windows, chosen),

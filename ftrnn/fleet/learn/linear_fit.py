@@ -41,14 +41,19 @@ class LinearFit:
     sources: np.ndarray
 
     def memory(self) -> int:
-        """The longest time constant that pays, or 0 if none does that a short window lacks."""
+        """The longest time constant that pays, or 0 if none does that a short window lacks.
+
+        A slow mean has one independent value in each span of itself. With few spans it fits any drift, as
+        a clock would. So each is charged one over their number, as in Akaike's criterion.
+        """
         if not (lags := self._lags(np.diff(self.record.bounds).max() / defaults.MEMORY_SPANS)):
             return 0
         sums, inputs = self._sums(self._bank(lags, True)), self.record.inputs.shape[1]
         errors = np.array([sums.solved(inputs * (1 + count))[0] for count in range(len(lags) + 1)])
         if _integrates(sums, errors[-1]):
             return lags[-1]
-        needed = np.argmax(errors <= errors.min() / defaults.MEMORY_GAIN)
+        charges = np.cumsum([0, *lags]) * inputs / sum(map(len, self._rows))
+        needed = np.argmin(np.log(errors.clip(1e-12)) + charges)
         return lags[needed - 1] if needed > 1 else 0
 
     def states(self, memory: int) -> LinearStates:

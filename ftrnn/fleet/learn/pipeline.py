@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from ftrnn.fleet.learn.held_out import HeldOut
 from ftrnn.fleet.learn.members import train_members
 from ftrnn.fleet.learn.noise import with_noise
 from ftrnn.fleet.learn.options import LearningOptions
+from ftrnn.fleet.learn.padding import largest, padded
+from ftrnn.fleet.learn.posteriors import with_posteriors
 from ftrnn.fleet.learn.search import search
 from ftrnn.fleet.learn.sensitivity import SharedPart
 from ftrnn.fleet.learn.trainer import Trainer
@@ -32,19 +35,22 @@ from ftrnn.parallel import Workers
 
 
 def fit(trainer: Trainer, layout: Layout, options: LearningOptions) -> Model:
-    pilot = search(trainer, options)
-    chosen = for_members(trainer, options, pilot)
-    return fit_chosen(trainer, layout, options, chosen, pilot)
+    pilots = search(trainer, options)
+    return fit_chosen(trainer, layout, options, for_members(trainer, options, pilots), pilots[0])
 
 
 def fit_chosen(
-    trainer: Trainer, layout: Layout, options: LearningOptions, chosen: Hyperparameters, pilot: Trained
+    trainer: Trainer,
+    layout: Layout,
+    options: LearningOptions,
+    candidates: list[Hyperparameters],
+    pilot: Trained,
 ) -> Model:
     """Ctrl-C and the clock can cut any step short, except that a model's errors are always measured."""
     data, budget = trainer.data, trainer.budget
-    members = without_diverging(train_members(trainer, options, chosen, pilot))
+    members = without_diverging(train_members(trainer, options, candidates, pilot))
     budget.report(defaults.TRAINING_ENDS, "measuring errors")
-    model, errors = budget.insist(lambda: assemble(trainer, layout, options, chosen, members))
+    model, errors = budget.insist(lambda: assemble(trainer, layout, options, members))
     # For one member, or with no time left, starting workers would cost more than they save.
     workers = Workers() if budget.cut_short or len(members) == 1 else trainer.workers
     with budget.interruptible():
@@ -52,7 +58,9 @@ def fit_chosen(
             model = with_trials(model, data, workers, budget)
         if not members[0].diverged and budget.allows(defaults.WORK_ENDS):
             systems = data.sources if options.pull is None else np.flatnonzero(data.labels)
-            model = with_posteriors(model, systems, data, workers, budget)
+            budget.report(defaults.WORK_ENDS, "measuring uncertainty")
+            deadline = budget.deadline(defaults.WORK_ENDS)
+            model = with_posteriors(model, systems, data, members[0].task.fold, workers, deadline)
         if not members[0].diverged and budget.allows(defaults.WORK_ENDS) and options.pull is None:
             model = with_targets_adapted(model, data, workers, budget, options.seed)
         if not members[0].diverged and budget.allows(defaults.WORK_ENDS):
@@ -61,26 +69,26 @@ def fit_chosen(
     return replace(model, cut_short=budget.cut_short)
 
 
-def for_members(trainer: Trainer, options: LearningOptions, pilot: Trained) -> Hyperparameters:
-    """The pilot's settings, with the penalties that suit the noise that it has found."""
-    chosen, data, budget = pilot.task.hyperparameters, trainer.data, trainer.budget
+def for_members(trainer: Trainer, options: LearningOptions, pilots: list[Trained]) -> list[Hyperparameters]:
+    """The pilots' settings, with the penalties that suit the noise that the best has found."""
+    candidates = [pilot.task.hyperparameters for pilot in pilots]
     if options.l2 is None:
-        chosen = replace(chosen, l2=eased(chosen.l2, pilot.history))
-    if options.pull is not None:
-        return chosen
+        candidates = [replace(x, l2=eased(x.l2, pilots[0].history)) for x in candidates]
+    pulls = _pulls(trainer, options, pilots[0]) if options.pull is None else {}
+    return [replace(x, **pulls) for x in candidates]
+
+
+def _pulls(trainer: Trainer, options: LearningOptions, pilot: Trained) -> dict[str, Any]:
+    chosen, data, budget = pilot.task.hyperparameters, trainer.data, trainer.budget
     # The loss is half the squared error, summed over the outputs.
     label_variance = float(2 * pilot.history[:, 1].min(initial=1.0) / data.record.outputs.shape[1])
-    pull = label_variance / defaults.SOURCE_VARIANCE
-    chosen = replace(chosen, source_pull=pull, target_pull=pull)
+    pulls = dict.fromkeys(["source_pull", "target_pull"], label_variance / defaults.SOURCE_VARIANCE)
     if _has_targets(data, pilot.weights) and not (budget.cut_short or pilot.diverged):
         shared = SharedPart(data.dynamics(trainer.spec, chosen, pilot.weights), chosen, options.loss)
         with budget.interruptible():
             deadline = budget.deadline(defaults.TRAINING_ENDS)
-            return replace(
-                chosen,
-                target_pull=sources.cross_validated_pull(shared, data, trainer.workers, deadline),
-            )
-    return chosen
+            pulls["target_pull"] = sources.cross_validated_pull(shared, data, trainer.workers, deadline)
+    return pulls
 
 
 def without_diverging(members: list[Trained]) -> list[Trained]:
@@ -103,18 +111,22 @@ def without_diverging(members: list[Trained]) -> list[Trained]:
 
 
 def assemble(
-    trainer: Trainer,
-    layout: Layout,
-    options: LearningOptions,
-    chosen: Hyperparameters,
-    members: list[Trained],
+    trainer: Trainer, layout: Layout, options: LearningOptions, members: list[Trained]
 ) -> tuple[Model, HeldOut]:
     """Also the held-out errors that its noise model is to be learned on."""
-    data, weights = trainer.data, Ensemble.joined([member.weights for member in members])
+    data, chosen = trainer.data, largest([member.task.hyperparameters for member in members])
+    whole = data.sized(trainer.spec, chosen)
+    weights = Ensemble.joined(
+        [padded(x.weights, data.sized(trainer.spec, x.task.hyperparameters), whole) for x in members]
+    )
     dynamics, folds = data.dynamics(trainer.spec, chosen, weights), [member.task.fold for member in members]
-    tables = [HeldOut.of(dynamics, frame, data, folds) for frame in data.kind.error_frames(chosen)]
+    frames = data.kind.error_frames(chosen)
+    tables = [HeldOut.of(dynamics, frame, data, folds, defaults.HELD_OUT_STEPS) for frame in frames]
     calibration, ratios = calibrate(tables, data)
     calibration = replace(calibration, cold_start=cold_start_errors(dynamics, chosen, data))
+    if dynamics.linear is not None:
+        signals = data.widened(dynamics.linear).record.inputs[:, len(layout.inputs) :]
+        calibration = replace(calibration, signal_ranges=np.array([signals.min(0), signals.max(0)]))
     if starts_are_learned(data, calibration.settling):
         calibration = replace(calibration, cold_start=np.zeros((1, 1 + len(layout.outputs))))
     settled = np.zeros((len(weights), defaults.DRAWS, weights.own.shape[2]))
@@ -157,22 +169,6 @@ def with_targets_adapted(model: Model, data: Dataset, workers: Workers, budget: 
         return adapted(model, records, workers, part, seed=seed, skip_unusable=True)
     finally:
         budget.ran_out |= part.ran_out
-
-
-def with_posteriors(
-    model: Model, systems: np.ndarray, data: Dataset, workers: Workers, budget: Budget
-) -> Model:
-    budget.report(defaults.WORK_ENDS, "measuring uncertainty")
-    deadline = budget.deadline(defaults.WORK_ENDS)
-    found = sources.posteriors(SharedPart.of(model), systems, model.label_variance, data, workers, deadline)
-    # Held-out blocks lie between training rows, but a model is used on later ones.
-    later = max(float(np.median([drift for _, drift in found.values()] or [1])), 1)
-    known = model.calibration
-    calibration = replace(
-        known, squared_errors=later * known.squared_errors, unexplained=later * known.unexplained
-    )
-    changed = {name: replace(model.systems[name], covariance=x) for name, (x, _) in found.items()}
-    return replace(model, systems=model.systems | changed, calibration=calibration)
 
 
 def _has_targets(data: Dataset, weights: Ensemble) -> bool:

@@ -1,120 +1,104 @@
-"""Choose the memory, the penalty and the network by short pilot fits, scored in free run on one fold."""
+"""Try windows, memories, penalties and networks in short pilot fits, judged on the latest rows."""
 
 from dataclasses import replace
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
 
+from ftrnn.data.splits import LATEST
 from ftrnn.fleet.learn.options import LearningOptions
 from ftrnn.fleet.learn.trainer import Trainer
 from ftrnn.fleet.learn.training import Task, Trained
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
-from ftrnn.fleet.model.kinds import SENSOR, Kind
+from ftrnn.fleet.model.kinds import SENSOR
+from ftrnn.nn import Architecture
 
 
-def search(trainer: Trainer, options: LearningOptions) -> Trained:
-    """The winning pilot."""
-    data, kind, pilots = trainer.data, trainer.data.kind, count(1)
-    expected, share = _expected_pilots(options, kind), search_progress(options, kind)
-    updates = min(defaults.PILOT_UPDATES, options.updates or defaults.UPDATES)
+def search(trainer: Trainer, options: LearningOptions) -> list[Trained]:
+    """The best pilot, and then those that one stretch of rows cannot tell from it."""
+    data, plan, done = trainer.data, trainer.data.plan, count(1)
+    expected, share = _expected_pilots(options, plan), search_progress(options, plan)
+    updates = min(plan.pilot_updates, options.updates or plan.updates)
     optimizer = options.optimizer and replace(
         options.optimizer, max_updates=min(updates, options.optimizer.max_updates)
     )
 
-    def task(candidate: Hyperparameters, rival: tuple[float, ...] = ()) -> Task:
-        return Task(candidate, 0, (options.seed, 0), updates, optimizer, options.loss, rival)
+    def task(candidate: Hyperparameters) -> Task:
+        return Task(candidate, LATEST, (options.seed, 0), updates, optimizer, options.loss)
 
     def report(_: int) -> None:
-        trainer.budget.report(share * min(next(pilots) / expected, 1), "choosing settings")
+        trainer.budget.report(share * min(next(done) / expected, 1), "choosing settings")
 
-    def best_of(best: Trained, *changes: dict[str, Any]) -> Trained:
-        # The loss on windows says little of a longer memory, which trains slowly and shows in free run.
-        longer = any("memory" in change for change in changes)
-        rival = () if longer or best.diverged else tuple(np.minimum.accumulate(best.history[:, 1]).tolist())
-        tasks = [task(replace(best.task.hyperparameters, **change), rival) for change in changes]
-        for trained in trainer.run(tasks, defaults.SEARCH_ENDS, report):
-            if trained and _beats(trained, best, defaults.WINDOW_GAIN if longer else defaults.GAIN):
-                best = trained
-        return best
+    def try_on_best(*changes: dict[str, Any]) -> None:
+        tasks = [task(replace(pilots[0].task.hyperparameters, **change)) for change in changes]
+        tasks = [x for x in dict.fromkeys(tasks) if all(x != pilot.task for pilot in pilots)]
+        pilots.extend(filter(None, trainer.run(tasks, defaults.SEARCH_ENDS, report)))
+        pilots.sort(key=lambda x: x.rank)
 
-    def with_best_l2(best: Trained) -> Trained:
-        others = [l2 for l2 in kind.search.l2s if l2 != best.task.hyperparameters.l2 and options.l2 is None]
-        return best_of(best, *({"l2": l2} for l2 in others))
-
-    def with_best_window(best: Trained) -> Trained:
-        """It grows while that pays. Linear states that have won are met by the second longer window."""
-        memory = options.memory or 0
-        for window, warmup in _frames(options, kind)[1 + (best.task.hyperparameters.memory != memory) :]:
-            before = best
-            if window < np.diff(data.record.bounds).max():
-                best = best_of(best, {"window": window, "warmup": warmup, "memory": memory})
-            if best is before:
-                break
-        return best
-
-    best = trainer.first(task(_start(options, kind)))
+    frames, given = _frames(trainer, options), int(options.memory or 0)
+    memory = data.linear_fit.memory() if _chooses_memory(trainer, options) else given
+    pull = _given(options.pull, plan.pull)
+    first = Hyperparameters(
+        hidden=int(options.hidden or plan.sizes[0]),
+        **frames[0],
+        l2=_given(options.l2, plan.l2s[0]),
+        source_pull=min(pull, plan.pull),
+        target_pull=pull,
+        memory=memory,
+    )
+    pilots = [trainer.first(task(first))]
     report(1)
-    if _chooses_memory(trainer, options) and (memory := data.linear_fit.memory()):
-        best = best_of(best, {"memory": memory})
-    # The penalty comes first: a longer window trains more slowly, and could win by overfitting less.
-    short = with_best_l2(best)
-    if (best := with_best_window(short)) is not short:
-        best = with_best_l2(best)
+    # Three windows are tried at once, since a slow system may gain nothing from the second.
+    try_on_best({**frames[:2][-1], "memory": given}, *frames[2:3])
+    for shorter, longer in pairwise(frames[1:]):
+        if pilots[0].task.hyperparameters.window == shorter["window"]:
+            try_on_best(longer)
+    if options.l2 is None:
+        try_on_best(*({"l2": l2} for l2 in plan.l2s[1:]))
     if options.hidden is None:
-        sized = {"hidden": defaults.SMALL_HIDDEN if _overfits(best) else defaults.LARGE_HIDDEN}
-        may_factor = trainer.spec.architecture == kind.architecture("default") and len(data.sources) > 1
-        best = best_of(best, sized, *[{"factored": True}] * may_factor)
-    return best
+        may_factor = trainer.spec.architecture == data.kind.architecture("default") and len(data.sources) > 1
+        try_on_best(*({"hidden": x} for x in plan.sizes[1:]), *[{"factored": True}] * may_factor)
+    return [x for x in pilots if x is pilots[0] or _is_close(x, pilots[0], trainer)]
 
 
-def search_progress(options: LearningOptions, kind: Kind) -> float:
+def search_progress(options: LearningOptions, plan: defaults.Plan) -> float:
     """The search's expected share of a fit, for the progress bar."""
-    updates = options.updates or defaults.UPDATES
-    searching = _expected_pilots(options, kind) * min(defaults.PILOT_UPDATES, updates)
+    updates = options.updates or plan.updates
+    searching = _expected_pilots(options, plan) * min(plan.pilot_updates, updates)
     return defaults.TRAINING_ENDS * searching / (searching + options.members * options.restarts * updates)
 
 
-def _expected_pilots(options: LearningOptions, kind: Kind) -> int:
-    tries = ((options.l2, len(kind.search.l2s) - 1), (options.window, 2), (options.hidden, 2))
+def _expected_pilots(options: LearningOptions, plan: defaults.Plan) -> int:
+    tries = ((options.l2, len(plan.l2s) - 1), (options.window, 3), (options.hidden, len(plan.sizes)))
     return 1 + sum(pilots for given, pilots in tries if given is None)
 
 
 def _chooses_memory(trainer: Trainer, options: LearningOptions) -> bool:
     """The thesis's models and a user's own stay as they are, and a given window says what the memory is."""
     kind = trainer.data.kind
-    ours = kind is SENSOR and trainer.spec.architecture in [
-        kind.architecture(x) for x in ("default", "pooled")
-    ]
+    ours = kind is SENSOR and trainer.spec.architecture in map(kind.architecture, ("default", "pooled"))
     return ours and options.memory is options.window is None and trainer.budget.allows(defaults.SEARCH_ENDS)
 
 
-def _overfits(pilot: Trained) -> bool:
-    """Its validation loss was lowest before the last quarter of its updates."""
-    losses = pilot.history[:, 1]
-    return bool(len(losses) and losses.argmin() < 0.75 * len(losses))
+def _is_close(pilot: Trained, best: Trained, trainer: Trainer) -> bool:
+    """A user's cell cannot be padded, so its members must be of one size."""
+    is_alike = pilot.task.hyperparameters.hidden == best.task.hyperparameters.hidden
+    can_join = is_alike or isinstance(trainer.spec.architecture, Architecture)
+    return can_join and pilot.complete and not pilot.diverged and pilot.error <= defaults.CLOSE * best.error
 
 
-def _start(options: LearningOptions, kind: Kind) -> Hyperparameters:
-    l2, pull = _given(options.l2, kind.search.l2s[0]), _given(options.pull, kind.search.pull)
-    hidden, pulls = int(options.hidden or defaults.HIDDEN), (min(pull, kind.search.pull), pull)
-    return Hyperparameters(hidden, *_frames(options, kind)[0], l2, *pulls, int(options.memory or 0))
-
-
-def _beats(candidate: Trained, incumbent: Trained, gain: float) -> bool:
-    """By the `gain`, and by a standard error: one lucky stretch of rows does not decide."""
-    if candidate.diverged != incumbent.diverged:
-        return incumbent.diverged
-    differences = candidate.log_errors - incumbent.log_errors
-    return bool(differences.mean() < min(np.log(gain), -differences.std() / np.sqrt(len(differences))))
-
-
-def _frames(options: LearningOptions, kind: Kind) -> list[tuple[int, int]]:
-    frames = (
-        kind.search.frames if options.window is None else [(options.window, kind.warmup_for(options.window))]
-    )
-    return [(int(window), int(_given(options.warmup, warmup))) for window, warmup in frames]
+def _frames(trainer: Trainer, options: LearningOptions) -> list[dict[str, Any]]:
+    """Past the first, a window must be shorter than some recording."""
+    data, window = trainer.data, options.window
+    frames = data.plan.frames if window is None else [(window, data.kind.warmup_for(window))]
+    longest = max(np.diff(data.record.bounds).max(), frames[0][0] + 1)
+    return [
+        {"window": int(length), "warmup": int(_given(options.warmup, warmup))}
+        for length, warmup in frames
+        if length < longest
+    ]
 
 
 def _given(value: float | None, default: float) -> float:

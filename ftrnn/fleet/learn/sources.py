@@ -1,4 +1,4 @@
-"""What the sources teach: which prior serves a new system, and how sure their own parameters are."""
+"""What the sources teach: which prior serves a new system."""
 
 from dataclasses import replace
 
@@ -6,15 +6,12 @@ import numpy as np
 
 from ftrnn.budget import Deadline
 from ftrnn.data.record import Record
-from ftrnn.fleet.learn.adapt import penalty_belief
 from ftrnn.fleet.learn.dataset import Dataset
 from ftrnn.fleet.learn.describing import described_sources
 from ftrnn.fleet.learn.held_out import evenly
 from ftrnn.fleet.learn.sensitivity import SharedPart
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.descriptors import Regression
-from ftrnn.fleet.model.limits import MAX_COVARIANCE_NUMBERS
-from ftrnn.fleet.model.linear import Linear
 from ftrnn.fleet.model.prior import PriorGrid, Spread
 from ftrnn.parallel import Workers
 
@@ -75,49 +72,3 @@ def cross_validated_pull(pilot: SharedPart, data: Dataset, workers: Workers, dea
         expected = None if table is None else grid.expected_errors(table, linear.rows)[:1]
         pulls.append(grid.choose(linear, spread, expected)[1])
     return float(np.quantile(pulls, 0.5, method="higher"))
-
-
-def posteriors(
-    shared: SharedPart,
-    systems: np.ndarray,
-    label_variance: float,
-    data: Dataset,
-    workers: Workers,
-    deadline: Deadline,
-) -> dict[str, tuple[np.ndarray, float]]:
-    """For each of these systems, as the joint fit has left them: (members, Q, Q), and its `_drift`."""
-    members, _, size = shared.dynamics.weights.own.shape
-    if (
-        not 0 < size <= defaults.MAX_TRIAL_PARAMETERS
-        or len(systems) * members * size**2 > MAX_COVARIANCE_NUMBERS
-    ):
-        return {}
-    chosen = shared.hyperparameters
-    pulls = np.where(data.is_target, chosen.target_pull, chosen.source_pull)
-    tasks = [(system, data.record.of_system(system), pulls[system]) for system in systems]
-    with workers.map(_posterior, (shared, label_variance, deadline), tasks, deadline) as finished:
-        return {data.names[systems[at]]: found for at, found in finished if found is not None}
-
-
-def _posterior(
-    job: tuple[SharedPart, float, Deadline], task: tuple[int, Record, float]
-) -> tuple[np.ndarray, float] | None:
-    (shared, label_variance, deadline), (system, record, pull) = job, task
-    found, drifts = [], []
-    for member, own in enumerate(shared.dynamics.weights.own[:, system]):
-        if deadline.passed:
-            return None
-        linear = shared.sensitivity(record, member, False, defaults.COVARIANCE_SAMPLE).linear(own)
-        if not np.isfinite(linear.jacobian).all():
-            return None
-        found.append(penalty_belief(pull, linear, label_variance).covariance)
-        drifts.append(_drift(linear, pull))
-    return np.array(found), float(np.median(drifts))
-
-
-def _drift(linear: Linear, pull: float) -> float:
-    """By what factor the last rows' squared error grows if the own parameters come from earlier rows."""
-    late = linear.rows >= np.quantile(linear.rows, 1 - defaults.TEST_SHARE)
-    before, after = (linear.normal_equations(rows, linear.at) for rows in (~late, late))
-    move = np.linalg.lstsq(before.gram + pull * np.eye(len(linear.at)), before.moment)[0]
-    return float(after(move) / after(0 * move))

@@ -9,13 +9,14 @@ from ftrnn.budget import Budget, Deadline
 from ftrnn.data.windows import Windows
 from ftrnn.errors import InputError
 from ftrnn.fleet.learn.dataset import Dataset
-from ftrnn.fleet.learn.validation import free_run_errors
+from ftrnn.fleet.learn.held_out import HeldOut
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.dynamics import Dynamics
+from ftrnn.fleet.model.errors import horizon_bins
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
 from ftrnn.fleet.model.limits import MAX_PARAMETERS
 from ftrnn.fleet.model.network import Ensemble, NetworkSpec
-from ftrnn.optimize import HessianFree, Settings, Stop, Update
+from ftrnn.optimize import HessianFree, Settings, Stop
 from ftrnn.optimize.batches import Column
 
 
@@ -29,7 +30,6 @@ class Task:
     updates: int
     optimizer: Settings | None = None
     loss: str = "squared"
-    rival: tuple[float, ...] = ()  # the best pilot's lowest validation loss by each update
     most_updates: int = 0  # it goes on toward these while its validation loss falls fast
     eases_decay: bool = False  # as that loss falls
     start: "Trained | None" = None  # a network to go on from, which held out the same fold
@@ -40,13 +40,14 @@ class Trained:
     task: Task
     weights: Ensemble = field(repr=False)  # the task says the same, and names a checkpoint
     stop: Stop
-    log_errors: np.ndarray = field(repr=False)  # on parts of the held-out fold, in free run
+    error: float  # of a free run on the held-out fold
     diverged: bool
     history: np.ndarray = field(repr=False)  # (updates, 2): the training and the validation loss
 
     @property
-    def score(self) -> float:
-        return float(self.log_errors.mean())
+    def rank(self) -> tuple[bool, float]:
+        """The least is the best."""
+        return self.diverged, self.error
 
     @property
     def complete(self) -> bool:
@@ -76,10 +77,7 @@ def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Dea
     history = task.start.history if task.start else np.empty((0, 2))
     while True:
         result = HessianFree(network.problem(task.loss), network.parameters, settings).fit(
-            *columns,
-            rng=rng,
-            callback=_trailing(task) if task.rival else None,
-            max_seconds=deadline.seconds_left,
+            *columns, rng=rng, max_seconds=deadline.seconds_left
         )
         history = np.vstack([history, *((update.training, update.validation) for update in result.history)])
         more = min(len(history) // 2, task.most_updates - len(history))
@@ -93,9 +91,9 @@ def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Dea
         settings = replace(settings, max_updates=more, damping=result.history[-1].damping)
 
     dynamics, finishing = Dynamics(spec, data.scalings, Ensemble.of(network.parameters)), Budget()
-    log_errors, diverged = finishing.insist(lambda: free_run_errors(dynamics, data, task.fold))
+    error, diverged = finishing.insist(lambda: free_run_error(dynamics, data, task.fold))
     stop = Stop.INTERRUPTED if finishing.interrupted else result.stop
-    return Trained(task, dynamics.weights, stop, log_errors, diverged, history)
+    return Trained(task, dynamics.weights, stop, error, diverged, history)
 
 
 def eased(l2: float, history: np.ndarray) -> float:
@@ -106,16 +104,19 @@ def _still_falling(losses: np.ndarray) -> bool:
     return losses.min() < defaults.STILL_FALLING * losses[: 2 * len(losses) // 3].min()
 
 
-def _trailing(task: Task) -> Callable[[Update], bool]:
-    """Ends a pilot that is losing."""
-    lowest = np.inf
-
-    def callback(update: Update) -> bool:
-        nonlocal lowest
-        lowest, rival = min(lowest, update.validation), task.rival[min(update.number, len(task.rival)) - 1]
-        return update.number >= defaults.PILOT_GRACE * task.updates and lowest > defaults.PILOT_LAG * rival
-
-    return callback
+def free_run_error(dynamics: Dynamics, data: Dataset, fold: int) -> tuple[float, bool]:
+    """The geometric mean of the RMSE over systems, outputs and horizons; and whether the run diverged."""
+    frames, logs, shares, diverged = data.kind.free_run_frames, [], [], False
+    for frame in frames:
+        table = HeldOut.of(dynamics, frame, data, [fold], defaults.FREE_RUN_STEPS // len(frames))
+        window, step, output = np.nonzero(~np.isnan(table.measured) & table.unseen[0, ..., None])
+        systems, bins = table.systems[window], horizon_bins(data.kind.horizons, step + 1)
+        groups = (systems * dynamics.spec.outputs + output) * len(data.kind.horizons) + bins
+        _, first, groups, counts = np.unique(groups, True, True, True)
+        logs.append(np.log(np.bincount(groups, table.errors[window, step, output] ** 2) / counts + 1e-30))
+        shares.append(data.weights[systems[first]] * data.labels[systems[first]])
+        diverged |= bool((np.abs(table.predicted[window, step]) >= defaults.DIVERGED).any())
+    return float(np.exp(np.average(np.concatenate(logs), weights=np.concatenate(shares)) / 2)), diverged
 
 
 def standardised(windows: Windows, data: Dataset) -> list[Column]:

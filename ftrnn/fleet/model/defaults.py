@@ -1,6 +1,6 @@
 """Every threshold that shapes a fleet model, each with its reason. Refused sizes are in `limits`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,28 +29,28 @@ UNLIKE_SYSTEM = 5.0
 
 
 @dataclass(frozen=True)
-class SearchSpace:
-    """What the search tries. It starts from the first of each."""
+class Plan:
+    """What the search tries, starting from the first of each; and how long networks train."""
 
     frames: tuple[tuple[int, int], ...]  # window and warm-up
     l2s: tuple[float, ...]
     pull: float  # before it is cross-validated
     most_updates: int  # for a member whose validation loss still falls
+    sizes: tuple[int, ...] = (16, 24)  # hidden units
+    pilot_updates: int = 40  # enough to rank candidates
+    updates: int = 80  # validation errors have mostly stopped falling by then
+
+    def for_labels(self, labels: int) -> "Plan":
+        """A short log also tries a small network."""
+        return replace(self, sizes=(*self.sizes, 8)) if labels < TARGET_LABELS else self
 
 
 # Windows triple, to span seconds to hours in few tries.
 # Simulators fit far more closely, so need weaker penalties.
-SENSOR_SEARCH = SearchSpace(((16, 8), (48, 24), (144, 72), (432, 216)), (5e-5, 3e-4, 1e-5), 10.0, 400)
-SIMULATOR_SEARCH = SearchSpace(((10, 0), (30, 0), (90, 0)), (1e-7, 1e-5, 1e-9), 0.1, 120)
-# Units: the first try, and the second for a pilot that overfits or does not.
-HIDDEN, SMALL_HIDDEN, LARGE_HIDDEN = 16, 8, 24
-# A candidate must lower the error to this share; a longer memory, which is riskier, to a smaller one.
-GAIN, WINDOW_GAIN = 0.97, 0.9
-# Enough to rank candidates, at half of a member's cost.
-PILOT_UPDATES = 40
-# From this share of its updates on, a pilot ends if its validation loss is this many times the best one's
-# at the same update. Closer races often turn, on short logs above all.
-PILOT_GRACE, PILOT_LAG = 0.4, 1.5
+SENSOR_PLAN = Plan(((16, 8), (48, 24), (144, 72), (432, 216)), (5e-5, 3e-4, 1e-5), 10.0, 400)
+SIMULATOR_PLAN = Plan(((10, 0), (30, 0), (90, 0)), (1e-7, 1e-5, 1e-9), 0.1, 120)
+# Members take turns among the pilots whose error is within this factor of the best. Seeds differ as much.
+CLOSE = 1.1
 # Of a source's own parameters about the fleet's mean: tight, so that what can be shared is shared.
 SOURCE_VARIANCE = 0.002
 
@@ -60,8 +60,6 @@ SOURCE_VARIANCE = 0.002
 TIME_CONSTANTS = (10, 30, 100, 300, 1000, 3000, 10_000, 30_000)
 # A log must span a time constant so often to show it.
 MEMORY_SPANS = 5
-# Longer ones are added until the regression's error is within this share of the least.
-MEMORY_GAIN = 0.98
 # An integral never forgets, and a wrong one runs away. So it must cut the squared error to this share.
 INTEGRAL_GAIN = 0.25
 # Each signal costs a weight for every unit, so more are merged. The regression's cost grows with its inputs'
@@ -73,9 +71,9 @@ SETTLED = 0.25
 
 # Training
 
-# Validation errors have mostly stopped falling by then. A member trains half as long again whenever the last
-# third of its updates cut its validation loss to this share.
-UPDATES, STILL_FALLING = 80, 0.85
+# A member trains half as long again whenever the last third of its updates cut its validation loss to this
+# share.
+STILL_FALLING = 0.85
 # A member's weight decay is at most this times the validation loss so far: less noise needs less decay.
 DECAY_PER_LOSS = 0.02
 # Labels in a gradient's batch, from at least so many windows that they span the operating conditions.
@@ -114,12 +112,10 @@ HORIZONS = 2 ** np.arange(10)
 STATED_HORIZON = 8
 # A simulator also restarts this often, since its first steps after each start are few.
 SHORT_RUN = 16
-# Steps for each member in one evaluation. More would hardly change a mean error.
+# Steps on which one network is judged. More would hardly change a mean error.
 FREE_RUN_STEPS = 100_000
 # Steps of all systems together in the table of held-out errors, and the consecutive windows in each sample.
 HELD_OUT_STEPS, HELD_OUT_RUN = 200_000, 8
-# A candidate must win across stretches of rows: at most so many, of at least so many rows.
-STRETCHES, STRETCH_ROWS = 20, 250
 
 # Bands
 
@@ -127,6 +123,8 @@ STRETCHES, STRETCH_ROWS = 20, 250
 LEVELS = np.concatenate([np.linspace(0, 0.99, 100), [0.995, 0.998, 0.999]])
 # A system's own errors count as much as the fleet's once it has this many labels.
 FLEET_LABELS = 200
+# Errors are kept apart by the predicted level: in at most so many equal groups, of at least so many labels.
+PROFILE_GROUPS, PROFILE_LABELS = 12, 80
 # The members' disagreement overstates errors in places, so it may explain only the rest of them.
 LEAST_UNEXPLAINED = 0.25
 # Members that were adapted on the same few labels err alike, so their disagreement counts so many times.
@@ -171,6 +169,13 @@ DESCRIPTOR_GAIN = 0.85
 DESCRIPTOR_LUCK, SURE_DESCRIPTOR, MANY_SOURCES = 0.1, 0.1, 40
 # The regression's cost grows with the cube of the sources, so it takes an even sample of so many.
 DESCRIBED_SOURCES = 150
+
+# A source's recent labels
+
+# Candidates for the rate at which labels lose weight, over the length of its logs; 0 for no drift.
+FORGETTING = (0.0, 3.0, 10.0)
+# Its own parameters are held to the joint fit's by so many times the sources' pull.
+RECENT_PULL = 3.0
 
 # Adapting
 

@@ -18,10 +18,18 @@ class Calibration:
     levels: np.ndarray
     quantiles: np.ndarray  # of |error| / predicted spread, at those levels
     cold_start: np.ndarray | None = None  # as `cold_start_errors` gives them; earlier releases have none
+    profile: np.ndarray | None = None  # (outputs, 2, knots): predicted levels, and an error's relative size
+    signal_ranges: np.ndarray | None = None  # (2, signals): those of the linear states that it was fitted on
 
     def at(self, ahead: np.ndarray) -> np.ndarray:
         """(..., outputs): the squared errors so many steps ahead."""
         return self.squared_errors[horizon_bins(self.horizons, ahead)]
+
+    def relative_sizes(self, predicted: np.ndarray) -> np.ndarray | float:
+        """(..., outputs): how much larger than usual an error is at these standardised predictions."""
+        if self.profile is None:
+            return 1.0
+        return np.stack([np.interp(predicted[..., at], *x) for at, x in enumerate(self.profile)], -1)
 
     def half_width(self, interval: float) -> float:
         """Of a band that holds this share, in spreads."""

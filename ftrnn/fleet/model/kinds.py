@@ -35,7 +35,7 @@ class Kind(ABC):
     label_word: ClassVar[str]
     baseline: ClassVar[str]  # the simplest rival
     windows: ClassVar[type[Windows]]
-    search: ClassVar[defaults.SearchSpace]
+    plan: ClassVar[defaults.Plan]
     horizons: ClassVar[np.ndarray]  # errors are kept apart by steps ahead, in bins that end at these
     free_run_frames: ClassVar[tuple[Frame, ...]]  # that settings are chosen on
     lead: ClassVar[int]  # the rows from a step's inputs to the outputs that it predicts
@@ -101,7 +101,7 @@ class SensorKind(Kind):
     label_word = "row with inputs and a label"
     baseline = "its mean"
     windows = SensorWindows
-    search = defaults.SENSOR_SEARCH
+    plan = defaults.SENSOR_PLAN
     horizons = np.array([1])
     free_run_frames = (Frame(*defaults.SENSOR_RUN),)
     lead = 0
@@ -139,7 +139,7 @@ class SensorKind(Kind):
         return np.ma.masked_invalid(record.outputs).std(0).filled(0)
 
     def warmup_for(self, window: int) -> int:
-        return max(window // 2, self.search.frames[0][1])
+        return max(window // 2, self.plan.frames[0][1])
 
     def validation_frame(self, chosen: Hyperparameters) -> Frame:
         """A sensor is used long after its start, so early stopping judges it after a longer warm-up."""
@@ -165,7 +165,7 @@ class SimulatorKind(Kind):
     label_word = "row with a whole state and a state after it"
     baseline = "holding the state"
     windows = SimulatorWindows
-    search = defaults.SIMULATOR_SEARCH
+    plan = defaults.SIMULATOR_PLAN
     horizons = defaults.HORIZONS
     free_run_frames = (Frame(defaults.SHORT_RUN), Frame(int(defaults.HORIZONS[-1])))
     lead = 1
