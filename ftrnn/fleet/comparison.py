@@ -220,11 +220,11 @@ def _without_last_labels(record: Record, system: int, name: str) -> Record:
 
 
 def _fits(trainer: Trainer, layout: Layout, options: LearningOptions, seeds: int) -> Iterator[Model]:
-    pilot = search(trainer, options)
-    chosen = pipeline.for_members(trainer, options, pilot)
+    pilots = search(trainer, options)
+    chosen = pipeline.for_members(trainer, options, pilots)
     for seed in range(options.seed, options.seed + seeds):
         if seed == options.seed or trainer.budget.allows(defaults.TRAINING_ENDS):
-            yield pipeline.fit_chosen(trainer, layout, replace(options, seed=seed), chosen, pilot)
+            yield pipeline.fit_chosen(trainer, layout, replace(options, seed=seed), chosen, pilots[0])
 
 
 def _shares(model: str) -> bool:

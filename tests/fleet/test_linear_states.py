@@ -39,8 +39,8 @@ def slow():
     return model.adapt({"new": few.assign(y=few.y.where(few.index % 20 == 0))}, jobs=1)
 
 
-def test_the_search_finds_a_memory_of_twenty_windows_and_a_new_system_gets_it(slow):
-    assert (slow.chosen_["window"], slow.chosen_["memory"]) == (16, 300)
+def test_the_search_finds_a_long_memory_and_a_new_system_gets_it(slow):
+    assert slow.chosen_["memory"] == 300
     assert slow.score(lagging(300, 3000, 9), "a")["rmse"].item() < 2 * NOISE
     assert slow.score(lagging(300, 3000, 9, 1.2), "new")["rmse"].item() < 2 * NOISE
 

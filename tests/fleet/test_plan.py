@@ -1,5 +1,7 @@
 """What makes a fit cheap must leave it honest."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +13,6 @@ from ftrnn.data.windows import Frame
 from ftrnn.fleet.learn import trainer
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
-from ftrnn.optimize import Stop
 from tests.fleets import heaters
 
 
@@ -22,23 +23,21 @@ def fitted():
     model = SoftSensor(["power", "wind"], ["heat"], hidden=4, window=12, members=3, updates=50)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(trainer, "train", lambda *task: networks.append(train(*task)) or networks[-1])
-        space = defaults.SearchSpace(defaults.SENSOR_SEARCH.frames, (1e-5, 0.1), 10.0, 400)
-        patch.setattr("ftrnn.fleet.model.kinds.SensorKind.search", space)
+        plan = replace(defaults.SENSOR_PLAN, l2s=(1e-5, 0.1, 2e-5))
+        patch.setattr("ftrnn.fleet.model.kinds.SensorKind.plan", plan)
         model.fit(heaters(), jobs=1, progress=lambda share, _: shares.append(share))
     return networks, shares
 
 
-def test_a_losing_pilot_ends_early(fitted):
-    (best, losing, *_), _ = fitted
-    assert (losing.stop, len(losing.history)) == (
-        Stop.CALLBACK,
-        defaults.PILOT_GRACE * defaults.PILOT_UPDATES,
-    )
-    assert losing.score > best.score
+def test_members_take_turns_among_close_pilots_and_never_take_a_poor_one(fitted):
+    (one, poor, other, *members), _ = fitted
+    assert poor.error > 1.5 * max(one.error, other.error)
+    best, second = (x.task.hyperparameters.l2 for x in sorted([one, other], key=lambda x: x.error))
+    assert [x.task.hyperparameters.l2 for x in members] == [best, second, best]
 
 
 def test_only_the_member_of_the_pilots_fold_goes_on_from_it(fitted):
-    (pilot, _, first, *others), _ = fitted
+    pilot, (first, *others) = min(fitted[0][:3], key=lambda x: x.error), fitted[0][3:]
     assert first.task.start is pilot
     assert first.task.fold == pilot.task.fold
     np.testing.assert_array_equal(first.history[: len(pilot.history)], pilot.history)

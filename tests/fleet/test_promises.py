@@ -1,10 +1,13 @@
 """What a fit says of its own errors."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from ftrnn import DataWarning, SoftSensor
 from ftrnn.fleet.learn import trainer, training
+from ftrnn.fleet.model.kinds import SensorKind
 from tests.fleets import NOISE, QUICK, heater, heaters, spring
 
 
@@ -46,8 +49,8 @@ def test_a_simulators_bands_widen_smoothly(simulator):
 
 
 def test_a_stable_pilot_is_kept_if_every_member_diverges(monkeypatch):
-    errors, pilots = training.free_run_errors, iter([False])
-    monkeypatch.setattr(training, "free_run_errors", lambda *x: (errors(*x)[0], next(pilots, True)))
+    errors, pilots = training.free_run_error, iter([False])
+    monkeypatch.setattr(training, "free_run_error", lambda *x: (errors(*x)[0], next(pilots, True)))
     networks, train = [], trainer.train
     monkeypatch.setattr(trainer, "train", lambda *task: networks.append(train(*task)) or networks[-1])
     model = estimator(updates=5).fit(heaters(), jobs=1)
@@ -55,8 +58,7 @@ def test_a_stable_pilot_is_kept_if_every_member_diverges(monkeypatch):
 
 
 def test_training_goes_on_while_validation_falls_unless_the_updates_are_given(monkeypatch):
-    monkeypatch.setattr("ftrnn.fleet.learn.members.UPDATES", 12)
-    monkeypatch.setattr("ftrnn.fleet.model.defaults.PILOT_UPDATES", 6)
+    monkeypatch.setattr(SensorKind, "plan", replace(SensorKind.plan, pilot_updates=6, updates=12))
     log = heater(1.0, 600, 0)
     log = log.assign(heat=np.sin(2 * log.power) * log.wind)
     lengths = [

@@ -4,6 +4,7 @@ import numpy as np
 
 from ftrnn.data.splits import FOLDS
 from ftrnn.fleet.learn.dataset import Dataset
+from ftrnn.fleet.learn.held_out import evenly
 from ftrnn.fleet.model.dynamics import Dynamics
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
 
@@ -23,7 +24,7 @@ def cold_start_errors(dynamics: Dynamics, chosen: Hyperparameters, data: Dataset
         return np.zeros((1, 1 + outputs))
     wide = data.widened(linear)
     windows = wide.windows(record.labelled, chosen.adaptation_frame, tiled=True)
-    picked = np.linspace(0, len(windows) - 1, min(_RESTARTS, len(windows))).astype(int)
+    picked = evenly(len(windows), _RESTARTS)
     inputs, own = windows.inputs(picked), dynamics.weights.own_of(windows.systems[picked])
     logged, signals = np.split(inputs[:, -1], [dynamics.spec.inputs], 1)
     states = (signals - linear.offset) @ np.linalg.pinv(linear.readout)

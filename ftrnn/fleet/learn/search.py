@@ -60,7 +60,10 @@ def search(trainer: Trainer, options: LearningOptions) -> list[Trained]:
     if options.hidden is None:
         may_factor = trainer.spec.architecture == data.kind.architecture("default") and len(data.sources) > 1
         try_on_best(*({"hidden": x} for x in plan.sizes[1:]), *[{"factored": True}] * may_factor)
-    return [x for x in pilots if x is pilots[0] or _is_close(x, pilots[0], trainer)]
+    # A long window lengthens the whole model's warm-up, so it must win.
+    longest = max(pilots[0].task.hyperparameters.window, frames[:2][-1]["window"])
+    others = (x for x in pilots[1:] if x.task.hyperparameters.window <= longest)
+    return [pilots[0], *(x for x in others if _is_close(x, pilots[0], trainer))]
 
 
 def search_progress(options: LearningOptions, plan: defaults.Plan) -> float:

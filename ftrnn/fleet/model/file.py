@@ -136,7 +136,7 @@ def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
         hyperparameters=chosen,
         loss=facts["loss"],
         systems=dict(zip(names, _systems(arrays, dynamics, len(names), len(columns)), strict=True)),
-        calibration=_calibration(arrays, spec.outputs),
+        calibration=_calibration(arrays, dynamics.spec),
         prior=replace(prior, descriptors=_descriptors(arrays, columns, prior, spec.outputs))
         if columns
         else prior,
@@ -268,17 +268,18 @@ def _noise_model(arrays: Arrays, dynamics: Dynamics) -> NoiseModel:
     return noise
 
 
-def _calibration(arrays: Arrays, outputs: int) -> Calibration:
-    horizons, levels = (arrays.of_shape(f"calibration/{name}", None) for name in ("horizons", "levels"))
-    errors = (
-        arrays.of_shape(f"calibration/{name}", len(horizons), outputs)
-        for name in ("squared_errors", "unexplained")
-    )
-    cold_start = None
-    if "calibration/cold_start" in arrays.stored:
-        cold_start = arrays.of_shape("calibration/cold_start", None, 1 + outputs)
-    quantiles = arrays.of_shape("calibration/quantiles", len(levels))
-    return Calibration(horizons, next(errors), next(errors), levels, quantiles, cold_start)
+def _calibration(arrays: Arrays, spec: NetworkSpec) -> Calibration:
+    horizons, levels = (len(arrays.of_shape(f"calibration/{name}", None)) for name in ("horizons", "levels"))
+    shapes: dict[str, tuple] = {
+        "horizons": (horizons,),
+        **dict.fromkeys(["squared_errors", "unexplained"], (horizons, spec.outputs)),
+        **dict.fromkeys(["levels", "quantiles"], (levels,)),
+        "cold_start": (None, 1 + spec.outputs),
+        "profile": (spec.outputs, 2, None),
+        "signal_ranges": (2, spec.signals),
+    }
+    stored = {name: x for name, x in shapes.items() if f"calibration/{name}" in arrays.stored}
+    return Calibration(**{name: arrays.of_shape(f"calibration/{name}", *x) for name, x in stored.items()})
 
 
 def _prior(arrays: Arrays, names: tuple[str | None, ...], weights: Ensemble) -> Prior:

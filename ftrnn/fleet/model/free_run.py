@@ -156,3 +156,21 @@ def warn_of_ranges(system: System, episodes: list[Episode], source: str) -> None
             DataWarning,
             stacklevel=4,
         )
+    for episode in episodes if (least >= limits[0]).all() and (most <= limits[1]).all() else ():
+        if (far := _far_slow_states(system, episode)).any():
+            warnings.warn(
+                f"{source}: from step {far.argmax():,} of a recording, the model's slow states are far from "
+                "those that it was fitted on, so its errors may be larger than expected. Fit it on logs "
+                "like this one, or with a shorter --memory.",
+                DataWarning,
+                stacklevel=4,
+            )
+            break
+
+
+def _far_slow_states(system: System, episode: Episode) -> np.ndarray:
+    """Flags steps. An input may stay within its range, and still stay at one end for longer than ever."""
+    if (ranges := system.model.calibration.signal_ranges) is None:
+        return np.zeros(1, bool)
+    signals = system.dynamics.widened(Record.of([[episode]])).inputs[-len(episode) :, -ranges.shape[1] :]
+    return (np.abs(signals - ranges.mean(0)) > (0.5 + defaults.RANGE_MARGIN) * np.ptp(ranges, axis=0)).any(1)

@@ -94,6 +94,8 @@ class System:
         if draws.size:
             variance += np.square(draws - members).mean((0, 1))
         rest = self.facts.error_ratio * calibration.unexplained[horizon_bins(calibration.horizons, ahead)]
+        level = self.dynamics.scalings.outputs.apply(members.mean((0, 1)))
+        rest = rest * calibration.relative_sizes(level) ** 2
         if self.dynamics.linear is not None:
             rest = rest + calibration.cold_start_errors(ahead)
         return variance + rest * self.dynamics.scalings.outputs.spread**2
