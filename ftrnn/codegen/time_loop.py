@@ -73,11 +73,16 @@ def _raise_mmap_threshold() -> None:
 
 
 class Kernel:
-    """A compiled `TimeLoop`. If `uniform`, all lanes of a block have the same weights."""
+    """A compiled `TimeLoop`. If `uniform`, all lanes of a block have the same weights.
 
-    def __init__(self, loop: TimeLoop, precision: Any, uniform: bool) -> None:
+    Otherwise the `common` ones still do. They are given apart, and read as scalars.
+    """
+
+    def __init__(self, loop: TimeLoop, precision: Any, uniform: bool, common: Sequence[Vector] = ()) -> None:
         _raise_mmap_threshold()
-        source = _Source(loop, precision, uniform)
+        loop = replace(loop, weights=[x for x in loop.weights if x not in common])
+        source = _Source(loop, precision, uniform, common)
+        self._common_size = sum(x.size for x in common)
         self._function = native_function(source.text, len(_COUNTS), len(source.pointers))
         self._loop = loop
         self._precision = precision
@@ -95,6 +100,7 @@ class Kernel:
         shape: tuple[int, int],
         tape: np.ndarray | None = None,
         groups: int = 1,
+        common: Sequence[np.ndarray] = (),
     ) -> tuple[list[np.ndarray], np.ndarray, np.ndarray]:
         """The written sequences, the tape and the sums, for `shape` = (steps, windows).
 
@@ -113,7 +119,8 @@ class Kernel:
         sums = aligned((groups, self._sums, self._lanes), precision)
         sums[...] = 0
         scratch = aligned((self._scratch,), np.uint8)
-        arguments = self._arguments(shape, scratch, weights, tape, sums, carried, read, written)
+        constants = np.concatenate([self._constants, *(x.ravel() for x in common)], dtype=precision)
+        arguments = self._arguments(shape, constants, scratch, weights, tape, sums, carried, read, written)
         if steps and blocks:
             self._function(*arguments)
         return written, tape, sums
@@ -133,13 +140,16 @@ class Kernel:
         scratch = aligned((self._scratch,), np.uint8)
         sums = aligned((1, self._sums, self._lanes), self._precision)
         shape = 1, len(tape) * self._lanes
-        arguments = self._arguments(shape, scratch, weights, tape, sums, carried, read, written)
+        arguments = self._arguments(
+            shape, self._constants, scratch, weights, tape, sums, carried, read, written
+        )
         address = ctypes.cast(self._function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
         return [address, *arguments], [self._constants, scratch, sums]
 
     def _arguments(
         self,
         shape: tuple[int, int],
+        constants: np.ndarray,
         scratch: np.ndarray,
         weights: np.ndarray,
         tape: np.ndarray,
@@ -153,15 +163,18 @@ class Kernel:
         blocks = windows // self._lanes
         size = sum(x.size for x in loop.weights)
         expected = [
+            (len(self._constants) + self._common_size,),
             (len(weights), size) if weights.ndim == 2 else (blocks, size, self._lanes),
             (len(tape), steps, sum(x.size for x in loop.recorded + loop.recalled), self._lanes),
             *((before.size, windows) for before, _ in loop.carried),
             *((steps, x.size, windows) for x in (*loop.read, *loop.written)),
         ]
-        for array, wanted in zip([weights, tape, *carried, *read, *written], expected, strict=True):
+        for array, wanted in zip(
+            [constants, weights, tape, *carried, *read, *written], expected, strict=True
+        ):
             if array.shape != wanted or array.dtype != self._precision or not array.flags.c_contiguous:
                 raise ValueError(f"the time loop needs an array of the shape {wanted}, not {array.shape}.")
-        arrays = [self._constants, scratch, weights, tape, sums, *carried, *read, *written]
+        arrays = [constants, scratch, weights, tape, sums, *carried, *read, *written]
         counts = blocks, steps, blocks // len(weights), len(tape), blocks // len(sums)
         return [*counts, *map(_address, arrays)]
 
@@ -169,8 +182,9 @@ class Kernel:
 class _Source:
     """The LLVM assembly of a `TimeLoop`, as `text`."""
 
-    def __init__(self, loop: TimeLoop, precision: Any, uniform: bool) -> None:
+    def __init__(self, loop: TimeLoop, precision: Any, uniform: bool, common: Sequence[Vector]) -> None:
         self._loop = loop
+        self._common = common
         self._code = Writer(precision)
         self._uniform = uniform
         self.scratch_bytes = 0
@@ -222,7 +236,7 @@ class _Source:
         code, loop = self._code, self._loop
         numbers = Place("%constants", code.precision.itemsize, uniform=True)
         weights = replace(numbers, base="%weights") if self._uniform else Place("%weights")
-        fixed = self._record(numbers, 0, loop.routine.weights)
+        fixed = self._record(numbers, 0, [*loop.routine.weights, *self._common])
         fixed |= self._record(weights, code.integer("udiv", block, "%weight_blocks"), loop.weights)
         state = [self._scratch(before.size) for before, _ in loop.carried]
         outside = [self._lanes(f"%carried{at}", block) for at in range(len(state))]

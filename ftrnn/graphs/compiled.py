@@ -1,7 +1,7 @@
 """Run the compiled loop over time on stacked values: the forward pass, its pushforward and its pullback."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,7 @@ class Program:
         self._step = step
         self._warn = warn
         self._loops: dict[tuple, Any] = {}
-        self._kernels: dict[tuple[int, bool], Kernel] = {}
+        self._kernels: dict[tuple, Kernel] = {}
 
     @cached_property
     def differentiable(self) -> bool:
@@ -87,11 +87,19 @@ class Program:
             self._loops[name, *options] = getattr(self._step, name)(*options)
         return self._loops[name, *options]
 
-    def kernel(self, loop: TimeLoop, lanes: Lanes) -> Kernel:
-        key = id(loop), lanes.uniform
+    def kernel(self, loop: TimeLoop, lanes: Lanes, common: tuple[int, ...] = ()) -> Kernel:
+        key = id(loop), lanes.uniform, common
         if key not in self._kernels:
-            self._kernels[key] = Kernel(loop, self.precision, lanes.uniform)
+            self._kernels[key] = Kernel(
+                loop, self.precision, lanes.uniform, [loop.weights[x] for x in common]
+            )
         return self._kernels[key]
+
+    def with_weights(self, loop: TimeLoop, lanes: Lanes, weights: Values) -> Callable[..., Any]:
+        """The kernel with these bound. A copy of a weight for each lane would soon outgrow the cache."""
+        common = () if lanes.uniform else tuple(at for at, x in enumerate(weights) if len(x) == 1)
+        table = lanes.table([x for at, x in enumerate(weights) if at not in common])
+        return partial(self.kernel(loop, lanes, common), table, common=[weights[at] for at in common])
 
     def weights(self, given: Values) -> Values:
         """The given values that a kernel reads. Those that are array lengths are compiled in instead."""
@@ -112,9 +120,8 @@ class Program:
     ) -> tuple[Values, Values, np.ndarray]:
         """The last state, the first `emitted` sequences and, if `recording`, the tape."""
         carried = [lanes.pack(x[:, :, None], copy=True)[0] for x in state]
-        written, tape, _ = self.kernel(self.loop("forward", emitted, recording), lanes)(
-            lanes.table(self.weights(given)), carried, [lanes.pack(data)], (data.shape[2], lanes.total)
-        )
+        kernel = self.with_weights(self.loop("forward", emitted, recording), lanes, self.weights(given))
+        written, tape, _ = kernel(carried, [lanes.pack(data)], (data.shape[2], lanes.total))
         return [lanes.unpack(x[None])[:, :, 0] for x in carried], [lanes.unpack(x) for x in written], tape
 
 
@@ -137,8 +144,7 @@ class CompiledSweep:
         read = [] if data is None else [data]
         lanes = self._lanes.widened([*weights, *state, *read])
         loop = self._program.loop("push", emitted, bool(read))
-        written, _, _ = self._program.kernel(loop, lanes)(
-            lanes.table([*self._weights, *weights]),
+        written, _, _ = self._program.with_weights(loop, lanes, [*self._weights, *weights])(
             [lanes.pack(x[:, :, None], derivative=True, copy=True)[0] for x in state],
             [lanes.pack(x, derivative=True) for x in read],
             (self._steps, lanes.total),
@@ -152,8 +158,7 @@ class CompiledSweep:
         lanes = self._lanes.widened(sequences)
         loop, terms = program.loop("pull", len(sequences), by_data)
         carried = [np.zeros((size, lanes.total), program.precision) for size in program.sizes.state]
-        written, _, sums = program.kernel(loop, lanes)(
-            lanes.table(self._weights),
+        written, _, sums = program.with_weights(loop, lanes, self._weights)(
             carried,
             [lanes.pack(x, derivative=True) for x in sequences],
             (self._steps, lanes.total),

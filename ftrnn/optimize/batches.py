@@ -32,7 +32,10 @@ class Tile:
 
 
 class Examples:
-    """A data set. Batches take equally from every system, so a little-observed one is never missed."""
+    """A data set. Batches take equally from every system, so a little-observed one is not missed.
+
+    A batch with fewer examples than there are systems takes one each from a random set of them.
+    """
 
     def __init__(
         self, columns: Sequence[Column], systems: np.ndarray, precision: Any, parameters: int = 1
@@ -56,25 +59,28 @@ class Examples:
 
     def draw(self, size: int | None, rng: np.random.Generator, sketch: bool = False) -> Iterator[Tile]:
         """About `size` examples, or all. For a `sketch`, a system that has too few gives some twice."""
-        most = self._tile_examples
-        if size is not None and sketch:
+        most, size = self._tile_examples, len(self) if size is None else size
+        drawn = np.arange(self.system_count)
+        if size < self.system_count:
+            drawn = np.sort(rng.choice(self.system_count, size, replace=False))
+        counts = self._counts[drawn]
+        if sketch:
             most = min(most, max(_TILE_GRADIENTS // self._parameters // 16, 1) * 16)
-            quotas = np.full(self.system_count, -(-size // self.system_count))
+            quotas = np.full(len(drawn), -(-size // len(drawn)))
         else:
-            quotas = _fill_evenly(self._counts, len(self) if size is None else size)
+            quotas = _fill_evenly(counts, size)
         width = case_width(quotas, most, self._precision)
         cases = -(-quotas // width)
-        chosen, shares = np.empty(cases.sum() * width, np.intp), np.zeros(cases.sum() * width)
-        ends = np.cumsum(cases) * width
-        for start, count, quota, end, room in zip(
-            self._starts, self._counts, quotas, ends, cases * width, strict=True
-        ):
-            # Evenly spaced from a random start: unbiased, and sliding windows then cover their rows evenly.
-            picks = (np.arange(quota) * count + rng.integers(count)) // quota
-            chosen[end - room : end] = self._order[start + np.resize(picks, room)]
-            shares[end - room : end - room + quota] = count / quota / len(self)
+        # For each place in a case: its system, and its number among that system's places.
+        owner = np.repeat(np.arange(len(drawn)), cases * width)
+        number = np.arange(len(owner)) - np.searchsorted(owner, owner)
+        count, quota = counts[owner], quotas[owner]
+        # Evenly spaced from a random start: unbiased, and sliding windows then cover their rows evenly.
+        picks = (number % quota * count + rng.integers(counts)[owner]) // quota
+        chosen = self._order[self._starts[drawn][owner] + picks]
+        shares = (number < quota) * count / quota / len(self) * (self.system_count / len(drawn))
         chosen, shares = chosen.reshape(-1, width), shares.reshape(-1, width)
-        systems = self._systems.repeat(cases)
+        systems = self._systems[drawn].repeat(cases)
         for part in np.array_split(np.arange(len(chosen)), -(-len(chosen) // (most // width))):
             data = [self._gather(column, chosen[part]) for column in self._columns]
             yield Tile(systems[part], data, shares[part])

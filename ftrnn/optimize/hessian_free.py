@@ -19,6 +19,11 @@ from ftrnn.optimize.update import State, Updater
 MAX_DAMPING = 1e12
 # Batches grow after this many updates without a better validation score.
 _STALL = 6
+# The running mean spans about this share of the updates so far. A score costs a tenth of an update, so the
+# mean and the last parameters are compared only now and then.
+_MEAN_SPAN, _COMPARED_EVERY = 0.15, 4
+# In so many first updates the damping is still finding its level, so a worse score is no sign of noise.
+_SETTLING = 16
 # However late it is, the first update has these seconds, so that a small model never goes untrained.
 _FIRST_UPDATE_SECONDS = 2.0
 
@@ -93,7 +98,7 @@ class HessianFree:
                 while stop is None:
                     stop = fit.advance()
                     if callback is not None:
-                        fit.assign(fit.state.parameters)
+                        fit.assign(fit.scored)
                         stop = Stop.CALLBACK if callback(fit.history[-1]) else stop
         except KeyboardInterrupt:
             stop = Stop.INTERRUPTED
@@ -123,6 +128,8 @@ class _Fit:
         start = self._objective.space.pack([x.get_value() for x in optimizer.parameters])
         self.state = State(start, optimizer.settings.damping)
         self.best = (math.inf, 0, start)  # the score, the update and the parameters
+        self.scored = self._mean = start  # the parameters that the last score is of, and their running mean
+        self._mean_leads = False
         self.history: list[Update] = []
         self._grown_at = self._widened_at = 0
 
@@ -145,10 +152,11 @@ class _Fit:
         self.best = (self._score(self.best[2]), *self.best[1:])
 
     def advance(self) -> Stop | None:
-        self.state = state = self._updater.update(self.state)
+        self.state = state = self._updater.update(self.state, self._mean_leads)
+        score, self.scored = self._leader(state.parameters)
         update = Update(
             number=len(self.history) + 1,
-            validation=self._score(state.parameters),
+            validation=score,
             seconds=time.monotonic() - self._began,
             training=state.value,
             damping=state.damping,
@@ -158,7 +166,7 @@ class _Fit:
         )
         self.history.append(update)
         if update.validation < self.best[0]:
-            self.best = (update.validation, update.number, state.parameters)
+            self.best = (update.validation, update.number, self.scored)
         if update.number - max(self.best[1], self._grown_at) >= _STALL and self._updater.grow():
             self._grown_at = update.number
         stop = self._stalled(update)
@@ -169,6 +177,19 @@ class _Fit:
         if stop is None and update.number >= self._settings.max_updates:
             return Stop.MAX_UPDATES
         return stop or (Stop.TIME_LIMIT if time.monotonic() >= self._deadline else None)
+
+    def _leader(self, last: np.ndarray) -> tuple[float, np.ndarray]:
+        """The `last` parameters or their running mean (Polyak and Juditsky, 1992), after their score."""
+        done = len(self.history)
+        self._mean = self._mean + (last - self._mean) / (1 + _MEAN_SPAN * done)
+        if not self._settings.averaging or self._updater.batch == len(self._examples):
+            self._mean_leads = False
+        elif done >= _SETTLING and done % _COMPARED_EVERY == 0:
+            of_last, of_mean = self._score(last), self._score(self._mean)
+            self._mean_leads = of_mean < of_last
+            return (of_mean, self._mean) if self._mean_leads else (of_last, last)
+        leader = self._mean if self._mean_leads else last
+        return self._score(leader), leader
 
     def _score(self, vector: np.ndarray) -> float:
         penalty = self._objective.penalty(vector).value(vector) if self._validation is None else 0.0

@@ -1,5 +1,6 @@
 """Approximate inverses of the damped curvature, built from rows of per-example gradients."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
@@ -13,6 +14,10 @@ Rows = Iterable[tuple[np.ndarray, np.ndarray]]
 
 # Above this many parameters for one system, a dense factorisation costs more than it saves.
 DENSE_LIMIT = 2500
+# Likewise above this many own parameters of all systems together, since each needs a row of the sketch.
+_OWN_LIMIT = 2500
+# Among many systems each has few examples in a batch, so its own parameters take this share of a step.
+_DEPARTURE_SHARE = 0.3
 # Sums are exact to about this share of the diagonal; less damping is not definite.
 _SINGLE_ROUNDING, _DOUBLE_ROUNDING = 2e-6, 1e-10
 # Double precision resolves flatter directions, and up to this many parameters it costs little.
@@ -21,6 +26,7 @@ _DOUBLE_LIMIT = 300
 
 class Sketch(Protocol):
     rows_wanted: int
+    is_rough: bool  # whether it leaves much to conjugate gradients
 
     def absorb(self, rows: Rows, weight: float) -> None:
         """Move the running estimate the share `weight` of the way to these rows' Gram matrix."""
@@ -29,8 +35,10 @@ class Sketch(Protocol):
         """About (estimate + diag(diagonal))^-1."""
 
 
-def sketch_for(space: ParameterSpace, in_time: Callable[[Iterable], Iterable]) -> Sketch:
-    return DenseSketch(space) if space.local_size <= DENSE_LIMIT else KroneckerSketch(space, in_time)
+def sketch_for(space: ParameterSpace, in_time: Callable[[Iterable], Iterable], dense: bool = True) -> Sketch:
+    if dense and space.local_size <= DENSE_LIMIT and space.own_size * space.systems <= _OWN_LIMIT:
+        return DenseSketch(space)
+    return PooledSketch(space, in_time) if space.own_size else KroneckerSketch(space, in_time)
 
 
 def diagonal_inverse(squared_gradients: np.ndarray, diagonal: np.ndarray) -> Operator:
@@ -43,10 +51,12 @@ class DenseSketch:
     """R'R in blocks. An example touches only the shared parameters and its own system's, so the
     systems' blocks are eliminated one by one and only their Schur complement is factored."""
 
+    is_rough = False
+
     def __init__(self, space: ParameterSpace) -> None:
         self._space = space
         shared, own = space.shared_size, space.own_size
-        self.rows_wanted = max(shared + own, own * space.systems, 64)
+        self.rows_wanted = max(shared + own, max(own, 2) * space.systems, 64)
         self._double = shared + own <= _DOUBLE_LIMIT
         self._shared = np.zeros((shared, shared), order="F")  # the lower triangle
         self._own = np.zeros((space.systems, own, shared + own))
@@ -104,49 +114,104 @@ class DenseSketch:
 
 
 class KroneckerSketch:
-    """For large models. Each shared matrix is rotated into the eigenvectors of its rows' and its columns'
-    second moments, where the curvature is taken as diagonal (EKFAC; George et al., 2018)."""
+    """For large models without systems. Each array is rotated into the eigenvectors of its rows' and its
+    columns' second moments, where the curvature is taken as diagonal (EKFAC; George et al., 2018)."""
 
     rows_wanted = 256
+    is_rough = True
 
     def __init__(self, space: ParameterSpace, in_time: Callable[[Iterable], Iterable]) -> None:
-        self._space, self._in_time = space, in_time
-        self._matrices = [
-            (columns, shape)
-            for columns, shape, own in zip(space.slices, space.shapes, space.is_own, strict=True)
-            if not own and len(shape) == 2 and max(shape) <= DENSE_LIMIT
-        ]
-        self._moments = [[np.zeros((length, length)) for length in shape] for _, shape in self._matrices]
-        self._bases: list[list[np.ndarray]] = []
-        self._diagonal = np.zeros(space.size)
+        shapes = [(shape[0], math.prod(shape[1:])) if shape else (1, 1) for shape in space.shapes]
+        self._arrays = [(x, _Eigenbasis(y)) for x, y in zip(space.slices, shapes, strict=True) if all(y)]
+        self._in_time = in_time
+
+    def absorb(self, rows: Rows, weight: float) -> None:
+        blocks = [block for block, _ in rows]
+        for columns, basis in self._arrays:
+            basis.absorb([x[:, columns] for x in blocks], weight, self._in_time)
+
+    def inverse(self, diagonal: np.ndarray) -> Operator:
+        inverses = [(columns, basis.inverse(diagonal[columns])) for columns, basis in self._arrays]
+
+        def solve(vector: np.ndarray) -> np.ndarray:
+            result = np.empty_like(vector)
+            for columns, inverse in inverses:
+                result[columns] = inverse(vector[columns])
+            return result
+
+        return solve
+
+
+class _Eigenbasis:
+    """Of one matrix's gradients. A side that is too long to factor is not rotated."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self._shape = shape
+        self._moments = {axis: np.zeros((x, x)) for axis, x in enumerate(shape) if 1 < x <= DENSE_LIMIT}
+        self._bases = {axis: np.eye(len(x)) for axis, x in self._moments.items()}
+        self.variances = np.zeros(shape)
+
+    def absorb(
+        self, blocks: list[np.ndarray], weight: float, in_time: Callable[[Iterable], Iterable]
+    ) -> None:
+        blocks = [x.reshape(-1, *self._shape) for x in blocks]
+        for axis, moment in self._moments.items():
+            moment *= 1 - weight
+            for block in in_time(blocks):
+                flat = np.moveaxis(block, 1 + axis, -1).reshape(-1, len(moment))
+                moment += weight * (flat.T @ flat)
+        bases = {axis: np.linalg.eigh(x)[1] for axis, x in in_time(self._moments.items())}
+        # The variances so far move into the new bases, as those of independent terms would.
+        turns = {axis: (self._bases[axis].T @ x) ** 2 for axis, x in bases.items()}
+        fresh = sum((_rotated(x, bases) ** 2).sum(0) for x in in_time(blocks))
+        self.variances = (1 - weight) * _rotated(self.variances, turns) + weight * fresh
+        self._bases = bases
+
+    def inverse(self, diagonal: np.ndarray) -> Operator:
+        bases, shape = self._bases, self._shape
+        back = {axis: x.T for axis, x in bases.items()}
+        scale = self.variances + _rotated(diagonal.reshape(shape), {axis: x**2 for axis, x in bases.items()})
+        return lambda x: _rotated(_rotated(x.reshape(-1, *shape), bases) / scale, back).reshape(x.shape)
+
+
+def _rotated(matrices: np.ndarray, bases: dict[int, np.ndarray]) -> np.ndarray:
+    if 1 in bases:
+        flat = matrices.reshape(-1, matrices.shape[-1])  # one large product is faster than many small ones
+        matrices = (flat @ bases[1].astype(matrices.dtype, copy=False)).reshape(matrices.shape)
+    return bases[0].T.astype(matrices.dtype, copy=False) @ matrices if 0 in bases else matrices
+
+
+class PooledSketch:
+    """For many systems, at a cost that does not grow with them: all are taken to have the same curvature.
+
+    The matrix then falls apart in two. The shared parameters and the systems' mean are like a model of one
+    system, and each system's departure from that mean has its share of that model's own block.
+    """
+
+    rows_wanted = KroneckerSketch.rows_wanted
+    is_rough = True
+
+    def __init__(self, space: ParameterSpace, in_time: Callable[[Iterable], Iterable]) -> None:
+        self._space = space
+        self._together = KroneckerSketch(space.pooled(), in_time)
+        self._own = _Eigenbasis((1, space.own_size))
+        self._in_time = in_time
 
     def absorb(self, rows: Rows, weight: float) -> None:
         blocks = list(rows)
-        for (columns, shape), moments in zip(self._matrices, self._moments, strict=True):
-            for axis, moment in enumerate(moments, 1):
-                moment *= 1 - weight
-                for block, _ in self._in_time(blocks):
-                    flat = np.moveaxis(block[:, columns].reshape(-1, *shape), axis, -1).reshape(
-                        -1, len(moment)
-                    )
-                    moment += weight * (flat.T @ flat)
-        dtype = blocks[0][0].dtype
-        self._bases = [
-            [np.linalg.eigh(x)[1].astype(dtype) for x in self._in_time(moments)] for moments in self._moments
-        ]
-        self._diagonal[:] = 0
-        for block, systems in self._in_time(blocks):
-            self._space.add_rows(self._diagonal, self._rotated(block) ** 2, systems)
+        self._together.absorb(blocks, weight)
+        self._own.absorb([x[:, self._space.shared_size :] for x, _ in blocks], weight, self._in_time)
 
     def inverse(self, diagonal: np.ndarray) -> Operator:
-        scale = self._diagonal + diagonal
-        return lambda vector: self._rotated(self._rotated(vector[None]) / scale, back=True)[0]
+        space = self._space
+        (shared, own), size = space.split(diagonal), space.shared_size
+        together = self._together.inverse(np.concatenate([shared[0], own.sum(0)]))
+        apart = self._own.inverse(own.sum(0))
 
-    def _rotated(self, rows: np.ndarray, back: bool = False) -> np.ndarray:
-        result = rows.copy()
-        for (columns, shape), (left, right) in zip(self._matrices, self._bases, strict=True):
-            each = rows[:, columns].reshape(-1, *shape)
-            result[:, columns] = (left @ each @ right.T if back else left.T @ each @ right).reshape(
-                len(rows), -1
-            )
-        return result
+        def solve(vector: np.ndarray) -> np.ndarray:
+            (shared,), own = space.split(vector)
+            mean = together(np.concatenate([shared, own.sum(0)]))
+            departures = apart(own - own.mean(0)) * (_DEPARTURE_SHARE * space.systems)
+            return np.concatenate([mean[:size], (mean[size:] + departures).ravel()])
+
+        return solve

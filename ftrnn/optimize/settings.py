@@ -23,9 +23,10 @@ class Settings:
     curvature
         The Gauss-Newton matrix, or the exact Hessian.
     preconditioner
-        "sketch" factors a sampled Gauss-Newton matrix. "diagonal" is that of Martens (2010).
+        "sketch" factors a sampled Gauss-Newton matrix. "kronecker" factors it roughly, one array at a time,
+        and is what "sketch" turns to for a large model or fleet. "diagonal" is that of Martens (2010).
     cg_steps
-        The limit on conjugate-gradient steps in an update.
+        The limit on conjugate-gradient steps in an update. By default 2, or 4 with Kronecker factors.
     cg_min_progress
         Those steps end early once each lowers the quadratic by less than this share.
     warm_start
@@ -55,13 +56,16 @@ class Settings:
     precision
         Of the products; solves are always double. A fit in "float32" goes on in "float64" before it
         reports that it has converged.
+    averaging
+        Whether a running mean of the parameters stands in for them while it scores better, as it does once
+        the batches' noise outweighs their signal. Steps are then halved, and not bent.
     """
 
     max_updates: int = 500
     patience: int = 30
     curvature: Literal["gauss-newton", "hessian"] = "gauss-newton"
-    preconditioner: Literal["sketch", "diagonal", "none"] = "sketch"
-    cg_steps: int = 2
+    preconditioner: Literal["sketch", "kronecker", "diagonal", "none"] = "sketch"
+    cg_steps: int | None = None
     cg_min_progress: float = 5e-4
     warm_start: float = 0.0
     backtracking: bool = False
@@ -76,6 +80,7 @@ class Settings:
     max_batch: int = 20_000
     validation_batch: int | None = 5000
     precision: Literal["float32", "float64"] = "float32"
+    averaging: bool = True
 
     @classmethod
     def thesis(cls, **changes: Any) -> "Settings":
@@ -102,20 +107,21 @@ class Settings:
             batch_growth=1.0,
             validation_batch=None,
             precision="float64",
+            averaging=False,
         )
         return replace(preset, **changes)
 
     def __post_init__(self) -> None:
         choices = {
             "curvature": ("gauss-newton", "hessian"),
-            "preconditioner": ("sketch", "diagonal", "none"),
+            "preconditioner": ("sketch", "kronecker", "diagonal", "none"),
             "precision": ("float32", "float64"),
         }
         for name, allowed in choices.items():
             if getattr(self, name) not in allowed:
                 raise InputError(f"{name} must be one of {', '.join(allowed)}, not {getattr(self, name)!r}.")
-        counts = ("max_updates", "patience", "cg_steps", "max_batch")
-        for name in (*counts, "gradient_batch", "curvature_batch", "validation_batch"):
+        counts = ("max_updates", "patience", "max_batch")
+        for name in (*counts, "cg_steps", "gradient_batch", "curvature_batch", "validation_batch"):
             value = getattr(self, name)
             if (value is not None or name in counts) and not (
                 isinstance(value, Integral) and int(value) >= 1

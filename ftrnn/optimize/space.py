@@ -1,6 +1,7 @@
 """Parameters as one flat vector: the shared ones, then one block for each system."""
 
 from collections.abc import Collection, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,18 @@ class ParameterSpace:
         self.shared_size, self.own_size = ends
         self.local_size = self.shared_size + self.own_size  # all that one example touches
         self.size = self.shared_size + self.systems * self.own_size
+
+    def pooled(self) -> "ParameterSpace":
+        """The space of a local vector: one system's parameters, after the shared ones, count as shared."""
+        space = copy(self)
+        space.slices = [
+            slice(x.start + self.shared_size, x.stop + self.shared_size) if is_own else x
+            for x, is_own in zip(self.slices, self.is_own, strict=True)
+        ]
+        space.is_own = [False] * len(self.is_own)
+        space.systems = space.own_size = 0
+        space.size = space.shared_size = self.local_size
+        return space
 
     def split(self, vector: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Views of the shared part (1, S) and of the systems' parts (systems, Q)."""

@@ -10,19 +10,23 @@ import numpy as np
 from ftrnn.optimize.batches import Examples
 from ftrnn.optimize.curvature import Linearisation, streamed_gradient
 from ftrnn.optimize.objective import Objective, Penalty
-from ftrnn.optimize.preconditioners import DENSE_LIMIT, Sketch, diagonal_inverse, sketch_for
+from ftrnn.optimize.preconditioners import Sketch, diagonal_inverse, sketch_for
 from ftrnn.optimize.settings import Settings
-from ftrnn.optimize.solver import Operator, Solution, conjugate_gradient
+from ftrnn.optimize.solver import Iterate, Operator, Solution, conjugate_gradient
 from ftrnn.optimize.steps import backtrack, levenberg_marquardt, line_search
 
 MIN_DAMPING = 1e-12
+# A dense sketch leaves little for conjugate gradients to mend. A rough one leaves more.
+_CG_STEPS, _ROUGH_CG_STEPS = 2, 4
+# The share of a step that is taken on noisy batches.
+_RELAXATION = 0.5
 # The sketch is a running mean: each update draws a share of the rows it wants, and gives them this weight.
 _SKETCH_RENEWAL = 0.35
 _SKETCH_DRAW = 0.5
 # A small model wants few rows, which would miss rare events. It draws this share of the batch, up to a limit.
 _BATCH_DRAW, _MAX_BATCH_DRAW = 0.2, 500
 # The curvature changes fast in the first updates. Later, a costly sketch serves up to so many.
-_FRESH_SKETCHES, _SKETCH_USES = 5, 3
+_FRESH_SKETCHES, _SKETCH_USES, _ROUGH_SKETCH_USES = 5, 3, 5
 
 
 @dataclass(frozen=True)
@@ -61,8 +65,11 @@ class Updater:
             return len(self._training)
         return min(round(size * self._scale), max(size, self._settings.max_batch), len(self._training))
 
-    def update(self, state: State) -> State:
-        """The next state. Raises FloatingPointError where the derivatives are not finite."""
+    def update(self, state: State, noisy: bool = False) -> State:
+        """The next state. Raises FloatingPointError where the derivatives are not finite.
+
+        If batches are `noisy`, a step that is exact for one of them is of no use to the others.
+        """
         objective, settings, at = self._objective, self._settings, state.parameters
         batch = list(self._training.draw(self.batch, self._rng))
         if settings.curvature_batch is None:
@@ -96,13 +103,19 @@ class Updater:
         precondition = self._preconditioner(model, penalty, state)
         solve = partial(conjugate_gradient, curvature, precondition=precondition, curvature_along=along)
         start = None if state.direction is None else settings.warm_start * state.direction
-        solution = solve(
-            -gradient, max_steps=settings.cg_steps, start=start, min_progress=settings.cg_min_progress
+        steps = settings.cg_steps or (
+            _ROUGH_CG_STEPS if self._sketch and self._sketch.is_rough else _CG_STEPS
         )
+        solution = solve(-gradient, max_steps=steps, start=start, min_progress=settings.cg_min_progress)
         if not solution.finite:
             raise FloatingPointError
         last = solution.iterates[-1]
-        if settings.geodesic:
+        if noisy:
+            # The quadratic is least at a CG iterate, so its value part of the way there is known.
+            chosen = Iterate(_RELAXATION * last.point, _RELAXATION * (2 - _RELAXATION) * last.value)
+            step = chosen.point
+            after = value_after(step)
+        elif settings.geodesic:
             chosen = backtrack(solution.iterates, value_after)[0] if settings.backtracking else last
             step = _accelerated(chosen.point, model, solve)
             after = value_after(step)
@@ -133,7 +146,9 @@ class Updater:
         if self._settings.preconditioner == "diagonal":
             return diagonal_inverse(model.squared_gradients(), diagonal)
         renewal = 1.0 if self._sketch is None else _SKETCH_RENEWAL
-        self._sketch = self._sketch or sketch_for(self._objective.space, self._objective.in_time)
+        self._sketch = self._sketch or sketch_for(
+            self._objective.space, self._objective.in_time, dense=self._settings.preconditioner == "sketch"
+        )
         tiles = self._training.draw(self._sketch_rows(self._sketch), self._rng, sketch=True)
         probed = Linearisation(self._objective, state.parameters, tiles)
         self._sketch.absorb(
@@ -152,13 +167,15 @@ class Updater:
         """One that costs as much as the rest of an update serves several, for as long as their steps hold."""
         if self._sketch is None or self._updates <= _FRESH_SKETCHES or state.step_length < 1:
             return True
+        if self._sketch.is_rough:
+            return self._updates - self._sketched_at >= _ROUGH_SKETCH_USES
         rows, size, steps = (
             self._sketch_rows(self._sketch),
             self._objective.space.local_size,
             self._training.steps,
         )
         # In multiplications by each parameter: its passes through time, its Gram matrix and its factors.
-        cost = 3 * rows * steps + min(size, DENSE_LIMIT) * (rows + min(size, DENSE_LIMIT) / 1.5) / 2
+        cost = 3 * rows * steps + size * (rows + size / 1.5) / 2
         return self._updates - self._sketched_at >= min(
             round(1 + 2 * cost / (15 * self.batch * steps)), _SKETCH_USES
         )

@@ -63,7 +63,7 @@ def test_an_mlp_learns_what_no_linear_model_can():
     ("settings", "dense_limit"),
     [
         (Settings(max_updates=40), 2500),
-        (Settings(max_updates=40, cg_steps=8), 0),
+        (Settings(max_updates=60), 0),
         (Settings.thesis(max_updates=40), 0),
     ],
     ids=["default", "kronecker", "thesis"],
