@@ -1,4 +1,4 @@
-"""Time per update as rows, window length and systems grow; memory at 1e7 rows; a large model."""
+"""The time of an update and of a tracked row as sizes grow; memory at 1e7 rows; a large model."""
 
 import argparse
 import time
@@ -43,6 +43,20 @@ def seconds_per_update(rows: int, window: int, systems: int) -> float:
     return float(np.median(np.diff(clock)))
 
 
+def seconds_per_tracked_row(outputs: int, rows: int = 2000) -> float:
+    """With a reading of every output in every row."""
+    rng, names = np.random.default_rng(0), [f"y{at}" for at in range(outputs)]
+    logs = {name: log_of(rows, at) for at, name in enumerate("abc")}
+    logs = {
+        name: log.assign(**{x: log.y + 0.01 * rng.standard_normal(rows).cumsum() for x in names})
+        for name, log in logs.items()
+    }
+    model = SoftSensor(INPUTS, names, hidden=16, window=16, l2=1e-5, members=1, updates=5)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        model.fit(logs, jobs=1)
+        return least_seconds(lambda: model.predict(logs["a"], "a", track=True), 2) / rows
+
+
 def long_log() -> Row:
     model = SoftSensor(INPUTS, ["y"], hidden=16, window=16, l2=1e-5, members=1, updates=30)
     log = log_of(10**7, 0)
@@ -51,7 +65,7 @@ def long_log() -> Row:
         return {"seconds": seconds, "r2": model.score(log_of(10**4, 0))["r2"].item()}
 
 
-def large_model(preconditioner: str, cg_steps: int) -> Row:
+def large_model(preconditioner: str, cg_steps: int | None) -> Row:
     from benchmarks.speed.race import hessian_free  # it needs JAX, and the rest does not
 
     case = cases.load("cart-pole, 2 systems", 0)
@@ -67,22 +81,36 @@ def large_model(preconditioner: str, cg_steps: int) -> Row:
     }
 
 
-def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
+def _updates() -> None:
     growth = {
         "rows": [(10**5, 16, 4), (10**6, 16, 4)],
         "window": [(10**5, 16, 4), (10**5, 160, 4)],
-        "systems": [(2 * 10**5, 16, systems) for systems in (10, 100, 1000)],
+        "systems": [(2 * 10**5, 16, systems) for systems in (10, 100, 1000, 10_000)],
     }
     for name, sizes in growth.items():
         times = np.array([seconds_per_update(*size) for size in sizes])
-        print(
-            f"{name} times 10: {(1e3 * times).round()} ms an update, ratios "
-            f"{(times[1:] / times[:-1]).round(1)}",
-            flush=True,
-        )
+        print(f"{name} times 10: {(1e3 * times).round()} ms an update", flush=True)
+
+
+def _tracking() -> None:
+    for outputs in (5, 20, 50):
+        print(f"{outputs} outputs: {1e6 * seconds_per_tracked_row(outputs):.0f} µs a tracked row", flush=True)
+
+
+def _long_log() -> None:
     print("1e7 rows of 10 columns:", isolated(long_log), flush=True)
-    show(pd.DataFrame(large_model(*x) for x in (("sketch", 2), ("diagonal", 2), ("diagonal", 30))))
+
+
+def _large_model() -> None:
+    show(pd.DataFrame(large_model(*x) for x in (("sketch", None), ("diagonal", 2), ("diagonal", 30))))
+
+
+def main() -> None:
+    parts = {"updates": _updates, "tracking": _tracking, "long-log": _long_log, "large-model": _large_model}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    for name in parser.parse_args().parts:
+        parts[name]()
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ its past with a time constant, times a *signal*. A soft sensor's processes add t
 simulator's to each step of its states. All values are in standard deviations of the outputs.
 """
 
+import math
 from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cached_property
@@ -13,6 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 FIRST_MODE = 2  # a row's signals are 1, the prediction, and then its change along each mode
+# A filter's work grows with the cube of its outputs, so a sensor's are filtered in groups of at most so many.
+_GROUP_OUTPUTS = 6
 
 
 class Signal(IntEnum):
@@ -28,10 +31,12 @@ class Latent(NamedTuple):
     rates: np.ndarray  # (N,): one over the time constant
     turns: np.ndarray  # (N,): radians a step, for the first coefficient of a cycle; otherwise 0
     signals: np.ndarray  # (N,): the position of its signal
+    processes: np.ndarray  # (N,): that of its process
     loadings: np.ndarray  # (outputs, N): an output's error is the sum of loading * signal * coefficient
     levels: np.ndarray  # (outputs, L): the coefficients that are each one's levels, the slowest first
     gains: np.ndarray  # (outputs,): that of its slowest gain, or -1
     modes: np.ndarray  # those of the slowest process along the modes, if there is one
+    groups: np.ndarray  # (outputs,): the copy of the coefficients that each one reads
 
 
 @dataclass(frozen=True)
@@ -83,12 +88,24 @@ class NoiseModel:
 
     @cached_property
     def latent(self) -> Latent:
+        """With all outputs in one group."""
+        return self.in_groups(len(self.white))
+
+    def in_groups(self, most: int = _GROUP_OUTPUTS) -> Latent:
+        """Each group of up to so many outputs has its own copy of the coefficients, in the same layout."""
         outputs = len(self.white)
-        columns: list[tuple[float, float, int, np.ndarray]] = []
-        together, apart = np.linalg.cholesky(self.correlation), np.eye(outputs)
+        size = math.ceil(outputs / math.ceil(outputs / most))
+        groups, places = np.divmod(np.arange(outputs), size)
+        together, apart = np.zeros((outputs, size)), np.eye(size)[places]
+        for start in range(0, outputs, size):
+            group = slice(start, start + size)
+            root = np.linalg.cholesky(self.correlation[group, group])
+            together[group, : len(root)] = root
+        columns: list[tuple[float, float, int, int, np.ndarray]] = []
         levels: list[np.ndarray] = []
         gains, modes = np.full(outputs, -1), np.arange(0)
-        for (signal, memory, period), sizes in zip(self.processes, np.sqrt(self.variances), strict=True):
+        for process, (signal, memory, period) in enumerate(self.processes):
+            sizes = np.sqrt(self.variances[process])
             if signal == Signal.MODES:
                 loadings = [(FIRST_MODE + at, sizes) for at in range(len(self.modes))]
                 if sizes.any():
@@ -97,12 +114,12 @@ class NoiseModel:
                 mixed = sizes[:, None] * (together if signal == Signal.OFFSET else apart)
                 loadings = [(int(signal == Signal.GAIN), x) for x in mixed.T]
             if signal == Signal.LEVEL:
-                levels.insert(0, len(columns) + np.arange(outputs))
+                levels.insert(0, len(columns) + places)
             if signal == Signal.GAIN and sizes.all() and not period:
-                gains = len(columns) + np.arange(outputs)
+                gains = len(columns) + places
             for position, loading in loadings:
                 if loading.any():
-                    columns.append((1 / memory, period and 2 * np.pi / period, position, loading))
-                    columns += [(1 / memory, 0.0, position, 0 * loading)] * bool(period)
-        rates, turns, signals, found = map(np.array, zip(*columns, strict=True))
-        return Latent(rates, turns, signals, found.T, np.transpose(levels), gains, modes)
+                    columns.append((1 / memory, period and 2 * np.pi / period, position, process, loading))
+                    columns += [(1 / memory, 0.0, position, process, 0 * loading)] * bool(period)
+        rates, turns, signals, processes, found = map(np.array, zip(*columns, strict=True))
+        return Latent(rates, turns, signals, processes, found.T, np.transpose(levels), gains, modes, groups)

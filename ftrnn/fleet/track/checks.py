@@ -28,6 +28,7 @@ def check_filter(networks: Networks, feedback: Feedback | None, space: StateSpac
         (space.signals, signals),
         (space.levels, size),
         (space.modes, size),
+        (space.groups, len(memory.mean) if feedback is None else 1),
         (space.gains + 1, size + 1),
     ]
     steps = [(networks.forward, inputs, outputs, members), (networks.pushed, inputs, outputs, states + modes)]
@@ -38,7 +39,7 @@ def check_filter(networks: Networks, feedback: Feedback | None, space: StateSpac
     shapes = {
         **dict.fromkeys(["rates", "turns", "signals", "push_signals"], (size,)),
         **dict.fromkeys(
-            ["trust", "white", "gains", "first_scales", "centre", "spread", "shocks"], (outputs,)
+            ["trust", "white", "gains", "groups", "first_scales", "centre", "spread", "shocks"], (outputs,)
         ),
         **dict.fromkeys(["loadings", "pushes"], (outputs, size)),
         "levels": (outputs, space.levels.shape[-1]),

@@ -21,6 +21,7 @@ ROWS, TAKEN, READ_AT, FORECAST_TO = range(4)
 # A row's times: its step since the log began, and 1 if an episode ends with it.
 CLOCK, ENDS = range(2)
 # The estimates: at the first row that is not taken in, and for measured states also at a later one.
+# Without measured states there is one for each group of outputs instead.
 # As plain integers, each would have Numba compile the functions again.
 FILTERED, FORECAST = np.arange(2)
 
@@ -68,7 +69,8 @@ def run(
         networks.spread,
     )
     if not counters[ROWS]:
-        kalman.reset(space, memory.mean[FILTERED], memory.covariance[FILTERED], memory.statistics)
+        for group in range(space.groups[-1] + 1):
+            kalman.reset(space, memory.mean[group], memory.covariance[group], memory.statistics)
     for row in range(len(rows.inputs)):
         at = int(counters[ROWS]) % ring
         counters[ROWS] += 1
@@ -131,7 +133,8 @@ def run(
             signals = memory.signals[(at + lead) % ring, output]
             if states is not None:
                 _members_mean(states, estimate, output, signals)
-            given[0, output] = kalman.forecast(space, output, signals, steps, memory.mean[estimate], work)
+            own = estimate + space.groups[output]
+            given[0, output] = kalman.forecast(space, output, signals, steps, memory.mean[own], work)
             if counters[READ_AT] < 0:  # until a first reading, it is the free run
                 given[0, output] = signals[1]
             if bands:
@@ -140,7 +143,7 @@ def run(
                     output,
                     signals,
                     memory.statistics[output, NOISE],
-                    memory.covariance[estimate],
+                    memory.covariance[own],
                     work,
                 )
                 given[1, output] = np.sqrt(variance)
@@ -160,8 +163,7 @@ def _take(
 ) -> bool:
     """The readings in the ring's row `at`. Gives whether measured states must start again from them."""
     readings, counters = memory.readings[at], memory.counters
-    mean, covariance = memory.mean[FILTERED], memory.covariance[FILTERED]
-    if states is not None and _is_lost(states, readings, covariance):
+    if states is not None and _is_lost(states, readings, memory.covariance[FILTERED]):
         has_read = False
         for output in range(len(readings)):
             wild[output] = abs(readings[output]) > rules.impossible
@@ -176,7 +178,10 @@ def _take(
         if not np.isfinite(reading + signals[1]):
             continue
         if states is None and counters[READ_AT] != memory.times[at, CLOCK]:
-            kalman.time_update(space, memory.times[at, CLOCK] - counters[READ_AT], mean, covariance, work[1])
+            steps = memory.times[at, CLOCK] - counters[READ_AT]
+            for group in range(len(memory.mean)):
+                kalman.time_update(space, steps, memory.mean[group], memory.covariance[group], work[1])
+        mean, covariance = memory.mean[space.groups[output]], memory.covariance[space.groups[output]]
         counters[READ_AT], counters[FORECAST_TO] = memory.times[at, CLOCK], -1
         weight = kalman.measurement_update(
             space, rules, output, reading, signals, mean, covariance, statistics, work

@@ -42,12 +42,13 @@ class StateSpace(NamedTuple):
     noise. Each state decays toward zero with a stationary variance of 1, unless its rate is zero.
     """
 
-    rates: np.ndarray  # (N,), as `Latent` has these six
+    rates: np.ndarray  # (N,), as `Latent` has these seven
     turns: np.ndarray
     signals: np.ndarray
     loadings: np.ndarray
     levels: np.ndarray
     gains: np.ndarray
+    groups: np.ndarray  # the functions below get the mean and the covariance of one group
     trust: np.ndarray  # (outputs,), as are the next two
     white: np.ndarray
     first_scales: np.ndarray

@@ -17,7 +17,8 @@ def noise_of(system: System) -> NoiseModel:
 
 def state_space(system: System, noise: NoiseModel) -> StateSpace:
     """Readings see the measured states if there are any, and otherwise the noise model's coefficients."""
-    latent, count = noise.latent, len(system.measured_states)
+    count = len(system.measured_states)
+    latent = noise.latent if count else noise.in_groups()
     rates, turns, signals = (np.pad(x, (count, 0)) for x in (latent.rates, latent.turns, latent.signals))
     belief = np.eye(len(latent.modes))
     if len(latent.modes) and system.facts.covariance is not None:
@@ -28,6 +29,7 @@ def state_space(system: System, noise: NoiseModel) -> StateSpace:
         turns=turns,
         signals=0 * signals if count else signals,
         loadings=np.eye(count, len(rates)) if count else latent.loadings,
+        groups=latent.groups,
         trust=noise.trust,
         white=noise.white,
         levels=np.arange(count)[:, None] if count else latent.levels,

@@ -14,7 +14,7 @@ from ftrnn.fleet.track.filter import CLOCK, ENDS, ROWS, TAKEN, Memory, Rows, run
 from ftrnn.fleet.track.kalman import STATISTICS, Rules
 from ftrnn.fleet.track.networks import Networks
 from ftrnn.fleet.track.state_space import noise_of, state_space
-from ftrnn.fleet.track.stored_states import split, upgraded_state
+from ftrnn.fleet.track.stored_states import stored_arrays
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,7 @@ class Tracker:
             (float(delay), float(horizon), bands),
         )
         self._rules = Rules()
+        self._noise = noise
         directions = np.pad(noise.modes, ((count, 0), (0, 0)))
         self._start_tangents, tangents = self._stepper.weight_tangents(directions)
         self._compiled = [step := self._stepper.compiled_step(tangents, len(directions))]
@@ -45,7 +46,8 @@ class Tracker:
         )
         self._networks = Networks(step.forward, step.pushed, len(system.own), count, *arrays)
         self._feedback = self._with_feedback(noise, count) if count else None
-        size, (outputs, modes), estimates = len(self._space.rates), noise.centres.shape, 2 if count else 1
+        size, (outputs, modes) = len(self._space.rates), noise.centres.shape
+        estimates = 2 if count else self._space.groups[-1] + 1
         by_row = [(2,), (outputs,), (2, outputs), (outputs, FIRST_MODE + modes), (len(system.layout.inputs),)]
         self._memory = Memory(
             np.array([0.0, 0, -1, -1]),
@@ -152,8 +154,7 @@ class Tracker:
 
     def restore(self, vector: np.ndarray) -> None:
         """From `arrays` end to end, as this release or an earlier one lays them out."""
-        shapes = [x.shape for x in self.arrays]
-        saved = split(vector, shapes) or upgraded_state(vector, self.arrays)
+        saved = stored_arrays(vector, self.arrays, None if self._feedback else self._noise)
         if saved is None:
             raise InputError(
                 f"the state has the shape {(sum(x.size for x in self.arrays),)}, not {vector.shape}."

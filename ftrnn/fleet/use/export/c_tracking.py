@@ -29,7 +29,7 @@ _DEFINITIONS = """
 
 static void {name}_filter_forget({real} *filter)
 {{
-    {reset};
+    for (int g = 0; g < {groups}; g++) {reset};
     for (int i = 0; i < {upper}_OUTPUTS * {signal_count}; i++) filter[{signals} + i] = ({real})NAN;
     filter[0] = filter[1] = 0;
 }}
@@ -59,7 +59,7 @@ void {name}_read({real} *state, const {real} *readings)
         {real} *signals = filter + {signals} + o * {signal_count};
         {real} reading = (known[o] - {centre}[o]) / {spread}[o];
         if (!isfinite(reading) || !isfinite(signals[1])) continue;
-        if (filter[0] > 0) {time_update};
+        for (int g = 0; g < {groups} && filter[0] > 0; g++) {time_update};
         filter[0] = 0;
         filter[1] = 1;
         {measurement_update};
@@ -92,10 +92,11 @@ class Tracking:
 
     @property
     def _offsets(self) -> list[int]:
-        """Of the signals, the running statistics, the mean and the covariance; then the size of all."""
-        size, (outputs, modes) = len(self._noise.latent.rates), self._noise.centres.shape
+        """Of the signals, the running statistics, the means and the covariances; then the size of all."""
+        latent, (outputs, modes) = self._noise.in_groups(), self._noise.centres.shape
+        size, groups = len(latent.rates), latent.groups[-1] + 1
         return np.cumsum(
-            [2, outputs * (FIRST_MODE + modes), outputs * kalman.STATISTICS, size, size**2]
+            [2, outputs * (FIRST_MODE + modes), outputs * kalman.STATISTICS, groups * size, groups * size**2]
         ).tolist()
 
     @property
@@ -119,15 +120,16 @@ class Tracking:
             kalman.Rules(),
         )
         space, scaling = state_space(self.system, noise), self.system.dynamics.scalings.outputs
-        size, (outputs, modes), (signals_at, *offsets, _) = (
-            len(space.rates),
-            noise.centres.shape,
-            self._offsets,
-        )
-        shapes = (outputs, kalman.STATISTICS), (size,), (size, size)
-        statistics, mean, covariance = (
-            Value(f"filter + {x}", shape=y) for x, y in zip(offsets, shapes, strict=True)
-        )
+        size, (outputs, modes) = len(space.rates), noise.centres.shape
+        signals_at, statistics_at, means_at, covariances_at, _ = self._offsets
+        statistics = Value(f"filter + {statistics_at}", shape=(outputs, kalman.STATISTICS))
+
+        def estimate(group: str) -> tuple[Value, Value]:
+            mean = Value(f"filter + {means_at} + {group} * {size}", shape=(size,))
+            return mean, Value(f"filter + {covariances_at} + {group} * {size**2}", shape=(size, size))
+
+        each = estimate("g")
+        mean, covariance = estimate(f"{c.used(c.constant('groups', space.groups)).text}[o]")
         own_statistics = Value(f"{statistics.text} + o * {kalman.STATISTICS}", shape=(kalman.STATISTICS,))
         work, kept = Value("work", shape=(3, size)), Value(f"work + {size}", shape=(size,))
         output, steps, signals = (
@@ -136,10 +138,10 @@ class Tracking:
             Value("signals", shape=(FIRST_MODE + modes,)),
         )
         values = {
-            "reset": c.call(kalman.reset, space, mean, covariance, statistics),
+            "reset": c.call(kalman.reset, space, *each, statistics),
             "decay": c.call(kalman.decay, space, steps, kept),
             "forecast": c.call(kalman.forecast, space, output, signals, steps, mean, work),
-            "time_update": c.call(kalman.time_update, space, steps, mean, covariance, kept),
+            "time_update": c.call(kalman.time_update, space, steps, *each, kept),
             "measurement_update": c.call(
                 kalman.measurement_update,
                 *(space, rules, output, Value("reading"), signals, mean, covariance, own_statistics, work),
@@ -149,4 +151,5 @@ class Tracking:
         values |= {name: c.used(c.constant(name, x)) for name, x in constants.items()}
         values["nudge"] = c.constant("nudge", _NUDGES[self.precision])
         sizes = {"size": size, "modes": modes, "signals": signals_at, "signal_count": FIRST_MODE + modes}
+        sizes["groups"] = space.groups[-1] + 1
         return {name: x.text for name, x in values.items()} | sizes | {"functions": c.source}
