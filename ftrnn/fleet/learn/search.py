@@ -35,7 +35,7 @@ def search(trainer: Trainer, options: LearningOptions) -> list[Trained]:
         tasks = [task(replace(pilots[0].task.hyperparameters, **change)) for change in changes]
         tasks = [x for x in dict.fromkeys(tasks) if all(x != pilot.task for pilot in pilots)]
         pilots.extend(filter(None, trainer.run(tasks, defaults.SEARCH_ENDS, report)))
-        pilots.sort(key=lambda x: x.rank)
+        pilots.sort(key=_rank)
 
     frames, given = _frames(trainer, options), int(options.memory or 0)
     memory = data.linear_fit.memory() if _chooses_memory(trainer, options) else given
@@ -60,7 +60,7 @@ def search(trainer: Trainer, options: LearningOptions) -> list[Trained]:
     if options.hidden is None:
         may_factor = trainer.spec.architecture == data.kind.architecture("default") and len(data.sources) > 1
         try_on_best(*({"hidden": x} for x in plan.sizes[1:]), *[{"factored": True}] * may_factor)
-    # A long window lengthens the whole model's warm-up, so it must win.
+    # The longest window among the members sets the whole model's warm-up.
     longest = max(pilots[0].task.hyperparameters.window, frames[:2][-1]["window"])
     others = (x for x in pilots[1:] if x.task.hyperparameters.window <= longest)
     return [pilots[0], *(x for x in others if _is_close(x, pilots[0], trainer))]
@@ -83,6 +83,10 @@ def _chooses_memory(trainer: Trainer, options: LearningOptions) -> bool:
     kind = trainer.data.kind
     ours = kind is SENSOR and trainer.spec.architecture in map(kind.architecture, ("default", "pooled"))
     return ours and options.memory is options.window is None and trainer.budget.allows(defaults.SEARCH_ENDS)
+
+
+def _rank(pilot: Trained) -> tuple[bool, float]:
+    return pilot.diverged, pilot.error * pilot.task.hyperparameters.window**defaults.WINDOW_CHARGE
 
 
 def _is_close(pilot: Trained, best: Trained, trainer: Trainer) -> bool:

@@ -51,6 +51,8 @@ SENSOR_PLAN = Plan(((16, 8), (48, 24), (144, 72), (432, 216)), (5e-5, 3e-4, 1e-5
 SIMULATOR_PLAN = Plan(((10, 0), (30, 0), (90, 0)), (1e-7, 1e-5, 1e-9), 0.1, 120)
 # Members take turns among the pilots whose error is within this factor of the best. Seeds differ as much.
 CLOSE = 1.1
+# A longer window costs time and warm-up, so a pilot's error is charged this power of it: 4 % for thrice.
+WINDOW_CHARGE = 0.035
 # Of a source's own parameters about the fleet's mean: tight, so that what can be shared is shared.
 SOURCE_VARIANCE = 0.002
 
