@@ -194,7 +194,9 @@ def _drifted(known: Belief, fresh: Belief, linear: Linear, label_variance: float
 def _measured_ratio(model: Model, fits: Sequence[_MemberFit]) -> np.ndarray:
     """(outputs,): the members' held-out squared error over the fleet's; NaN for an output without labels."""
     linear, errors = fits[0].linear, np.mean([fit.held_out for fit in fits], 0)
-    usual = model.calibration.at(linear.ahead)[np.arange(len(errors)), linear.outputs]
+    usual = (model.calibration.at(linear.ahead) * model.output_weights)[
+        np.arange(len(errors)), linear.outputs
+    ]
     own, fleet = (np.bincount(linear.outputs, x, len(model.layout.outputs)) for x in (errors**2, usual))
     return np.divide(own, fleet, out=np.full_like(own, np.nan), where=fleet > 0)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ftrnn.data.record import Record
 from ftrnn.data.windows import Windows
+from ftrnn.fleet.learn.held_out import evenly
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.dynamics import Dynamics
 from ftrnn.fleet.model.fitted import Model
@@ -22,10 +23,11 @@ class SharedPart:
     dynamics: Dynamics
     hyperparameters: Hyperparameters
     loss: str
+    output_weights: np.ndarray | float = 1.0  # on the squared errors
 
     @classmethod
     def of(cls, model: Model) -> "SharedPart":
-        return cls(model.dynamics, model.hyperparameters, model.loss)
+        return cls(model.dynamics, model.hyperparameters, model.loss, model.output_weights)
 
     def sensitivity(
         self, record: Record, member: int, sliding: bool, most_steps: int = defaults.ADAPT_SAMPLE
@@ -33,27 +35,31 @@ class SharedPart:
         kind, frame = self.dynamics.spec.kind, self.hyperparameters.adaptation_frame
         tiled = not (sliding and record.labelled.sum() * frame.length <= kind.sliding_steps)
         windows = kind.windows(self.dynamics.widened(record), np.ones(len(record), bool), frame, tiled)
-        return Sensitivity(self.dynamics.of_windows.member(member), windows, self.loss, most_steps)
+        spreads = self.dynamics.scalings.outputs.spread / np.sqrt(self.output_weights)
+        return Sensitivity(self.dynamics.of_windows.member(member), windows, spreads, self.loss, most_steps)
 
 
 class Sensitivity:
     """`member` is an ensemble of one, and `windows` are of one system. About `most_steps` of them are used.
 
-    Errors are standardised. For the loss ln cosh they are bent so that half their square is that loss.
+    Errors are divided by the outputs' `spreads`. For the loss ln cosh they are bent so that half their
+    square is that loss.
     """
 
-    def __init__(self, member: Dynamics, windows: Windows, loss: str, most_steps: int) -> None:
+    def __init__(
+        self, member: Dynamics, windows: Windows, spreads: np.ndarray, loss: str, most_steps: int
+    ) -> None:
         self._member, self._bend = member, _BENDS[loss]
         entries = member.spec.outputs * member.weights.own.shape[2]
-        most = max(1, min(most_steps, _MAX_ENTRIES // entries) // windows.steps)
-        chosen = np.linspace(0, len(windows) - 1, min(most, len(windows))).round().astype(int)
+        most = min(most_steps, _MAX_ENTRIES // entries) // windows.steps
+        chosen = evenly(len(windows), most)
         self._windows = windows.first(chosen), windows.inputs(chosen)
         places = np.nonzero(windows.mask(chosen))
         rows = windows.rows(chosen)[places[:2]]
         order = np.argsort(rows, kind="stable")
         self._rows, self._places = rows[order], tuple(x[order] for x in places)
         self._measured = windows.outputs(chosen)[self._places]
-        self._spreads = member.scalings.outputs.spread[self._places[2]]
+        self._spreads = spreads[self._places[2]]
         self.weight = windows.record.labelled.sum() / windows.label_counts[chosen].sum()
 
     def squares(self, own: np.ndarray) -> float:

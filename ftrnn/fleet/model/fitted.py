@@ -84,6 +84,11 @@ class Model:
         """The fleet's mean squared error within a training window, which weighs labels against a belief."""
         return float(self.calibration.at(1 + np.arange(self.hyperparameters.window)).mean())
 
+    @property
+    def output_weights(self) -> np.ndarray:
+        """With these on their squared errors, all outputs have about the `label_variance`."""
+        return self.kind.output_weights(self.stated_errors)
+
     def with_bookmarks(self, found: dict[str, tuple[Ending, Record]], keep_earlier: bool = False) -> "Model":
         changed, kept = {}, max(self.hyperparameters.adaptation_frame.warmup, 1)
         for name, (ending, record) in found.items():

@@ -42,7 +42,13 @@ class Kind(ABC):
     modes: ClassVar[tuple[int, float]]  # the number that are tracked, and the isotropy of their prior
     alarm_modes: ClassVar[int]  # those of them that are also watched
     sliding_steps: ClassVar[int]  # the most that an adaptation spends on overlapping windows
+    most_output_weight: ClassVar[float]  # in `output_weights`
     takes_own_units: ClassVar[bool]  # a simulator does not: its states feed back, so their levels are physics
+
+    def output_weights(self, squared_errors: np.ndarray) -> np.ndarray:
+        """Those of maximum likelihood, so that a noisy output does not drown a precise one."""
+        squares = np.fmax(squared_errors, np.nanmax(squared_errors) / self.most_output_weight) + 1e-30
+        return squares.mean() / squares
 
     @abstractmethod
     def architecture(self, name: str) -> nn.Architecture: ...
@@ -108,6 +114,7 @@ class SensorKind(Kind):
     modes = defaults.SENSOR_MODES
     alarm_modes = 0
     sliding_steps = 0
+    most_output_weight = 16.0
     takes_own_units = True
 
     def architecture(self, name: str) -> nn.Architecture:
@@ -172,6 +179,7 @@ class SimulatorKind(Kind):
     modes = defaults.SIMULATOR_MODES
     alarm_modes = defaults.ALARM_MODES
     sliding_steps = defaults.SLIDING_STEPS
+    most_output_weight = 1.0  # the error of one state soon becomes that of the others
     takes_own_units = False
 
     def architecture(self, name: str) -> nn.Architecture:

@@ -43,6 +43,7 @@ def check_filter(networks: Networks, feedback: Feedback | None, space: StateSpac
         ),
         **dict.fromkeys(["loadings", "pushes"], (outputs, size)),
         "levels": (outputs, space.levels.shape[-1]),
+        "profile": (outputs, 2, max(space.profile.shape[-1], 1)),
         "belief": (len(space.modes),) * 2,
         "mode_centres": (outputs, modes),
         "by_state": (members, units, outputs),

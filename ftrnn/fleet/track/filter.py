@@ -146,7 +146,7 @@ def run(
                     memory.covariance[own],
                     work,
                 )
-                given[1, output] = np.sqrt(variance)
+                given[1, output] = np.sqrt(variance) * _relative_size(space.profile[output], signals[1])
             rows.found[row, 0, output] = centre[output] + spread[output] * given[0, output]
             rows.found[row, 1, output] = spread[output] * given[1, output] * memory.statistics[output, BAND]
 
@@ -205,6 +205,17 @@ def _take(
             if statistics[VERDICT] == JUMP:  # no linear correction reaches so far
                 return True
     return False
+
+
+@inner
+def _relative_size(profile: np.ndarray, level: float) -> float:
+    """As `np.interp`, which would allocate."""
+    size = profile[1, 0]
+    for knot in range(1, profile.shape[1]):
+        low, high = profile[0, knot - 1], profile[0, knot]
+        if level > low:
+            size += (profile[1, knot] - size) * (1.0 if level >= high else (level - low) / (high - low))
+    return size
 
 
 @inner

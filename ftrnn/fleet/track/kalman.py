@@ -52,6 +52,7 @@ class StateSpace(NamedTuple):
     trust: np.ndarray  # (outputs,), as are the next two
     white: np.ndarray
     first_scales: np.ndarray
+    profile: np.ndarray  # (outputs, 2, knots), as `Calibration` has it; only the bands follow it
     modes: np.ndarray  # (K,): the states that are changes of the own parameters
     belief: np.ndarray  # (K, K): their covariance under the system's belief
 

@@ -24,6 +24,7 @@ def state_space(system: System, noise: NoiseModel) -> StateSpace:
     if len(latent.modes) and system.facts.covariance is not None:
         size = np.square(latent.loadings[:, latent.modes[0]]).mean()
         belief = in_modes(system.model, noise.modes, system.facts.covariance[0]) / size
+    profile = system.model.calibration.profile
     found = StateSpace(
         rates=rates,
         turns=turns,
@@ -35,6 +36,7 @@ def state_space(system: System, noise: NoiseModel) -> StateSpace:
         levels=np.arange(count)[:, None] if count else latent.levels,
         gains=np.full(count, -1) if count else latent.gains,
         first_scales=MEAN_SIZE * np.sqrt(system.facts.error_ratio),
+        profile=np.ones((len(noise.white), 2, 1)) if profile is None else profile,
         modes=count + latent.modes,
         belief=belief,
     )
