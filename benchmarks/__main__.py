@@ -11,6 +11,7 @@ NAMES = {
     "buildings": "real.buildings",
     "transfer": "real.simulated",
     "descriptors": "real.descriptors",
+    "rivers": "real.rivers",
     "service": "real.service",
     "chronos": "real.service_chronos",
     "functions": "speed.functions",

@@ -123,8 +123,10 @@ def _variants(simulator: bool) -> dict[str, Architecture]:
         pooled = Architecture(direct=Shared(), radius=0.1, increments=True)
     else:
         pooled = Architecture(direct=Shared(), radius=0.5, memory=8.0, learned_start=True)
+    default = replace(pooled, bias=PerSystem(), offset=PerSystem(), gains=True)
     return {
-        "default": replace(pooled, bias=PerSystem(), offset=PerSystem(), gains=True),
+        "default": default,
+        "described": default,  # the estimators train it with the descriptors inside
         "pooled": pooled,
         "rnn": plain,
         "naive": plain,

@@ -129,7 +129,7 @@ class _Fit:
         self.state = State(start, optimizer.settings.damping)
         self.best = (math.inf, 0, start)  # the score, the update and the parameters
         self.scored = self._mean = start  # the parameters that the last score is of, and their running mean
-        self._mean_leads = False
+        self._mean_leads = self._mean_led = False  # at the last comparison, and the one before
         self.history: list[Update] = []
         self._grown_at = self._widened_at = 0
 
@@ -152,7 +152,7 @@ class _Fit:
         self.best = (self._score(self.best[2]), *self.best[1:])
 
     def advance(self) -> Stop | None:
-        self.state = state = self._updater.update(self.state, self._mean_leads)
+        self.state = state = self._updater.update(self.state, self._mean_leads or self._mean_led)
         score, self.scored = self._leader(state.parameters)
         update = Update(
             number=len(self.history) + 1,
@@ -167,7 +167,8 @@ class _Fit:
         self.history.append(update)
         if update.validation < self.best[0]:
             self.best = (update.validation, update.number, self.scored)
-        if update.number - max(self.best[1], self._grown_at) >= _STALL and self._updater.grow():
+        stall = max(_STALL, self._mean_leads * _MEAN_SPAN * update.number)  # a mean shows a gain that late
+        if update.number - max(self.best[1], self._grown_at) >= stall and self._updater.grow():
             self._grown_at = update.number
         stop = self._stalled(update)
         if stop is not None and self._rounding_may_explain(stop):
@@ -180,16 +181,16 @@ class _Fit:
 
     def _leader(self, last: np.ndarray) -> tuple[float, np.ndarray]:
         """The `last` parameters or their running mean (Polyak and Juditsky, 1992), after their score."""
-        done = len(self.history)
-        self._mean = self._mean + (last - self._mean) / (1 + _MEAN_SPAN * done)
+        number = len(self.history) + 1
+        self._mean = self._mean + (last - self._mean) / (1 + _MEAN_SPAN * (number - 1))
         if not self._settings.averaging or self._updater.batch == len(self._examples):
-            self._mean_leads = False
-        elif done >= _SETTLING and done % _COMPARED_EVERY == 0:
+            self._mean_leads = self._mean_led = False
+        elif number >= _SETTLING and number % _COMPARED_EVERY == 0:
             of_last, of_mean = self._score(last), self._score(self._mean)
-            self._mean_leads = of_mean < of_last
+            self._mean_led, self._mean_leads = self._mean_leads, of_mean < of_last
             return (of_mean, self._mean) if self._mean_leads else (of_last, last)
-        leader = self._mean if self._mean_leads else last
-        return self._score(leader), leader
+        # The mean moves slowly, so its last score stands until the next comparison.
+        return (self.history[-1].validation, self.scored) if self._mean_leads else (self._score(last), last)
 
     def _score(self, vector: np.ndarray) -> float:
         penalty = self._objective.penalty(vector).value(vector) if self._validation is None else 0.0

@@ -18,7 +18,7 @@ from ftrnn.fleet.learn.linear_fit import LinearFit
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.dynamics import Dynamics
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
-from ftrnn.fleet.model.kinds import Kind
+from ftrnn.fleet.model.kinds import SENSOR, Kind
 from ftrnn.fleet.model.levels import Levels, fleet_units, in_fleet_units
 from ftrnn.fleet.model.limits import MIN_DESCRIBED, MIN_LABELS
 from ftrnn.fleet.model.linear_states import LinearStates
@@ -36,6 +36,7 @@ class Dataset:
     levels: Levels | None = None
     units: dict[int, Scaling] = field(default_factory=dict)  # of unlike systems, as applied to the record
     descriptors: pd.DataFrame | None = None  # by the systems' names
+    inside: np.ndarray | None = None  # (systems, descriptors), standardised, if the networks train on them
 
     @classmethod
     def of(cls, record: Record, weights: dict[str, float], kind: Kind) -> "Dataset":
@@ -60,7 +61,7 @@ class Dataset:
         shares = shares / shares.max() * np.where(data.is_target, upsampling, 1)
         return replace(data, weights=shares / np.average(shares, weights=data.labels))
 
-    def described(self, table: pd.DataFrame) -> "Dataset":
+    def described(self, table: pd.DataFrame, inside: bool = False) -> "Dataset":
         source, table = table.attrs["source"], table.rename(index={tidy_name(x): x for x in self.names})
         if lacking := [self.names[at] for at in self.sources if self.names[at] not in table.index]:
             raise InputError(
@@ -68,7 +69,9 @@ class Dataset:
             )
         if len(self.sources) < MIN_DESCRIBED:
             raise InputError(f"descriptors are learned from {MIN_DESCRIBED} or more well-observed systems.")
-        return replace(self, descriptors=table)
+        values = table.reindex(self.names).to_numpy()  # a target without a row counts as an average system
+        standard = np.nan_to_num(Scaling.of(values, ~self.is_target).apply(values))
+        return replace(self, descriptors=table, inside=standard if inside else None)
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -91,7 +94,10 @@ class Dataset:
 
     @property
     def plan(self) -> defaults.Plan:
-        return self.kind.plan.for_labels(int(self.labels.sum()))
+        labels = int(self.labels.sum())
+        if labels >= defaults.LARGE_LABELS and self.kind is SENSOR:
+            return self.kind.plan.grown(labels, float(np.median(np.diff(self.record.bounds))))
+        return self.kind.plan.for_labels(labels)
 
     @cached_property
     def linear_fit(self) -> LinearFit:

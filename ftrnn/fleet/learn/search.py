@@ -57,7 +57,7 @@ def search(trainer: Trainer, options: LearningOptions) -> list[Trained]:
             try_on_best(longer)
     if options.l2 is None:
         try_on_best(*({"l2": l2} for l2 in plan.l2s[1:]))
-    if options.hidden is None:
+    if options.hidden is None and len(plan.sizes) > 1:
         may_factor = trainer.spec.architecture == data.kind.architecture("default") and len(data.sources) > 1
         try_on_best(*({"hidden": x} for x in plan.sizes[1:]), *[{"factored": True}] * may_factor)
     # The longest window among the members sets the whole model's warm-up.

@@ -9,6 +9,7 @@ from ftrnn.budget import Budget, Deadline
 from ftrnn.data.windows import Windows
 from ftrnn.errors import InputError
 from ftrnn.fleet.learn.dataset import Dataset
+from ftrnn.fleet.learn.described_network import to_train
 from ftrnn.fleet.learn.held_out import HeldOut
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.dynamics import Dynamics
@@ -76,9 +77,9 @@ def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Dea
     columns = standardised(training, data), standardised(validation, data)
     history = task.start.history if task.start else np.empty((0, 2))
     while True:
-        result = HessianFree(network.problem(task.loss), network.parameters, settings).fit(
-            *columns, rng=rng, max_seconds=deadline.seconds_left
-        )
+        with to_train(network, task.loss, data.inside) as (problem, parameters):
+            optimizer = HessianFree(problem, parameters, settings)
+            result = optimizer.fit(*columns, rng=rng, max_seconds=deadline.seconds_left)
         history = np.vstack([history, *((update.training, update.validation) for update in result.history)])
         more = min(len(history) // 2, task.most_updates - len(history))
         if (

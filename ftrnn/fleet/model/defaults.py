@@ -44,11 +44,32 @@ class Plan:
         """A short log also tries a small network."""
         return replace(self, sizes=(*self.sizes, 8)) if labels < TARGET_LABELS else self
 
+    def grown(self, labels: int, recording: float) -> "Plan":
+        """For a sensor's large logs, whose recordings typically have so many rows.
+
+        A short pilot always favours a small network and a short window, so it is not asked about those.
+        """
+        growth = min(labels / LARGE_LABELS, MOST_GROWTH)
+        least = max(x for x in self.frames[:3] if x == self.frames[0] or MEMORY_SPANS * x[0] <= recording)
+        updates = round(LARGE_UPDATES * growth)
+        return replace(
+            self,
+            frames=tuple(max(x, least) for x in self.frames),
+            l2s=(min(self.l2s),),
+            sizes=(8 * round(LARGE_HIDDEN * growth ** (1 / 3) / 8),),
+            pilot_updates=max(self.pilot_updates, updates // 10),
+            updates=updates,
+            most_updates=2 * updates,
+        )
+
 
 # Windows triple, to span seconds to hours in few tries.
 # Simulators fit far more closely, so need weaker penalties.
 SENSOR_PLAN = Plan(((16, 8), (48, 24), (144, 72), (432, 216)), (5e-5, 3e-4, 1e-5), 10.0, 400)
 SIMULATOR_PLAN = Plan(((10, 0), (30, 0), (90, 0)), (1e-7, 1e-5, 1e-9), 0.1, 120)
+# From so many labels on, a sensor has so many units and updates. Its updates grow in step with the labels
+# and its units with their cube root, until there are so many times as many.
+LARGE_LABELS, LARGE_HIDDEN, LARGE_UPDATES, MOST_GROWTH = 500_000, 32, 200, 4
 # Members take turns among the pilots whose error is within this factor of the best. Seeds differ as much.
 CLOSE = 1.1
 # A longer window costs time and warm-up, so a pilot's error is charged this power of it: 4 % for thrice.
@@ -82,6 +103,8 @@ DECAY_PER_LOSS = 0.02
 BATCH_LABELS, MIN_BATCH = 8000, 64
 # A short log needs no more windows than cover each of its labels so often.
 BATCH_COVER = 4
+# A system's own parameters move only when it is drawn, so a large fleet's batch is up to this much larger.
+MAX_FLEET_BATCH = 2
 # The compiled loop runs so many windows of a system for the price of one.
 WINDOWS_AT_ONCE = 16
 # A stalled fit is noisy rather than done, so its batch grows, up to this factor.
@@ -162,15 +185,18 @@ OWN_SAY = 0.25
 # Beside a plane's variance of 1, that of a smooth departure from it; and the departure's length in standard
 # deviations of a descriptor. It is long, since a few sources cannot show a wiggle.
 CURVE = (10.0, 3.0)
-# Candidates for the variance of a source about both. Left-out sources would favour a larger one.
-SCATTERS = (1e-4, 1e-2, 0.1)
-# A descriptor must cut the squared error on sources that are left out to this share.
-DESCRIPTOR_GAIN = 0.85
-# At most this share of its shuffles may do better, unless it cuts the error to the second share, or there
-# are so many sources.
-DESCRIPTOR_LUCK, SURE_DESCRIPTOR, MANY_SOURCES = 0.1, 0.1, 40
+# Candidates for the variance of a source about both. A few left-out sources would favour a large one by
+# chance, so they get the first three.
+SCATTERS = (1e-4, 1e-2, 0.1, 1.0, 10.0, 100.0)
+# So many sources take all descriptors: choosing among those would miss many that each help a little.
+MANY_SOURCES = 8
+# With fewer, at most this share of a descriptor's shuffles may do better, unless it cuts the error on sources
+# that are left out to the second share.
+DESCRIPTOR_LUCK, SURE_DESCRIPTOR = 0.1, 0.1
 # The regression's cost grows with the cube of the sources, so it takes an even sample of so many.
-DESCRIBED_SOURCES = 150
+DESCRIBED_SOURCES = 600
+# Inside a network, a descriptor's slopes are held to zero as so many sources are to the fleet's mean.
+SLOPE_PULL = 10
 
 # A source's recent labels
 

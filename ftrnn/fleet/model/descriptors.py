@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import permutations
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from ftrnn.fleet.model import defaults
 
@@ -27,11 +28,11 @@ class Regression:
     def fit(cls, descriptors: np.ndarray, values: np.ndarray, effects: np.ndarray) -> "Regression":
         """Each has a row for each source. The `effects` of its values are what errors are measured in.
 
-        Descriptors are taken up one by one, for as long as they clearly help to predict a source left out.
+        A few sources take descriptors up one by one, while those clearly help to predict a source left out.
         """
         centre, spread = descriptors.mean(0), descriptors.std(0)
         standard = (descriptors - centre) / np.where(spread > 0, spread, np.inf)
-        effects, used = effects - effects.mean(0), np.zeros(len(centre), bool)
+        effects, used = effects - effects.mean(0), (spread > 0) & (len(values) >= defaults.MANY_SOURCES)
         gram = effects @ effects.T
         while (taken := _next_helpful(standard, used, gram)) is not None:
             used[taken] = True
@@ -85,7 +86,7 @@ class Descriptors:
 
 def _solved(points: np.ndarray, values: np.ndarray, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weights and the misses."""
-    inverse = _inverse(points, defaults.SCATTERS[_errors(points, gram).argmin()])
+    inverse = _inverse(points, _scatters(points)[_errors(points, gram).argmin()])
     weights = inverse[:, 1:] @ values
     return weights, weights[1:] / inverse.diagonal()[1:, None]
 
@@ -97,13 +98,13 @@ def _next_helpful(standard: np.ndarray, used: np.ndarray, gram: np.ndarray) -> i
         tried = (np.column_stack([standard[:, used], standard[order, at]]) for at in np.flatnonzero(~used))
         return np.array([loss(points, gram).min() for points in tried])
 
-    if used.all() or len(gram) < used.sum() + 3:
+    if used.all() or not used.sum() + 3 <= len(gram) < defaults.MANY_SOURCES:
         return None
     before, errors = _errors(standard[:, used], gram).min(), with_each(_errors, range(len(gram)))
-    if not errors.min() < defaults.DESCRIPTOR_GAIN * before:
+    if not errors.min() < before * (1 - 1e-9):
         return None
     best = errors.argmin()
-    if errors[best] > defaults.SURE_DESCRIPTOR * before and len(gram) < defaults.MANY_SOURCES:
+    if errors[best] > defaults.SURE_DESCRIPTOR * before:
         # Left-out errors are mostly those of the outermost source, so they tell orders apart poorly.
         to_beat = with_each(_unlikeliness, range(len(gram)))[best] - 1e-6
         lucky = [with_each(_unlikeliness, order).min() < to_beat for order in _shuffles(len(gram))]
@@ -121,15 +122,19 @@ def _shuffles(count: int) -> list[Sequence[int]]:
 
 def _unlikeliness(points: np.ndarray, gram: np.ndarray) -> np.ndarray:
     """For each scatter, the negative log-likelihood at the best overall variance, but for constants."""
-    inverses = np.array([_inverse(points, scatter) for scatter in defaults.SCATTERS])
+    inverses = np.array([_inverse(points, scatter) for scatter in _scatters(points)])
     return np.log((inverses[:, 1:, 1:] * gram).sum((1, 2))) - np.linalg.slogdet(inverses)[1] / (len(gram) - 1)
 
 
 def _errors(points: np.ndarray, gram: np.ndarray) -> np.ndarray:
     """The sum of squared errors on sources left out in turn, for each scatter."""
-    inverses = np.array([_inverse(points, scatter)[1:, 1:] for scatter in defaults.SCATTERS])
+    inverses = np.array([_inverse(points, scatter)[1:, 1:] for scatter in _scatters(points)])
     misses = inverses / inverses.diagonal(0, 1, 2)[..., None]
     return ((misses @ gram) * misses).sum((1, 2))
+
+
+def _scatters(points: np.ndarray) -> tuple[float, ...]:
+    return defaults.SCATTERS if len(points) >= defaults.MANY_SOURCES else defaults.SCATTERS[:3]
 
 
 def _inverse(points: np.ndarray, scatter: float) -> np.ndarray:
@@ -143,5 +148,5 @@ def _inverse(points: np.ndarray, scatter: float) -> np.ndarray:
 
 
 def _kernel(left: np.ndarray, right: np.ndarray, variance: float, length: float) -> np.ndarray:
-    distances = np.square(left[:, None] - right).sum(2)
+    distances = cdist(left, right, "sqeuclidean")
     return left @ right.T + variance * np.exp(-distances / (2 * length**2))

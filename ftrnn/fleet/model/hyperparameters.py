@@ -38,6 +38,7 @@ class Hyperparameters:
         """For a fleet with so many `labels` and `systems` to train on."""
         usual = max(defaults.MIN_BATCH, defaults.BATCH_LABELS // self.window)
         batch = max(min(usual, defaults.BATCH_COVER * labels // self.window), defaults.WINDOWS_AT_ONCE)
+        batch = max(batch, min(systems, defaults.MAX_FLEET_BATCH * batch))
         if (block := defaults.WINDOWS_AT_ONCE * systems) <= 1.5 * batch:
             batch = max(round(batch / block), 1) * block
         return Settings(
