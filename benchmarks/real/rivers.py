@@ -57,6 +57,7 @@ def main() -> None:
     descriptors = pd.read_csv(folder / "camels_us/descriptors.csv", dtype={"unit": str}).set_index("unit")
     new = list(logs)[1::4] if unlabelled else []
     training = {name: period(log, TRAINING) for name, log in logs.items() if name not in new}
+    RESULTS.mkdir(exist_ok=True)
     model, began = SoftSensor(INPUTS, ["q"], transform={"q": "sqrt"}, **options), time.process_time()
 
     def progress(share: float, note: str) -> None:

@@ -38,6 +38,11 @@ def tables(rng):
             time = pd.date_range("2018-01-01", periods=len(log), freq="h")
             run = np.where(log.index < 1000, "2023", "2024")
             yield f"{fleet.folder}/{unit}.csv.gz", log.round(2).assign(time=time, hour=time.hour, run=run)
+    basins, days = [f"0{at}" for at in range(5)], pd.date_range("1989-06-01", "2000-06-01", freq="10D")
+    for name in basins:
+        log = lagging(["prcp", "srad", "tmax", "tmin", "vp", "q"], len(days), rng)
+        yield f"camels_us/{name}.csv.gz", log.abs().assign(date=days + pd.to_timedelta(3 * log.index, "D"))
+    yield "camels_us/descriptors.csv", pd.DataFrame({"unit": basins, "aridity": rng.random(5)})
     events = {"case:concept:name": np.arange(600) // 3, "concept:name": rng.choice(["pay", "ship"], 600)}
     yield "event_logs/receipt.csv.gz", pd.DataFrame(events)
     cases = {"case:concept:name": range(200), "case:channel": ["desk", "post"] * 100}

@@ -61,6 +61,7 @@ COMMANDS = {
     "buildings": ([DATA, "--inputs", "week", "--files", 1, *ONE], {"ftrnn": lambda _: printed_here}, "week"),
     "transfer": (ONE, {"FLEETS": lambda x: {"mountain car": (*x["mountain car"][:2], [0.002])}}, "car"),
     "descriptors": ([DATA, "--cases", "battery-0C", *ONE], {}, "battery-0C"),
+    "rivers": ([DATA, "--unlabelled"], {}, "without"),
     "service": ([DATA, "--parts", "turbine", *ONE], {"_costs": lambda _: lambda *_: []}, "every 24"),
     "functions": (["--ways", "ftrnn"], {"_WINDOWS": 8, "_STEPS": 2}, "ftrnn"),
     "nist": ([DATA], {"MODELS": {"Misra1a": nist.MODELS["Misra1a"]}}, "Misra1a"),
