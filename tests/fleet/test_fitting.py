@@ -106,7 +106,7 @@ def test_a_system_of_no_weight_does_no_harm_and_only_ratios_count(weight):
     ("owner", "name", "after"),
     [
         *((update.Updater, "update", updates) for updates in (15, 40, 65)),
-        (training, "free_run_error", 0),
+        (training, "free_run_errors", 0),
         (pipeline, "calibrate", 0),
         (sources, "trial_errors", 0),
         (pipeline, "with_posteriors", 0),

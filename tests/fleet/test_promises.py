@@ -49,8 +49,8 @@ def test_a_simulators_bands_widen_smoothly(simulator):
 
 
 def test_a_stable_pilot_is_kept_if_every_member_diverges(monkeypatch):
-    errors, pilots = training.free_run_error, iter([False])
-    monkeypatch.setattr(training, "free_run_error", lambda *x: (errors(*x)[0], next(pilots, True)))
+    errors, pilots = training.free_run_errors, iter([False])
+    monkeypatch.setattr(training, "free_run_errors", lambda *x: (errors(*x)[0], next(pilots, True)))
     networks, train = [], trainer.train
     monkeypatch.setattr(trainer, "train", lambda *task: networks.append(train(*task)) or networks[-1])
     model = estimator(updates=5).fit(heaters(), jobs=1)

@@ -41,18 +41,18 @@ class Checkpoints:
                 facts, arrays = stored.description, stored.arrays
                 own = tuple(facts["per_system"])
                 weights = Ensemble(tuple(arrays[f"weights/{at}"] for at in range(len(own))), own)
-                stop, history = Stop[facts["stop"]], arrays["history"]
-                return Trained(task, weights, stop, facts["error"], facts["diverged"], history)
+                errors, history = arrays["errors"], arrays["history"]
+                return Trained(task, weights, Stop[facts["stop"]], errors, facts["diverged"], history)
         except ModelFileError:
             return None
 
     def put(self, trained: Trained) -> None:
-        facts = {"stop": trained.stop.name, "error": trained.error, "diverged": trained.diverged}
+        facts = {"stop": trained.stop.name, "diverged": trained.diverged}
         arrays = {f"weights/{at}": array for at, array in enumerate(trained.weights.arrays)}
         stored = storage.Stored(
             _KIND,
             {**facts, "per_system": trained.weights.is_own},
-            {**arrays, "history": trained.history},
+            {**arrays, "history": trained.history, "errors": trained.errors},
         )
         self._folder.mkdir(parents=True, exist_ok=True)
         storage.write(self._path(trained.task), stored)

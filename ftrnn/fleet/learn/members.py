@@ -21,7 +21,8 @@ def train_members(
         options.optimizer, max_updates=options.updates or options.optimizer.max_updates
     )
     most = 0 if options.updates or optimizer else plan.most_updates
-    shared = Task(candidates[0], 0, (), updates, optimizer, options.loss, most, options.l2 is None)
+    weights = tuple(trainer.data.kind.output_weights(pilot.errors**2).tolist())
+    shared = Task(candidates[0], 0, (), updates, optimizer, options.loss, most, options.l2 is None, weights)
     tasks = [
         replace(
             shared,

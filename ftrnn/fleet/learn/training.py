@@ -33,6 +33,7 @@ class Task:
     loss: str = "squared"
     most_updates: int = 0  # it goes on toward these while its validation loss falls fast
     eases_decay: bool = False  # as that loss falls
+    output_weights: tuple[float, ...] = (1.0,)  # on their squared errors
     start: "Trained | None" = None  # a network to go on from, which held out the same fold
 
 
@@ -41,9 +42,13 @@ class Trained:
     task: Task
     weights: Ensemble = field(repr=False)  # the task says the same, and names a checkpoint
     stop: Stop
-    error: float  # of a free run on the held-out fold
+    errors: np.ndarray = field(repr=False)  # (outputs,): of a free run on the held-out fold; NaN if unknown
     diverged: bool
     history: np.ndarray = field(repr=False)  # (updates, 2): the training and the validation loss
+
+    @property
+    def error(self) -> float:
+        return float(np.exp(np.nanmean(np.log(self.errors))))
 
     @property
     def rank(self) -> tuple[bool, float]:
@@ -74,7 +79,7 @@ def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Dea
     settings = task.optimizer or chosen.optimizer(
         task.updates, frame, int(data.labels.sum()), int(np.count_nonzero(data.labels))
     )
-    columns = standardised(training, data), standardised(validation, data)
+    columns = [standardised(x, data, task.output_weights) for x in (training, validation)]
     history = task.start.history if task.start else np.empty((0, 2))
     while True:
         with to_train(network, task.loss, data.inside) as (problem, parameters):
@@ -92,9 +97,9 @@ def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Dea
         settings = replace(settings, max_updates=more, damping=result.history[-1].damping)
 
     dynamics, finishing = Dynamics(spec, data.scalings, Ensemble.of(network.parameters)), Budget()
-    error, diverged = finishing.insist(lambda: free_run_error(dynamics, data, task.fold))
+    errors, diverged = finishing.insist(lambda: free_run_errors(dynamics, data, task.fold))
     stop = Stop.INTERRUPTED if finishing.interrupted else result.stop
-    return Trained(task, dynamics.weights, stop, error, diverged, history)
+    return Trained(task, dynamics.weights, stop, errors, diverged, history)
 
 
 def eased(l2: float, history: np.ndarray) -> float:
@@ -105,29 +110,32 @@ def _still_falling(losses: np.ndarray) -> bool:
     return losses.min() < defaults.STILL_FALLING * losses[: 2 * len(losses) // 3].min()
 
 
-def free_run_error(dynamics: Dynamics, data: Dataset, fold: int) -> tuple[float, bool]:
-    """The geometric mean of the RMSE over systems, outputs and horizons; and whether the run diverged."""
-    frames, logs, shares, diverged = data.kind.free_run_frames, [], [], False
+def free_run_errors(dynamics: Dynamics, data: Dataset, fold: int) -> tuple[np.ndarray, bool]:
+    """Each output's RMSE, as a geometric mean over systems and horizons; and whether the run diverged."""
+    frames, count, diverged = data.kind.free_run_frames, dynamics.spec.outputs, False
+    logs, totals = np.zeros((2, count))
     for frame in frames:
         table = HeldOut.of(dynamics, frame, data, [fold], defaults.FREE_RUN_STEPS // len(frames))
         window, step, output = np.nonzero(~np.isnan(table.measured) & table.unseen[0, ..., None])
         systems, bins = table.systems[window], horizon_bins(data.kind.horizons, step + 1)
-        groups = (systems * dynamics.spec.outputs + output) * len(data.kind.horizons) + bins
-        _, first, groups, counts = np.unique(groups, True, True, True)
-        logs.append(np.log(np.bincount(groups, table.errors[window, step, output] ** 2) / counts + 1e-30))
-        shares.append(data.weights[systems[first]] * data.labels[systems[first]])
+        groups = (systems * count + output) * len(data.kind.horizons) + bins
+        _, first, groups, labels = np.unique(groups, True, True, True)
+        squares = np.bincount(groups, table.errors[window, step, output] ** 2) / labels
+        shares = (data.weights * data.labels)[systems[first]]
+        logs += np.bincount(output[first], shares * np.log(squares + 1e-30), count)
+        totals += np.bincount(output[first], shares, count)
         diverged |= bool((np.abs(table.predicted[window, step]) >= defaults.DIVERGED).any())
-    return float(np.exp(np.average(np.concatenate(logs), weights=np.concatenate(shares)) / 2)), diverged
+    return np.exp(logs / np.where(totals > 0, totals, np.nan) / 2), diverged
 
 
-def standardised(windows: Windows, data: Dataset) -> list[Column]:
+def standardised(windows: Windows, data: Dataset, output_weights: tuple[float, ...] = (1.0,)) -> list[Column]:
     """The inputs of `Network.problem`. The mask carries the weights, to make the loss a mean over labels."""
-    scalings, weights = data.scalings, data.weights / windows.label_counts.mean()
+    scalings, weights = data.scalings, np.outer(data.weights, output_weights) / windows.label_counts.mean()
     gathers = (
         lambda chosen: data.kind.first_of(*scalings).apply(windows.first(chosen)),
         lambda chosen: scalings.inputs.apply(windows.inputs(chosen)),
         lambda chosen: scalings.outputs.apply(windows.outputs(chosen)),
-        lambda chosen: windows.mask(chosen) * weights[windows.systems[chosen], None, None],
+        lambda chosen: windows.mask(chosen) * weights[windows.systems[chosen], None],
     )
     return [*(_Gathered(len(windows), gather) for gather in gathers), windows.systems]
 

@@ -71,7 +71,7 @@ SIMULATOR_PLAN = Plan(((10, 0), (30, 0), (90, 0)), (1e-7, 1e-5, 1e-9), 0.1, 120)
 # and its units with their cube root, until there are so many times as many.
 LARGE_LABELS, LARGE_HIDDEN, LARGE_UPDATES, MOST_GROWTH = 500_000, 32, 200, 4
 # Members take turns among the pilots whose error is within this factor of the best. Seeds differ as much.
-CLOSE = 1.1
+CLOSE = 1.15
 # A longer window costs time and warm-up, so a pilot's error is charged this power of it: 4 % for thrice.
 WINDOW_CHARGE = 0.035
 # Of a source's own parameters about the fleet's mean: tight, so that what can be shared is shared.

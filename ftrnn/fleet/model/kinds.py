@@ -47,7 +47,8 @@ class Kind(ABC):
 
     def output_weights(self, squared_errors: np.ndarray) -> np.ndarray:
         """Those of maximum likelihood, so that a noisy output does not drown a precise one."""
-        squares = np.fmax(squared_errors, np.nanmax(squared_errors) / self.most_output_weight) + 1e-30
+        squares = np.nan_to_num(squared_errors, nan=np.nanmax(squared_errors)) + 1e-30
+        squares = squares.clip(squares.max() / self.most_output_weight)
         return squares.mean() / squares
 
     @abstractmethod
