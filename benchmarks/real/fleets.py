@@ -32,6 +32,7 @@ FLOORS = {
     **{"greenhouses-known": 2.11, "greenhouses-new": 2.44, "trips-known": 0.716, "trips-new": 0.663},
     **{"buildings-known": 10.85, "buildings-new": 6.19, "substations-known": 5.65, "substations-new": 10.3},
 }
+_THIRDS = ("low", "middle", "high")
 _PEERS_SOURCE = ("peers.py", "gru.py", "datasets.py", "known_and_new.py")
 
 
@@ -81,15 +82,22 @@ def ours(name: str, folder: Path, method: str, seed: int, memory: int | None) ->
 
 
 def tested(model: SoftSensor, case: Case) -> Row:
-    predictions = [model.predict(x, name, interval=0.9) for name, logs in case.tests.items() for x in logs]
-    bands, measured = pd.concat(predictions), pd.concat(case.test)
-    inside = [
-        measured[x].between(bands[f"{x}_lower"], bands[f"{x}_upper"])[measured[x].notna()]
-        for x in case.scored
-    ]
+    """The bands' coverage is also given for each third of a test log's predicted levels."""
+    with warnings.catch_warnings(record=True, action="always", category=DataWarning) as caught:
+        runs = [model.predict(x, name, interval=0.9) for name, logs in case.tests.items() for x in logs]
+    pairs = zip(runs, case.test, strict=True)
+    labels = pd.concat(_covered(run, log[x].dropna()) for run, log in pairs for x in case.scored)
+    thirds = labels.groupby("third")["inside"].mean().rename(dict(enumerate(_THIRDS)))
     expected = model.expected_errors()["rmse"].unstack().loc[list(case.tests), case.scored]
-    promised = {"expected": _geometric_mean(expected.to_numpy()), "coverage": pd.concat(inside).mean()}
-    return _errors(case, predictions) | promised
+    promised = {"expected": _geometric_mean(expected.to_numpy()), "coverage": labels["inside"].mean()}
+    return _errors(case, runs) | promised | thirds.to_dict() | {"warned": float(bool(caught))}
+
+
+def _covered(predicted: pd.DataFrame, measured: pd.Series) -> pd.DataFrame:
+    level, low, high = (predicted[f"{measured.name}{x}"][measured.index] for x in ("", "_lower", "_upper"))
+    return pd.DataFrame(
+        {"inside": measured.between(low, high), "third": np.ceil(3 * level.rank(pct=True)) - 1}
+    )
 
 
 def peer(name: str, folder: Path, method: str) -> Row:
@@ -128,10 +136,13 @@ def scoreboard(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def main() -> None:
-    parser, methods = argparse.ArgumentParser(description=__doc__), ["fit", "adapt", *ARCHITECTURES, *PEERS]
+    parser, methods = (
+        argparse.ArgumentParser(description=__doc__),
+        ["route", "fit", "adapt", *ARCHITECTURES, *PEERS],
+    )
     parser.add_argument("data_folder", type=Path)
     parser.add_argument("--cases", nargs="+", default=["judged"], help=f"names, or {', '.join(GROUPS)}")
-    parser.add_argument("--methods", nargs="+", default=["fit", "adapt", *PEERS], choices=methods)
+    parser.add_argument("--methods", nargs="+", default=["route", *PEERS], choices=methods)
     parser.add_argument("--seeds", type=int, default=3, help="of ftrnn")
     options, journal, rows = parser.parse_args(), Journal("fleets"), []
     of_peers = Journal("peers", of_version=digest(Path(__file__).with_name(x) for x in _PEERS_SOURCE))
@@ -147,7 +158,8 @@ def main() -> None:
 
     for seed in range(options.seeds):
         for name in (name for group in options.cases for name in GROUPS.get(group, [group])):
-            rows += [measure(name, x, seed) for x in options.methods if _applies(x, name, seed)]
+            asked = dict.fromkeys(route(name) if x == "route" else x for x in options.methods)
+            rows += [measure(name, x, seed) for x in asked if _applies(x, name, seed)]
     table = pd.DataFrame(rows)
     grouped = table.drop(columns="seed").groupby(["case", "method"], sort=False)
     show(
