@@ -11,11 +11,14 @@ from itertools import chain, count, islice
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ftrnn.data.body import Body, body_of
+from ftrnn.data.folders import PARQUET, Partition
 from ftrnn.data.header import HEADER_LINES, Cells, Wanted, is_value, starts_note
 from ftrnn.errors import DataWarning, InputError
+from ftrnn.storage import StrPath
 from ftrnn.text import check_file, read_text
 
 MAX_TEXT_BYTES = 2 * 2**30
@@ -23,7 +26,7 @@ MAX_COLUMNS = 20_000
 MAX_PARQUET_CELLS = 1_000_000_000
 MAX_WORKBOOK_BYTES = 2**30
 MAX_SHEET_CELLS = 200_000_000
-PARQUET, WORKBOOKS = (".parquet", ".pq"), (".xlsx", ".xlsm")
+WORKBOOKS = (".xlsx", ".xlsm")
 UNSUPPORTED = (".xls", ".xlsb", ".ods", ".mat", ".json", ".zip", ".bz2", ".xz", ".zst", ".tar")
 
 _MAX_LINE_CHARACTERS = 2**20
@@ -33,13 +36,16 @@ _DAMAGE = (csv.Error, pa.ArrowException, zipfile.BadZipFile, zlib.error, EOFErro
 _BAD_CONTENTS = (SyntaxError, LookupError, ValueError, TypeError)
 
 
-def file_body(path: Path, wanted: Wanted) -> Body:
+def file_body(given: StrPath, wanted: Wanted) -> Body:
+    path = Path(given)
     check_file(path)
     suffix = path.suffix.lower()
     if suffix in UNSUPPORTED:
         raise InputError(f"cannot read {path}: save it as CSV (gzipped or not), Parquet or xlsx.")
     try:
-        return (_parquet if suffix in PARQUET else _workbook if suffix in WORKBOOKS else _text)(path, wanted)
+        if isinstance(given, Partition) or suffix in PARQUET:
+            return _parquet(given if isinstance(given, Partition) else Partition(path), wanted)
+        return (_workbook if suffix in WORKBOOKS else _text)(path, wanted)
     except (InputError, PermissionError):
         raise
     except (*_DAMAGE, *_BAD_CONTENTS) as error:
@@ -140,14 +146,21 @@ def _workbook(path: Path, wanted: Wanted) -> Body:
         return body_of(labels, ((line, (row + [""] * width)[:width]) for line, row in below), wanted)
 
 
-def _parquet(path: Path, wanted: Wanted) -> Body:
-    with pq.ParquetFile(path) as file:
-        labels, top = file.schema_arrow.names, next(file.iter_batches(50), None)
+def _parquet(partition: Partition, wanted: Wanted) -> Body:
+    with pq.ParquetFile(partition.path) as file:
+        keys, top = partition.keys, next(file.iter_batches(50), None)
+        labels = [*(x for x in file.schema_arrow.names if x not in keys), *keys]
         head = (top or file.schema_arrow.empty_table()).to_pandas(ignore_metadata=True)
         positions = wanted.positions(labels) or wanted.refuse([labels, *head.to_numpy().tolist()])
         if file.metadata.num_rows * len(positions) > MAX_PARQUET_CELLS:
             raise InputError(f"{wanted.source} is over the limit of {MAX_PARQUET_CELLS:,} cells. Split it.")
-        table = file.read([labels[position] for position in positions.values()])
-        columns = {name: table[labels[position]] for name, position in positions.items()}
+        table = file.read([labels[at] for at in positions.values() if labels[at] not in keys])
+        if partition.only is not None:
+            column, values = partition.only
+            table = table.filter(pc.field(column).isin(values))
+        columns = {
+            name: pa.repeat(keys[labels[at]], len(table)) if labels[at] in keys else table[labels[at]]
+            for name, at in positions.items()
+        }
         unread = head.drop(columns=table.column_names)
         return Body(pa.table(columns).to_pandas(integer_object_nulls=True), unread)

@@ -44,6 +44,11 @@ class LostLabels:
         if (time := layout.time_column) is not None:
             self.causes[time] += int(stamps_of(table, time, source, layout.cells)[lost].isna().sum())
 
+    def add(self, other: "LostLabels") -> None:
+        self.labels += other.labels
+        self.lost += other.lost
+        self.causes += other.causes
+
     def refuse_if_most(self) -> None:
         if 2 * self.lost <= self.labels:
             return

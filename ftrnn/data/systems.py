@@ -1,8 +1,9 @@
 """Splitting a long table by the system or the episode that each row names, and working through them."""
 
 import warnings
-from collections.abc import Callable, Mapping
-from typing import TypeVar
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -59,21 +60,45 @@ def part_of(table: pd.DataFrame, rows: np.ndarray, name: str) -> pd.DataFrame:
     return part
 
 
+class Unread(Mapping[str, Any]):
+    """Systems whose logs are read only as they are worked on."""
+
+    rows: dict[str, int]
+
+    @abstractmethod
+    def outcomes(self, work: Callable[[str, Any], Any]) -> Iterator[tuple[str, Any]]:
+        """Each one's name, with its result or its `InputError`. The work may run in another process."""
+
+
 def for_each_system(
     systems: Mapping[str, Item], work: Callable[[str, Item], Result], skip_unusable: bool
 ) -> dict[str, Result]:
     """One system's bad input stops the others only until the user agrees to go on without it."""
-    results, faults = {}, {}
-    for name, item in systems.items():
-        try:
-            results[name] = work(name, item)
-        except InputError as error:
-            faults[name] = error
-    if faults and not results:
+    return dict(system_by_system(systems, work, skip_unusable))
+
+
+def system_by_system(
+    systems: Mapping[str, Item], work: Callable[[str, Item], Result], skip_unusable: bool
+) -> Iterator[tuple[str, Result]]:
+    """As `for_each_system`, giving each result as it comes. Faults are raised at the end."""
+
+    def outcomes() -> Iterator[tuple[str, Any]]:
+        for name, item in systems.items():
+            try:
+                yield name, work(name, item)
+            except InputError as error:
+                yield name, error
+
+    faults = {}
+    for name, outcome in systems.outcomes(work) if isinstance(systems, Unread) else outcomes():
+        if isinstance(outcome, InputError):
+            faults[name] = outcome
+        else:
+            yield name, outcome
+    if faults and len(faults) == len(systems):
         raise next(iter(faults.values()))
     if faults and not skip_unusable:
         name, fault = next(iter(faults.items()))
         raise InputError(f'system "{name}": {fault} To go on without {listed(faults)}, give --skip-unusable.')
     for name, fault in faults.items():
-        warnings.warn(f'skipped system "{name}": {fault}', DataWarning, stacklevel=3)
-    return results
+        warnings.warn(f'skipped system "{name}": {fault}', DataWarning, stacklevel=4)

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -63,7 +62,7 @@ def read_table(
     if options.tag_column is not None:
         needed, spare = [*text, options.tag_column, str(options.value_column)], [*optional_text]
     has_values = bool(values) or time is not None
-    body = file_body(Path(path), Wanted(source, time, needed, spare, options, has_values))
+    body = file_body(path, Wanted(source, time, needed, spare, options, has_values))
     table, texts = body.table, [name for name in texts if name in body.table]
     if not len(table):
         raise InputError(f"{source} has a header but no rows.")

@@ -22,6 +22,7 @@ from ftrnn.fleet.use import reports
 from ftrnn.nn import Architecture
 from ftrnn.optimize import Settings
 
+_LATER_SETTINGS = (("averaging", True), ("cg_steps", None))
 _FROM_THE_MODEL = ("_model", "systems_", "chosen_", "history_", "cut_short_")
 
 
@@ -228,7 +229,8 @@ def _as_json(option: Any) -> Any:
     if isinstance(option, Architecture):
         return option.to_json()
     if isinstance(option, Settings):
-        return asdict(option)
+        # Earlier releases know neither of these values, and open a file that omits them.
+        return {name: x for name, x in asdict(option).items() if (name, x) not in _LATER_SETTINGS}
     if isinstance(option, Mapping):
         return {str(name): _as_json(value) for name, value in option.items()}
     if callable(option):

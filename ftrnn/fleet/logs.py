@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
@@ -15,22 +16,24 @@ from ftrnn.data.layout import Layout
 from ftrnn.data.lost_labels import LostLabels
 from ftrnn.data.record import Record
 from ftrnn.data.screening import is_dead, span_of_moving
-from ftrnn.data.systems import for_each_system, part_of, rows_by_name, tidy_names
+from ftrnn.data.systems import Unread, for_each_system, part_of, rows_by_name, tidy_names
+from ftrnn.data.thinning import steps_for_each, thinned
 from ftrnn.errors import DataWarning, InputError
-from ftrnn.fleet.model.bookmarks import Ending
+from ftrnn.fleet.model.bookmarks import Ending, name_digest
 from ftrnn.fleet.model.kinds import Kind
 from ftrnn.fleet.model.limits import MAX_SYSTEMS, MAX_VALUE
+from ftrnn.storage import StrPath
 
 Log: TypeAlias = pd.DataFrame | Sequence[pd.DataFrame]
-Logs: TypeAlias = Log | Mapping[str, Log]
-Named = dict[str, list[pd.DataFrame]]
+Logs: TypeAlias = Log | Mapping[str, Log] | StrPath  # a path is of a folder of Parquet files
+Named = Mapping[str, list[pd.DataFrame]]
 
 
-def named(logs: Logs, layout: Layout, default: Callable[[], str] | None = None) -> Named:
+def named(logs: Log | Mapping[str, Log], layout: Layout, default: Callable[[], str] | None = None) -> Named:
     """Each system's tables. A mapping names them; otherwise the system column does, or else `default`."""
-    systems: Named = {}
+    systems: dict[str, list[pd.DataFrame]] = {}
     if isinstance(logs, Mapping):
-        _check_count(len(logs))
+        check_system_count(len(logs))
         systems = {str(name): tables_of(log, layout, str(name)) for name, log in logs.items()}
         for name, tables in systems.items():
             for table in tables:
@@ -56,7 +59,7 @@ def joined(systems: Named, layout: Layout) -> Named:
 def by_system(table: pd.DataFrame, column: str | None) -> dict[str, pd.DataFrame]:
     """Empty if the table has no such column."""
     rows = rows_by_name(table, column, "system", table.attrs.get("source", "the log"))
-    _check_count(len(rows))
+    check_system_count(len(rows))
     return {name: part_of(table, positions, name) for name, positions in rows.items()}
 
 
@@ -94,23 +97,47 @@ def labelled_episodes(
 def fleet_record(
     systems: Named, layout: Layout, kind: Kind, skip_unusable: bool = False
 ) -> tuple[Record, dict[str, Ending], Layout]:
-    """Also where each system ends, and the layout with the longest log's period, which all must have."""
+    """Also where each system ends, and the layout with the longest log's period, which all must have.
+
+    Systems that are still `Unread` may be beyond memory, so a long one keeps only some stretches.
+    """
+    largest, most = systems, None
+    if isinstance(systems, Unread):
+        name = max(systems, key=systems.rows.__getitem__)
+        largest = {name: systems[name]}
+        most = steps_for_each(len(systems), len(layout.inputs) + len(layout.outputs))
     name, table = max(
-        ((name, x) for name, tables in systems.items() for x in tables), key=lambda x: len(x[1])
+        ((name, x) for name, tables in largest.items() for x in tables), key=lambda x: len(x[1])
     )
-    layout = with_period(layout, table, name)
-    lost = LostLabels(layout)
-    found = for_each_system(
-        systems, lambda name, x: labelled_episodes(x, layout, kind, name, lost=lost), skip_unusable
-    )
+    layout, lost = with_period(layout, table, name), LostLabels(layout)
+    found = for_each_system(systems, partial(_Read.of, layout, kind, most), skip_unusable)
+    for read in found.values():
+        lost.add(read.lost)
     lost.refuse_if_most()
-    extents = {name: extent_of(Record.of([episodes]), layout) for name, episodes in found.items()}
+    extents = {name: x.extent for name, x in found.items()}
     usual = span_of_moving(np.array(list(extents.values())))
-    found = {
-        name: found[name]
-        for name in for_each_system(extents, partial(check_alive, layout, usual), skip_unusable)
-    }
-    return Record.of(list(found.values())), {name: Ending.of(x) for name, x in found.items()}, layout
+    alive = for_each_system(extents, partial(check_alive, layout, usual), skip_unusable)
+    return Record.of([found[x].episodes for x in alive]), {x: found[x].ending for x in alive}, layout
+
+
+@dataclass(frozen=True)
+class _Read:
+    episodes: list[Episode]
+    ending: Ending
+    extent: np.ndarray
+    lost: LostLabels
+
+    @classmethod
+    def of(
+        cls, layout: Layout, kind: Kind, most: int | None, name: str, tables: list[pd.DataFrame]
+    ) -> "_Read":
+        lost = LostLabels(layout)
+        episodes = labelled_episodes(tables, layout, kind, name, lost=lost)
+        ending, extent = Ending.of(episodes), extent_of(Record.of([episodes]), layout)
+        if most is not None:
+            episodes, last = thinned(episodes, most, ending.last, seed=name_digest(name))
+            ending = replace(ending, last=last)
+        return cls(episodes, ending, extent, lost)
 
 
 def warn_of_idle_inputs(record: Record, layout: Layout) -> None:
@@ -142,6 +169,6 @@ def tables_of(log: Log, layout: Layout, name: str = "the log") -> list[pd.DataFr
     return [wide(table, layout, name) for table in (log if isinstance(log, list | tuple) else [log])]
 
 
-def _check_count(systems: int) -> None:
+def check_system_count(systems: int) -> None:
     if systems > MAX_SYSTEMS:
         raise InputError(f"there are {systems:,} systems; the limit is {MAX_SYSTEMS:,}.")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from os import PathLike
 from typing import Any, TypeAlias
 
@@ -13,6 +14,7 @@ from ftrnn.checks import check_choice
 from ftrnn.data.clock import CYCLES, clock_recipes
 from ftrnn.data.columns import find_columns, require_columns
 from ftrnn.data.episodes import with_event_tags
+from ftrnn.data.folders import holdings, partitions
 from ftrnn.data.layout import Layout
 from ftrnn.data.options import ReadOptions, as_texts
 from ftrnn.data.shared import Shared
@@ -21,7 +23,9 @@ from ftrnn.data.systems import for_each_system
 from ftrnn.data.tables import read_table
 from ftrnn.data.timing import RATE_TOLERANCE, parse_period
 from ftrnn.errors import InputError
-from ftrnn.fleet.logs import Logs, Named, joined, named
+from ftrnn.fleet.logs import Logs, Named, check_system_count, joined, named
+from ftrnn.fleet.partitioned import Loader, Partitioned
+from ftrnn.parallel import Workers
 from ftrnn.storage import StrPath
 
 _Joined: TypeAlias = pd.DataFrame | StrPath | Shared
@@ -61,6 +65,7 @@ class LogReader:
     given: Mapping[str, Any] = field(default_factory=dict)
     span: Span = field(default_factory=Span)
     shared: tuple[Shared, ...] = ()
+    workers: Workers = field(default_factory=Workers)  # for the systems of a folder
 
     @classmethod
     def of(cls, inputs: tuple[str, ...], outputs: tuple[str, ...], options: LogOptions) -> "LogReader":
@@ -75,12 +80,16 @@ class LogReader:
         inputs = *self.layout.inputs, *clock_recipes(cycles)
         return replace(self, layout=replace(self.layout, inputs=inputs, clock=cycles))
 
-    def over(self, start: Stamp | None, end: Stamp | None, join: Join | None) -> "LogReader":
+    def over(
+        self, start: Stamp | None, end: Stamp | None, join: Join | None, workers: Workers | None = None
+    ) -> "LogReader":
         """For one call. A model remembers none of these."""
         joins = [] if join is None else join if isinstance(join, list | tuple) else [join]
         if joins and self.layout.time_column is None:
             raise InputError("--join matches rows by their time stamps. Give --time-column.")
-        return replace(self, span=Span(start, end), shared=tuple(map(self._shared, joins)))
+        return replace(
+            self, span=Span(start, end), shared=tuple(map(self._shared, joins)), workers=workers or Workers()
+        )
 
     @property
     def own_layout(self) -> Layout:
@@ -153,8 +162,43 @@ class LogReader:
                 found if earlier_labels else [self.span.without_other_labels(x, self.layout) for x in found]
             )
 
+        def of_files(name: str, tables: list[pd.DataFrame]) -> list[pd.DataFrame]:
+            return of_system(name, joined(self.as_given({name: tables}), self.layout)[name])
+
+        if self.is_partitioned(logs):
+            return self.partitioned(logs, True, skip_unusable, of_files)
         systems = joined(self.as_given(logs, default), self.layout)
         return for_each_system(systems, of_system, skip_unusable)
+
+    def is_partitioned(self, logs: Logs) -> bool:
+        """Whether it is a folder whose systems can be read one by one."""
+        return isinstance(logs, str | PathLike) and self.layout.system_column is not None
+
+    def partitioned(
+        self,
+        folder: Any,
+        need_outputs: bool,
+        skip_unusable: bool,
+        prepare: Callable = lambda _, tables: tables,
+    ) -> Partitioned:
+        column = str(self.layout.system_column)
+        found = holdings(folder, column, self.layout.cells, skip_unusable)
+        if not found:
+            raise InputError(f"{folder} has no rows.")
+        check_system_count(len(found))
+        return Partitioned(
+            found, Loader(partial(self.read, need_outputs=need_outputs), column, prepare), self.workers
+        )
+
+    def loaded(self, logs: Any, need_outputs: bool = True) -> Any:
+        """With a folder's files as tables in memory."""
+        if isinstance(logs, Mapping):
+            return {name: self.loaded(x, need_outputs) for name, x in logs.items()}
+        return (
+            [self.read(x, need_outputs) for x in partitions(logs)]
+            if isinstance(logs, str | PathLike)
+            else logs
+        )
 
     def prepared(
         self, tables: Sequence[pd.DataFrame], name: str, warm: bool
@@ -173,7 +217,7 @@ class LogReader:
         return found
 
     def as_given(self, logs: Logs, default: Callable[[], str] | None = None) -> Named:
-        systems = named(logs, self.own_layout, default)
+        systems = named(self.loaded(logs), self.own_layout, default)
         for name, tables in systems.items():
             for table in tables:
                 self.check(table, name)

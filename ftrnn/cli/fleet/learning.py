@@ -161,7 +161,9 @@ def compare(
         ftrnn.plots.save_figure(ftrnn.plots.comparison(result.table), plot)
 
 
-def _show_grouping(systems: dict[str, list["pd.DataFrame"]]) -> None:
+def _show_grouping(systems: dict[str, list["pd.DataFrame"]] | Path) -> None:
+    if isinstance(systems, Path):  # a folder is read only as it is worked on
+        return
     rows = [(name, len(tables), f"{sum(map(len, tables)):,}") for name, tables in systems.items()]
     show_table(["system", "logs", "rows"], rows)
 

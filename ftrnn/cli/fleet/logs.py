@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 Logs = Annotated[
     list[str],
-    Argument(metavar="LOG...", help="PATH or NAME=PATH. A system is named after its file by default."),
+    Argument(
+        metavar="LOG...",
+        help="PATH or NAME=PATH: a file, or a folder of Parquet files. By default its name is the system's.",
+    ),
 ]
 _OF_FILES = ("names", "rename", "encoding", "decimal", "day_first", "sheet")
 _OF_ONE_CALL = ("system", "start", "end", "join")
@@ -98,7 +101,7 @@ class Reading:
             self._shared = model._reader.over(None, None, self.join).shared
         return {"start": self.start, "end": self.end, "join": self._shared}
 
-    def read(self, model: "FleetModel", path: Path, need_outputs: bool) -> "pd.DataFrame":
+    def read(self, model: "FleetModel", path: Any, need_outputs: bool) -> "pd.DataFrame":
         return model.read(path, need_outputs=need_outputs, join=self.rows(model)["join"])
 
     def given(self) -> dict[str, Any]:
@@ -123,21 +126,30 @@ class Reading:
         skip_unusable: bool = False,
         fallback: str | None = None,
         need_outputs: bool = True,
-    ) -> dict[str, list["pd.DataFrame"]]:
+    ) -> Any:
         """Each system's tables, in the order given. A table's index holds its rows' positions in the file.
 
         A log that neither the user nor a system column names is `fallback`'s, or is named after its file.
+        A `folder` is passed on unread.
         """
+        from ftrnn.data.folders import partitions
         from ftrnn.data.systems import for_each_system
         from ftrnn.fleet.logs import by_system
 
         self.rows(model)  # a fault of a joined file is no system's
+        if (folder := self.folder(arguments, model)) is not None:
+            return folder
         files: dict[str, list[tuple[Path, bool]]] = {}
         for name, path in self.named_paths(arguments, stems_name_systems=fallback is None):
             files.setdefault(name or fallback or stem_of(path), []).append((path, name is None))
 
         def read(_: str, paths: list[tuple[Path, bool]]) -> list[tuple["pd.DataFrame", bool]]:
-            return [(self.read(model, path, need_outputs), unnamed) for path, unnamed in paths]
+            found = (
+                (x, unnamed)
+                for path, unnamed in paths
+                for x in (partitions(path) if path.is_dir() else [path])
+            )
+            return [(self.read(model, x, need_outputs), unnamed) for x, unnamed in found]
 
         systems: dict[str, list[pd.DataFrame]] = {}
         for name, tables in for_each_system(files, read, skip_unusable).items():
@@ -146,6 +158,11 @@ class Reading:
                 for owner, part in (parts or {name: table}).items():
                     systems.setdefault(owner, []).append(part)
         return systems
+
+    def folder(self, arguments: Sequence[str], model: "FleetModel") -> Path | None:
+        """The only log, if it is a folder whose systems the model can read one by one."""
+        [(name, path), *others] = self.named_paths(arguments) or [(None, Path(os.devnull))]
+        return path if path.is_dir() and not (name or others) and model.columns().system else None
 
     def named_paths(
         self, arguments: Sequence[str], stems_name_systems: bool = False

@@ -61,7 +61,10 @@ class Modelling:
         ),
     ] = None
     architecture: Annotated[
-        str, Option(help="default, pooled, or the thesis's rnn, naive, rnn+id, tensor, ftrnn or linear.")
+        str,
+        Option(
+            help="default, pooled, described, or the thesis's rnn, naive, rnn+id, tensor, ftrnn or linear."
+        ),
     ] = "default"
     hidden: Annotated[int | None, Option(help=f"Hidden units. {_CHOSEN}")] = None
     window: Annotated[int | None, Option(help=f"Scored steps in a training window. {_CHOSEN}")] = None
@@ -117,6 +120,12 @@ def _ends(text: str) -> tuple[float | None, float | None]:
     except ValueError:
         raise InputError(f'--bounds takes ends such as 0:100, 0: or :100, not "{text}".') from None
     return low, high
+
+
+@dataclass
+class Sharing:
+    jobs: Annotated[int, Option(help="Processes for a folder's systems; -1 is one for each core.")] = -1
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler for them.")] = None
 
 
 @dataclass

@@ -7,7 +7,16 @@ from typer import Option
 
 from ftrnn.cli.console import Json, records, show, show_json, show_table
 from ftrnn.cli.fleet.logs import Logs, Reading, stem_of
-from ftrnn.cli.fleet.options import Delay, Horizon, ModelPath, Skip, Track, TrackedHorizon, open_model
+from ftrnn.cli.fleet.options import (
+    Delay,
+    Horizon,
+    ModelPath,
+    Sharing,
+    Skip,
+    Track,
+    TrackedHorizon,
+    open_model,
+)
 from ftrnn.cli.grouping import grouped
 from ftrnn.cli.outputs import Output, Plot, check_outputs, check_plot, destination
 from ftrnn.errors import InputError
@@ -24,6 +33,7 @@ def predict(
     logs: Logs,
     output: Output,
     reading: Reading,
+    sharing: Sharing,
     track: Track = False,
     delay: Delay = 0,
     horizon: TrackedHorizon = None,
@@ -39,42 +49,54 @@ def predict(
     import pandas as pd
 
     import ftrnn
-    from ftrnn.data.writing import check_table_path, write_table
+    from ftrnn.data.systems import system_by_system
+    from ftrnn.data.writing import check_table_path, write_pieces
+    from ftrnn.parallel import Workers
+
+    def predicted(
+        table: pd.DataFrame, given: Any, system: str | None, several: bool, skip: bool
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The table to write, and the details."""
+        run = model.predict(given, system, **options, details=True, skip_unusable=skip).set_axis(table.index)
+        keys = [system_column if reading.system_column or several else None, columns.episode, columns.time]
+        values, parts = run["predicted"], [table[[key for key in keys if key in table]], run["predicted"]]
+        if isinstance(model, ftrnn.SoftSensor) or track:
+            parts.append(run["flags"].eq(True).rename(columns=lambda name: name + "_row" * (name in values)))
+        return pd.concat(parts, axis=1), run
+
+    def piece(name: str, tables: list[pd.DataFrame]) -> pd.DataFrame:
+        return predicted(_end_to_end(model, {name: tables}, reading), {name: tables}, None, True, False)[0]
 
     with destination(output, "predicted.csv") as path:
         check_table_path(path)
         model = open_model(model_path).with_reading(**reading.given())
         columns = model.columns()
-        table, given, system = _to_predict(model, logs, reading, skip_unusable)
         system_column = columns.system or "system"
-        owners = table[system_column].nunique() if system is None and system_column in table else 0
-        if plot is not None and owners > 1:
-            raise InputError("--plot draws one system, and these logs have several.")
-        run = model.predict(
-            given,
-            system,
-            horizon=horizon,
-            interval=interval,
-            track=track,
-            delay=delay,
-            details=True,
-            skip_unusable=skip_unusable,
+        options = {
+            "horizon": horizon,
+            "interval": interval,
+            "track": track,
+            "delay": delay,
             **reading.rows(model),
-        ).set_axis(table.index)
-        keys = [
-            system_column if reading.system_column or owners > 1 else None,
-            columns.episode,
-            columns.time,
-        ]
-        values, parts = run["predicted"], [table[[key for key in keys if key in table]], run["predicted"]]
-        if isinstance(model, ftrnn.SoftSensor) or track:
-            parts.append(run["flags"].eq(True).rename(columns=lambda name: name + "_row" * (name in values)))
-        write_table(pd.concat(parts, axis=1), path)
-        show(f"wrote {len(table):,} rows to {output}")
+        }
+        if (folder := reading.folder(logs, model)) is not None:
+            if plot is not None:
+                raise InputError("--plot draws one system. Name its own folder, with --system.")
+            reader = model._reader.over(**reading.rows(model), workers=Workers(**vars(sharing)))
+            systems = reader.partitioned(folder, isinstance(model, ftrnn.Simulator), skip_unusable)
+            rows = write_pieces((x for _, x in system_by_system(systems, piece, skip_unusable)), path)
+        else:
+            table, given, system = _to_predict(model, logs, reading, skip_unusable)
+            owners = table[system_column].nunique() if system is None and system_column in table else 0
+            if plot is not None and owners > 1:
+                raise InputError("--plot draws one system, and these logs have several.")
+            written, run = predicted(table, given, system, owners > 1, skip_unusable)
+            rows = write_pieces([written], path)
+        show(f"wrote {rows:,} rows to {output}")
     if plot is not None:
         index = table.index if columns.time is None else pd.Index(table[columns.time])
         figure = ftrnn.plots.prediction(
-            values.set_axis(index), run["measured"].set_axis(index), tracked=track
+            run["predicted"].set_axis(index), run["measured"].set_axis(index), tracked=track
         )
         ftrnn.plots.save_figure(figure, plot)
 
@@ -84,6 +106,7 @@ def score(
     model_path: ModelPath,
     logs: Logs,
     reading: Reading,
+    sharing: Sharing,
     track: Track = False,
     delay: Delay = 0,
     horizon: TrackedHorizon = None,
@@ -106,6 +129,7 @@ def score(
         delay=delay,
         interval=interval,
         ridge=ridge,
+        **vars(sharing),
         skip_unusable=skip_unusable,
         **reading.rows(model),
     )
@@ -117,6 +141,7 @@ def monitor(
     model_path: ModelPath,
     logs: Logs,
     reading: Reading,
+    sharing: Sharing,
     false_alarms: Annotated[
         float, Option(metavar="P", help="The share of sound logs that may raise an alarm.")
     ] = 0.01,
@@ -131,6 +156,7 @@ def monitor(
     found = model.monitor(
         _systems(model, logs, reading, skip_unusable),
         false_alarms=false_alarms,
+        **vars(sharing),
         skip_unusable=skip_unusable,
         **reading.rows(model),
     )
@@ -179,31 +205,42 @@ def _to_predict(
     model: "FleetModel", logs: list[str], reading: Reading, skip_unusable: bool
 ) -> tuple["pd.DataFrame", Any, str | None]:
     """The rows to write, end to end, with a column of systems; and the first two arguments of `predict`."""
-    import pandas as pd
-
-    from ftrnn.data.span import Span
-
-    def written(table: pd.DataFrame) -> pd.DataFrame:
-        span = Span(reading.start, reading.end)
-        return table[span.holds(table, model._fitted.layout)] if span else table
-
-    column = model.columns().system
-    if len(logs) == 1:
+    if len(logs) == 1 and not reading.named_paths(logs)[0][1].is_dir():
         [(system, source)] = reading.named_paths(logs)
         table = reading.read(model, source, need_outputs=False)
-        return written(table), table, system if system or column in table else _system_of_file(source, model)
+        if not system and model.columns().system not in table:
+            system = _system_of_file(source, model)
+        return _written(model, table, reading), table, system
     systems = _systems(model, logs, reading, skip_unusable, need_outputs=False)
+    return _end_to_end(model, systems, reading), systems, None
+
+
+def _end_to_end(
+    model: "FleetModel", systems: dict[str, list["pd.DataFrame"]], reading: Reading
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    column = model.columns().system or "system"
     named = [
-        written(x).assign(**{column or "system": name}) for name, tables in systems.items() for x in tables
+        _written(model, x, reading).assign(**{column: name}) for name, own in systems.items() for x in own
     ]
-    return pd.concat(named, ignore_index=True), systems, None
+    return pd.concat(named, ignore_index=True)
+
+
+def _written(model: "FleetModel", table: "pd.DataFrame", reading: Reading) -> "pd.DataFrame":
+    from ftrnn.data.span import Span
+
+    span = Span(reading.start, reading.end)
+    return table[span.holds(table, model._fitted.layout)] if span else table
 
 
 def _systems(
     model: "FleetModel", logs: list[str], reading: Reading, skip_unusable: bool, need_outputs: bool = True
-) -> dict[str, list["pd.DataFrame"]]:
+) -> Any:
     only = model.systems_[0] if len(model.systems_) == 1 else None
     systems = reading.systems(logs, model, skip_unusable, fallback=only, need_outputs=need_outputs)
+    if isinstance(systems, Path):
+        return systems
     named_after_files = [x for name, x in reading.named_paths(logs) if not name and stem_of(x) in systems]
     if len(systems) == 1 and named_after_files:
         _system_of_file(named_after_files[0], model)

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from functools import partial
 from typing import Self
 
 import pandas as pd
@@ -10,21 +9,19 @@ import pandas as pd
 from ftrnn.budget import Budget, Progress
 from ftrnn.data.descriptors import Expected, descriptor_table
 from ftrnn.data.span import Stamp
-from ftrnn.data.systems import for_each_system
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet.base import FleetEstimator
 from ftrnn.fleet.learn import pipeline
-from ftrnn.fleet.learn.adapt import adapted
 from ftrnn.fleet.learn.checkpoints import Checkpoints
 from ftrnn.fleet.learn.dataset import Dataset
 from ftrnn.fleet.learn.log_units import with_log_units
-from ftrnn.fleet.learn.ridge import with_own_ridges, with_ridge
+from ftrnn.fleet.learn.ridge import with_ridge
 from ftrnn.fleet.learn.trainer import Trainer
 from ftrnn.fleet.learn.unlabelled import matched, warn_of_far_descriptors, with_unlabelled
-from ftrnn.fleet.lessons import Lesson
 from ftrnn.fleet.logs import Logs, fleet_record, warn_of_idle_inputs
 from ftrnn.fleet.offers import offer_output_flags
 from ftrnn.fleet.reading import Join
+from ftrnn.fleet.teaching import Teaching
 from ftrnn.fleet.use import reports
 from ftrnn.parallel import Workers
 from ftrnn.storage import StrPath
@@ -53,7 +50,8 @@ class Learning(FleetEstimator):
         Parameters
         ----------
         logs
-            A table, a list of tables (recordings), or a mapping from systems' names to either.
+            A table, a list of tables (recordings), or a mapping from systems' names to either. Or the
+            path of a folder of Parquet files; with a system column, it may be larger than memory.
         weights
             Factors on the errors of the systems that are named. The others have 1.
         descriptors
@@ -80,7 +78,9 @@ class Learning(FleetEstimator):
         """
         budget, workers = Budget(max_seconds, progress), Workers(jobs, scheduler)
         reader, spec = self._plan()
-        systems = reader.over(start, end, join).systems(logs, lambda: "system", skip_unusable)
+        if self.architecture == "described" and descriptors is None:
+            raise InputError('the architecture "described" needs --descriptors.')
+        systems = reader.over(start, end, join, workers).systems(logs, lambda: "system", skip_unusable)
         given = {str(name): weight for name, weight in (weights or {}).items()}
         if unknown := given.keys() - systems.keys():
             raise InputError(f'there is a weight for "{min(unknown)}", but no log.')
@@ -88,9 +88,8 @@ class Learning(FleetEstimator):
         names = list(endings)
         data = Dataset.of(record, {name: given.get(name, 1.0) for name in names}, spec.kind)
         if descriptors is not None:
-            data = data.described(
-                descriptor_table(descriptors, layout.cells, Expected(layout.system_column, names))
-            )
+            table = descriptor_table(descriptors, layout.cells, Expected(layout.system_column, names))
+            data = data.described(table, inside=self.architecture == "described")
         warn_of_idle_inputs(record, layout)
         offer_output_flags(record, layout)
         stored = None if checkpoints is None else Checkpoints(checkpoints, spec, data, resume)
@@ -134,7 +133,8 @@ class Learning(FleetEstimator):
         Parameters
         ----------
         logs
-            A mapping from systems' names to a table or a list of tables; or a table with the system column.
+            A mapping from systems' names to a table or a list of tables; or a table or a folder with the
+            system column.
         prior
             Whether to pull their parameters toward the fleet's. Without it, this is the thesis's transfer.
         descriptors
@@ -153,37 +153,13 @@ class Learning(FleetEstimator):
         only_described = descriptors is not None and (
             logs is None or (isinstance(logs, Mapping) and not logs)
         )
-        reader = self._reader.over(start, end, join)
+        reader = self._reader.over(start, end, join, workers)
         given = {} if only_described else reader.systems({} if logs is None else logs, None, skip_unusable)
-        systems = {model.spelling(name): tables for name, tables in given.items()}
-        table = None if descriptors is None else matched(descriptors, model, systems)
-        lessons = for_each_system(systems, partial(Lesson.of, model, update=update), skip_unusable)
-        labelled = {name: x.record for name, x in lessons.items() if x.record.labelled.any()}
-        changed = adapted(
-            model,
-            labelled,
-            workers,
-            budget,
-            seed=self.seed,
-            shrink=prior,
-            skip_unusable=skip_unusable,
-            descriptors=table,
-            updating=model.systems if update else (),
-        )
-        changed = changed if table is None else with_unlabelled(changed, table, systems)
-        self.adapted_ = [
-            name for name, facts in changed.systems.items() if facts is not model.systems.get(name)
-        ]
-        learned = {name: x for name, x in labelled.items() if name in self.adapted_}
-        before = model if update else None
-        changed = with_own_ridges(with_log_units(changed, learned, before), learned, before)
-        # A log that teaches nothing still warms the state up for the next.
-        passed = {
-            name: x for name, x in lessons.items() if name in self.adapted_ or not x.record.labelled.any()
-        }
-        self._holding(
-            changed.with_bookmarks({name: (x.ending, x.record) for name, x in passed.items()}, update)
-        )
+        names = [model.spelling(name) for name in given]
+        table = None if descriptors is None else matched(descriptors, model, names)
+        teaching = Teaching(model, self.seed, prior, update, table)
+        changed, self.adapted_ = teaching.of_all(given, workers, budget, skip_unusable)
+        self._holding(changed)
         if budget.cut_short:
             warnings.warn(f"adapting {budget.reason}.", DataWarning, stacklevel=2)
         return self

@@ -1,6 +1,7 @@
 """The methods that run a model on logs."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from ftrnn.fleet.track import log as tracking
 from ftrnn.fleet.track.backtest import backtest
 from ftrnn.fleet.track.monitor import Monitoring, examine, ranked
 from ftrnn.fleet.use import reports, scores
+from ftrnn.parallel import Workers
 
 
 class Predicting(FleetEstimator):
@@ -37,6 +39,8 @@ class Predicting(FleetEstimator):
         end: Stamp | None = None,
         join: Join | None = None,
         skip_unusable: bool = False,
+        jobs: int = -1,
+        scheduler: str | None = None,
     ) -> pd.DataFrame:
         """A column for each output or state, on the log's index.
 
@@ -45,7 +49,7 @@ class Predicting(FleetEstimator):
         log
             A table. A soft sensor needs no outputs, and a simulator only the states it starts from. A list of
             tables gives their rows end to end. So does a mapping from systems' names to tables or to lists,
-            with the system as a first level of the index.
+            with the system as a first level of the index; and so does the path of a folder of Parquet files.
         system
             Its name. It may be left out if the model has one system, or the log has the system column.
         horizon
@@ -69,13 +73,27 @@ class Predicting(FleetEstimator):
             As for `fit`.
         skip_unusable
             Leave empty, with a warning, the rows of a system that is unknown or cannot be predicted.
+            A folder's are left out.
+        jobs, scheduler
+            As for `fit`. They share out the systems of a folder.
         """
         model = self._fitted
         schedule = _schedule(model, track, delay, horizon)
         reports.check_interval(model, interval)
         if system is not None and isinstance(log, Mapping):
             raise InputError("a mapping names its systems, so leave out `system`.")
-        reader = self._reader.over(start, end, join)
+        reader = self._reader.over(start, end, join, Workers(jobs, scheduler))
+        need_outputs = model.kind.lead > 0
+        if system is None and reader.is_partitioned(log):
+            options = {"horizon": horizon, "interval": interval, "track": track, "delay": delay}
+            alone = partial(
+                self.predict, **options, details=details, start=start, end=end, join=reader.shared
+            )
+            folder = reader.partitioned(log, need_outputs, skip_unusable)
+            return pd.concat(
+                for_each_system(folder, lambda name, x: alone({name: x}), skip_unusable).values()
+            )
+        log = reader.loaded(log, need_outputs)
         given = (
             reader.as_given(log) if isinstance(log, Mapping) else {system: tables_of(log, reader.own_layout)}
         )
@@ -127,15 +145,17 @@ class Predicting(FleetEstimator):
         end: Stamp | None = None,
         join: Join | None = None,
         skip_unusable: bool = False,
+        jobs: int = -1,
+        scheduler: str | None = None,
     ) -> pd.DataFrame:
         """The ``rmse``, ``mae``, ``r2`` and scored ``rows`` of each output, in its units, after the warm-up.
 
         Parameters
         ----------
         log
-            A table or a list of tables. For a mapping from systems' names to those, or a table with the
-            system column, the result is indexed by system and output.
-        system, horizon, delay, start, end, join, skip_unusable
+            A table or a list of tables. For a mapping from systems' names to those, or a table or a folder
+            with the system column, the result is indexed by system and output.
+        system, horizon, delay, start, end, join, skip_unusable, jobs, scheduler
             As for `predict`.
         track
             Score the tracked predictions, each recording by itself. This adds the bands' ``coverage``, and as
@@ -162,7 +182,7 @@ class Predicting(FleetEstimator):
             unnamed.append(model.system_name(system))
             return unnamed[0]
 
-        reader = self._reader.over(start, end, join)
+        reader = self._reader.over(start, end, join, Workers(jobs, scheduler))
         logs: Any = log if system is None else {only_system(): log}
         systems = reader.systems(
             logs, only_system, skip_unusable, warm=_warms(model, track), earlier_labels=track
@@ -187,6 +207,8 @@ class Predicting(FleetEstimator):
         end: Stamp | None = None,
         join: Join | None = None,
         skip_unusable: bool = False,
+        jobs: int = -1,
+        scheduler: str | None = None,
     ) -> Monitoring:
         """Which systems no longer behave like their model, since when, and by how much.
 
@@ -196,13 +218,13 @@ class Predicting(FleetEstimator):
             As for `score`. A system's tables follow one another, in the order of their stamps if any.
         false_alarms
             The share of sound logs that may raise an alarm, if their errors are like the held-out ones.
-        start, end, join, skip_unusable
+        start, end, join, skip_unusable, jobs, scheduler
             As for `predict`.
         """
         model = self._fitted
         if not 0 < false_alarms < 1:
             raise InputError(f"the share of false alarms must be between 0 and 1, not {false_alarms}.")
-        reader = self._reader.over(start, end, join)
+        reader = self._reader.over(start, end, join, Workers(jobs, scheduler))
         systems = reader.systems(logs, lambda: model.system_name(None), skip_unusable)
         return ranked(
             for_each_system(
