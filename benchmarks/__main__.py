@@ -21,6 +21,7 @@ NAMES = {
     "single": "speed.single",
     "product": "speed.product",
     "scale": "speed.scale",
+    "folder": "speed.folder",
     "latency": "speed.latency",
     "cluster": "speed.cluster",
     "explain": "control.explaining",

@@ -33,8 +33,8 @@ class SoftSensor(FleetModel):
     bounds : dict or None
         ``(low, high)`` for some outputs, with None for an open end. Predictions and bands stay within.
     architecture : str, Architecture or callable
-        ``"default"``, ``"pooled"``, one of the thesis's (``"rnn"``, ``"naive"``, ``"rnn+id"``, ``"tensor"``,
-        ``"ftrnn"``, ``"linear"``), an `ftrnn.nn.Architecture`, or a cell of your own.
+        ``"default"``, ``"pooled"``, ``"described"``, one of the thesis's (``"rnn"``, ``"naive"``,
+        ``"rnn+id"``, ``"tensor"``, ``"ftrnn"``, ``"linear"``), an `ftrnn.nn.Architecture`, or your own cell.
     hidden : int or None
         The number of hidden units.
     window : int or None

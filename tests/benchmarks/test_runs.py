@@ -75,6 +75,7 @@ COMMANDS = {
     "product": ([], {}, "mountain car"),
     "single": ([DATA], {}, "jax-sysid"),
     "chronos": ([DATA, "--context", 48], {}, "ETTh2"),
+    "folder": (["--rows", 900, "--partitions", 3], {}, "median r2"),
     "latency": ([], {"subprocess": SimpleNamespace(run=all_but_the_demo)}, "ftrnn predict"),
     "cluster": ([], {"LocalCluster": lambda x: partial(x, processes=False, protocol="tcp")}, "24 members"),
 }
