@@ -20,7 +20,7 @@ from ftrnn.fleet.use.stream import Stream
 class SoftSensor(FleetModel):
     """Predicts outputs from the inputs so far, for one system or a fleet.
 
-    A size or penalty that is None is chosen on held-out blocks of the training logs.
+    A size or penalty that is None is chosen on the latest rows of the training logs.
 
     Parameters
     ----------
@@ -94,7 +94,8 @@ class SoftSensor(FleetModel):
     systems_ : list of str
         The names of the systems that the model has.
     chosen_ : dict
-        ``hidden``, ``window``, ``warmup``, ``memory``, ``l2`` and ``pull``, as given or chosen.
+        ``hidden``, ``window``, ``warmup``, ``memory``, ``l2`` and ``pull``, as given or chosen. Where the
+        members differ, a size is the largest.
     history_ : DataFrame
         Each member's training and validation loss after each update.
     cut_short_, interrupted_ : bool

@@ -1,6 +1,7 @@
 """Memory that is longer than any window."""
 
 import runpy
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pytensor.tensor as pt
 import pytest
 from scipy.signal import lfilter
 
-from ftrnn import InputError, Simulator, SoftSensor, load
+from ftrnn import DataWarning, InputError, Simulator, SoftSensor, load
 from ftrnn.data.record import Record
 from ftrnn.fleet.learn.dataset import Dataset
 from ftrnn.fleet.model.kinds import SENSOR
@@ -43,6 +44,13 @@ def test_the_search_finds_a_long_memory_and_a_new_system_gets_it(slow):
     assert slow.chosen_["memory"] == 300
     assert slow.score(lagging(300, 3000, 9), "a")["rmse"].item() < 2 * NOISE
     assert slow.score(lagging(300, 3000, 9, 1.2), "new")["rmse"].item() < 2 * NOISE
+
+
+def test_an_input_that_stays_at_one_end_for_longer_than_ever_draws_a_warning(slow):
+    with pytest.warns(DataWarning, match="slow states are far from"):
+        slow.predict(pd.DataFrame({"u0": np.repeat([0.0, 1.0], 2000)}), "a")
+    with warnings.catch_warnings(action="error"):
+        slow.predict(lagging(300, 4000, 9), "a")
 
 
 def test_windows_streams_graphs_exports_and_files_equal_predict(slow, tmp_path):

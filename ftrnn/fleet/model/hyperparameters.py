@@ -1,4 +1,4 @@
-"""What the search chooses, and everything that follows from the window."""
+"""What the search tries, and everything that follows from the window."""
 
 from dataclasses import dataclass
 
