@@ -47,6 +47,7 @@ def main() -> None:
     parser.add_argument("--unlabelled", action="store_true", help="a quarter get only their descriptors")
     parser.add_argument("--architecture", default="default")
     parser.add_argument("--members", type=int, default=5)
+    parser.add_argument("--l2", type=float)
     for name in ("hidden", "window", "memory", "updates"):
         parser.add_argument(f"--{name}", type=int)
     options = vars(parser.parse_args())
