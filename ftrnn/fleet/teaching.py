@@ -68,10 +68,12 @@ class Teaching:
         before = model if update else None
         changed = with_own_ridges(with_log_units(changed, learned, before), learned, before)
         # A log that teaches nothing still warms the state up for the next.
-        passed = {name: x for name, x in lessons.items() if name in learned or name not in labelled}
-        return changed.with_bookmarks(
-            {name: (x.ending, x.record) for name, x in passed.items()}, update
-        ), learned
+        passed = {
+            name: (x.ending if name in learned or name not in labelled else x.ending.unlearned, x.record)
+            for name, x in lessons.items()
+            if name in learned or name not in labelled or (update and name in model.systems)
+        }
+        return changed.with_bookmarks(passed, update), learned
 
     def _one_by_one(
         self, systems: Named, budget: Budget, skip_unusable: bool

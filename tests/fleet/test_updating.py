@@ -1,10 +1,11 @@
 import copy
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from ftrnn import InputError
+from ftrnn import DataWarning, InputError
 from tests.fleets import heater, spring
 
 pytestmark = pytest.mark.filterwarnings("ignore::ftrnn.DataWarning")
@@ -36,6 +37,19 @@ def test_an_update_follows_a_change_and_leaves_the_others_alone(sensor, has_cova
     assert sensor.adapted_ == ["b", "new"]
     assert error(sensor, test, "b") < 1.3 * error(sensor, test, "new")
     pd.testing.assert_frame_equal(sensor.predict(test, "a", interval=0.9), other, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda heat: np.roll(heat, 7), lambda heat: heat * (heat.index < 100)], ids=["late", "dropout"]
+)
+def test_an_update_that_does_harm_says_so_and_keeps_the_old_fit(sensor, spoil):
+    log, test = heater(1.4, 200, 5), heater(1.4, 200, 1)
+    before = sensor.predict(test, "b", interval=0.9)
+    with pytest.warns(DataWarning, match="held-out error of b .* old fit is kept"):
+        sensor.adapt({"b": log.assign(heat=spoil(log.heat)), "a": heater(1.0, 200, 5)}, update=True, jobs=1)
+    assert sensor.adapted_ == ["a"]
+    pd.testing.assert_frame_equal(sensor.predict(test, "b", interval=0.9), before)
+    assert sensor.adapt({"b": log}, update=True, jobs=1).expected_errors().labels["b"].item() == 800
 
 
 def test_a_simulator_is_updated_too(simulator):

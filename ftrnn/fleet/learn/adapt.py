@@ -1,5 +1,6 @@
 """Add systems to a model, replace their own fit, or update it. Each conditions a belief on labels."""
 
+import warnings
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,7 @@ import pandas as pd
 from ftrnn.budget import Budget, Deadline
 from ftrnn.data.record import Record
 from ftrnn.data.systems import for_each_system
-from ftrnn.errors import InputError
+from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet.learn.sensitivity import SharedPart
 from ftrnn.fleet.learn.solve import minimise
 from ftrnn.fleet.model import defaults
@@ -43,6 +44,7 @@ class _Adapted:
     facts: SystemFacts
     own: np.ndarray  # (members, Q)
     late: bool
+    harm: float = 0.0  # of an update that is not kept: its held-out error, over that before it
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class _MemberFit:
     posterior: Belief
     linear: Linear  # at its mean
     held_out: np.ndarray  # the error of each label there when its block is left out
+    before: np.ndarray  # their errors at the parameters that it started from
 
 
 def adapted(
@@ -93,7 +96,14 @@ def adapted(
 
     found = for_each_system(records, result_of, skip_unusable)
     budget.ran_out |= any(x.late for x in found.values())
-    model = model.with_added({name: (x.facts, x.own) for name, x in found.items()})
+    for name, worse in ((name, x) for name, x in found.items() if x.harm):
+        warnings.warn(
+            f"the update would make the held-out error of {name} {worse.harm:.3g} times as large, so its old "
+            "fit is kept. Check its readings. To learn them anyway, fit it afresh, without --update.",
+            DataWarning,
+            stacklevel=2,
+        )
+    model = model.with_added({name: (x.facts, x.own) for name, x in found.items() if not x.harm})
     return replace(model, cut_short=model.cut_short or budget.cut_short)
 
 
@@ -131,9 +141,29 @@ def _adapt(job: _Job, task: _Task) -> _Adapted | None:
         baseline=np.maximum(baseline, model.least_baseline()),
         disagreement=defaults.ADAPTED_DISAGREEMENT if labels < defaults.TARGET_LABELS else 1.0,
     )
+    harm = 0.0
     if known is not None and known.labels:
         facts = replace(facts, baseline=known.baseline, variances=known.variances, bookmark=known.bookmark)
-    return _Adapted(facts, np.array([x.mean for x in beliefs]), job.deadline.passed)
+        harm = _harm(fits, float(np.exp(np.log(facts.error_ratio / known.error_ratio).mean())))
+    return _Adapted(facts, np.array([x.mean for x in beliefs]), job.deadline.passed, harm)
+
+
+def _harm(fits: Sequence[_MemberFit], growth: float) -> float:
+    """The factor on the RMSE, or 0 if it is no worse. `growth` is that on the expected squared error.
+
+    It is worse if the old fit does better on the new labels. It is also worse if those are far harder to
+    predict than the old ones were, and not for a drift that the update has taken up.
+    """
+    after, before = (
+        np.square(np.mean(x, 0)).mean() for x in zip(*((x.held_out, x.before) for x in fits), strict=True)
+    )
+    if after > _nearly_best(fits[0].linear) * before:
+        return float(np.sqrt(after / before))
+    return float(np.sqrt(growth)) if growth > defaults.SPOILT and defaults.SPOILT * after > before else 0.0
+
+
+def _nearly_best(linear: Linear) -> float:
+    return defaults.NEARLY_BEST + (defaults.CHANCE_LABELS / linear.labelled_rows) ** 2
 
 
 def _fit(job: _Job, task: _Task, record: Record, prior: Prior, member: int) -> _MemberFit:
@@ -151,7 +181,9 @@ def _fit(job: _Job, task: _Task, record: Record, prior: Prior, member: int) -> _
     if task.updates is not None:
         chosen = _drifted(_stored(model, task.updates, member, start), chosen, start, variance)
     linear = minimise(errors, start, chosen, variance, job.deadline)
-    return _MemberFit(chosen.conditioned(linear, variance), linear, chosen.held_out_errors(linear, variance))
+    return _MemberFit(
+        chosen.conditioned(linear, variance), linear, chosen.held_out_errors(linear, variance), start.errors
+    )
 
 
 def _after_warmup(record: Record, warmup: int) -> Record:
@@ -183,12 +215,7 @@ def _drifted(known: Belief, fresh: Belief, linear: Linear, label_variance: float
     candidates = [known.drifted(share * covariance) for share in defaults.DRIFTS]
     candidates.insert(np.searchsorted(defaults.DRIFTS, 1), fresh)
     errors = np.square([x.held_out_errors(linear, label_variance) for x in candidates]).mean(1)
-    return candidates[
-        np.argmax(
-            errors
-            <= (defaults.NEARLY_BEST + (defaults.CHANCE_LABELS / linear.labelled_rows) ** 2) * errors.min()
-        )
-    ]
+    return candidates[np.argmax(errors <= _nearly_best(linear) * errors.min())]
 
 
 def _measured_ratio(model: Model, fits: Sequence[_MemberFit]) -> np.ndarray:

@@ -81,6 +81,11 @@ class Ending:
             np.array(digests, np.int64).reshape(-1, 2),
         )
 
+    @property
+    def unlearned(self) -> "Ending":
+        """Of episodes that were only run through."""
+        return replace(self, labelled_until=np.nan, digests=self.digests[:0])
+
     def bookmark(
         self, dynamics: Dynamics, record: Record, kept: int, earlier: Bookmark | None = None
     ) -> Bookmark:

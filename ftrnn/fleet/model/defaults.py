@@ -287,6 +287,8 @@ MUCH_OUTSIDE = 0.25
 DRIFTS = (1e-6, 1e-4, 1e-3, 1e-2, 0.1, 1, 10)
 # Few labels favour a drift by chance, so `NEARLY_BEST` grows by the square of this number over theirs.
 CHANCE_LABELS = 10
+# New labels are spoilt if their squared error is so many times the old ones', and no drift explains it.
+SPOILT = 4.0
 
 # Comparing models
 
