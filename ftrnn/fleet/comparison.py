@@ -9,6 +9,7 @@ import pandas as pd
 
 from ftrnn.budget import Budget, Progress
 from ftrnn.checks import check_count
+from ftrnn.data.display import as_html
 from ftrnn.data.layout import Layout
 from ftrnn.data.output_map import OutputMap
 from ftrnn.data.record import Record
@@ -60,6 +61,9 @@ class Comparison:
     verdict: str
     training_labels: int
     test_labels: int
+
+    def _repr_html_(self) -> str:
+        return as_html({"verdict": self.verdict, "errors": self.table})
 
 
 @dataclass(frozen=True)

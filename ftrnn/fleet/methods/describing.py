@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ftrnn.data.display import as_html
 from ftrnn.data.span import Stamp
 from ftrnn.errors import InputError
 from ftrnn.fleet.base import FleetEstimator
@@ -21,6 +22,12 @@ class Describing(FleetEstimator):
     def describe(self) -> list[tuple[str, str]]:
         """What the model is and what its fit chose, as pairs of a label and a text."""
         return reports.description(self._fitted, self.architecture)
+
+    def _repr_html_(self) -> str | None:
+        if not self.__sklearn_is_fitted__():
+            return None
+        facts = {label: text for label, text in self.describe() if not label.startswith("system ")}
+        return as_html({type(self).__name__: pd.Series(facts).to_frame(""), "errors": self.expected_errors()})
 
     def expected_errors(self) -> pd.DataFrame:
         """For each system and output, its ``labels``, the ``rmse`` to expect, and a ``baseline``'s.

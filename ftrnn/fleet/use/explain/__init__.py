@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ftrnn.checks import check_count
+from ftrnn.data.display import as_html
 from ftrnn.data.episodes import episodes_of
 from ftrnn.errors import InputError
 from ftrnn.fleet.model.system import System
@@ -64,6 +65,9 @@ class Explanation:
         from ftrnn.fleet.use.explain.figure import figure  # Matplotlib is slow to import
 
         return figure(self.effects, self.responses, self.residuals, self.time_unit)
+
+    def _repr_html_(self) -> str:
+        return as_html({"system": self.system, "effects": self.effects, "warnings": " ".join(self.warnings)})
 
 
 def explain(
