@@ -1,12 +1,11 @@
 """Open a model file of any kind."""
 
-from collections.abc import Callable
 from typing import Any
 
 from ftrnn import storage
 
 
-def load(path: storage.StrPath, architecture: Callable[..., Any] | None = None) -> Any:
+def load(path: storage.StrPath, architecture: Any = None) -> Any:
     """Open a model file of any release: a `SoftSensor`, a `Simulator`, or a model of `oom`.
 
     Parameters
@@ -14,7 +13,7 @@ def load(path: storage.StrPath, architecture: Callable[..., Any] | None = None) 
     path
         The file. It holds no code, so opening it runs none.
     architecture
-        For a model with a cell of your own: the function or class that builds that cell.
+        For a model with a cell of your own: its `nn.Equations`, or the function or class that builds it.
 
     Examples
     --------

@@ -14,6 +14,7 @@ from ftrnn import __version__
 from ftrnn.cli import oom
 from ftrnn.cli.console import report, show
 from ftrnn.cli.fleet import demo, learning, models, using
+from ftrnn.cli.fleet.cells import with_cell
 from ftrnn.errors import DataWarning, InputError
 
 app = typer.Typer(
@@ -23,8 +24,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _command in (demo.demo, *learning.COMMANDS, *using.COMMANDS, *models.COMMANDS):
-    app.command()(_command)
+app.command()(demo.demo)
+for _command in (*learning.COMMANDS, *using.COMMANDS, *models.COMMANDS):
+    app.command()(with_cell(_command))
 app.add_typer(oom.app, name="oom")
 
 

@@ -100,6 +100,14 @@ class SensorWindows(Windows):
         return starts[useful], firsts[useful], ends[useful]
 
 
+class RecordingWindows(SensorWindows):
+    """For a model whose start is that of a recording: each runs from there, or else from far back."""
+
+    @staticmethod
+    def _spans(record: Record, rows: np.ndarray, frame: Frame, tiled: bool) -> Spans:
+        return SensorWindows._spans(record, rows, Frame(frame.length, frame.length), tiled=True)
+
+
 class SimulatorWindows(Windows):
     """They start from a logged state, and lie wholly within the flagged rows."""
 

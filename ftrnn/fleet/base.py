@@ -14,12 +14,13 @@ from ftrnn.fleet.learn.options import LearningOptions, check
 from ftrnn.fleet.model import file as model_file
 from ftrnn.fleet.model import format1
 from ftrnn.fleet.model.fitted import Model
-from ftrnn.fleet.model.kinds import Kind
+from ftrnn.fleet.model.kinds import PHYSICAL, Kind
 from ftrnn.fleet.model.limits import MAX_COLUMNS
 from ftrnn.fleet.model.network import Cell, NetworkSpec
+from ftrnn.fleet.model.physical import PhysicalDesign, is_physical
 from ftrnn.fleet.reading import Join, LogOptions, LogReader
 from ftrnn.fleet.use import reports
-from ftrnn.nn import Architecture
+from ftrnn.nn import Architecture, Equations
 from ftrnn.optimize import Settings
 
 _LATER_SETTINGS = (("averaging", True), ("cg_steps", None))
@@ -168,6 +169,7 @@ class FleetEstimator(LogOptions, LearningOptions):
         if self.__sklearn_is_fitted__():
             design = self._model.dynamics.spec.architecture
             cell = None if isinstance(design, Architecture) else design
+            cell = cell.builder if isinstance(cell, PhysicalDesign) else cell
             state["model_file"] = storage.to_bytes(model_file.to_stored(self._model, {})), cell
         return state
 
@@ -205,7 +207,8 @@ class FleetEstimator(LogOptions, LearningOptions):
     def _plan(self) -> tuple[LogReader, NetworkSpec]:
         """What the options, once checked, say about a fit's logs and its network."""
         check(self)
-        kind, design = self._KIND, self.architecture
+        kind = self._KIND
+        design: Any = self.architecture
         inputs, outputs = (_columns(name, getattr(self, name)) for name in ("inputs", kind.outputs_word))
         reader = LogReader.of(inputs, outputs, self).with_clock(self.clock)
         layout = replace(
@@ -214,6 +217,10 @@ class FleetEstimator(LogOptions, LearningOptions):
         count = len(layout.inputs)
         kind.check(count, self.warmup, self.memory)
         design = kind.architecture(design) if isinstance(design, str) else design
+        if is_physical(design, count, len(outputs), self.hidden or kind.plan.sizes[0]):
+            if self.memory:
+                raise InputError("a physical cell has states of its own, so it takes no memory.")
+            kind = PHYSICAL[kind]
         return replace(reader, layout=layout), NetworkSpec(design, kind, count, len(outputs))
 
 
@@ -233,6 +240,6 @@ def _as_json(option: Any) -> Any:
         return {name: x for name, x in asdict(option).items() if (name, x) not in _LATER_SETTINGS}
     if isinstance(option, Mapping):
         return {str(name): _as_json(value) for name, value in option.items()}
-    if callable(option):
+    if callable(option) or isinstance(option, Equations):
         return None
     return [*map(str, option)] if pd.api.types.is_list_like(option) else np.array(option).item()

@@ -28,6 +28,7 @@ from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.kinds import SENSOR, SIMULATOR
 from ftrnn.fleet.model.limits import MIN_LABELS
+from ftrnn.fleet.model.physical import wrapped
 from ftrnn.fleet.model.system import System
 from ftrnn.fleet.reading import Join
 from ftrnn.parallel import Workers
@@ -184,19 +185,21 @@ def compare(
     test = _TESTS[spec.kind](
         record.of_system(at), hidden.of_system(at), horizon or defaults.COMPARED_HORIZON, layout.output_map
     )
-    alone = Dataset.of(test.training, {target: 1.0}, spec.kind)
-    together = Dataset.of(hidden, dict.fromkeys(names, 1.0), spec.kind)
+    kind, weights = estimator._KIND, dict.fromkeys(names, 1.0)
+    alone, together = Dataset.of(test.training, {target: 1.0}, kind), Dataset.of(hidden, weights, kind)
+    for_own = Dataset.of(hidden, weights, spec.kind) if spec.kind.is_physical else together
 
     errors = {name: [test.rmse(test.ridge(alone, name != "ridge"))] for name in ("ridge", "multi-step ridge")}
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # a divergence shows in the table
         for done, (name, (architecture, shares)) in enumerate(_NETWORKS.items()):
             budget.report(done / len(_NETWORKS), name)
-            variant = (
-                replace(spec, architecture=spec.kind.architecture(architecture)) if architecture else spec
-            )
+            variant, data = wrapped(spec, layout, for_own.scalings.outputs, estimator.hidden), for_own
+            if architecture:
+                variant = replace(spec, architecture=kind.architecture(architecture), kind=kind)
+                data = together if shares else alone
             left = max(budget.deadline(defaults.WORK_ENDS).seconds_left / (len(_NETWORKS) - done), 1e-3)
-            trainer = Trainer(variant, together if shares else alone, workers, Budget(left))
-            units = together.units.get(at) if shares else None
+            trainer = Trainer(variant, data, workers, Budget(left))
+            units = data.units.get(at) if shares else None
             runs = (test.network(System.of(x, target)) for x in _fits(trainer, layout, estimator, seeds))
             errors[name] = [test.rmse(run if units is None else units.undo(run)) for run in runs]
             budget.interrupted |= trainer.budget.interrupted
@@ -224,6 +227,9 @@ def _without_last_labels(record: Record, system: int, name: str) -> Record:
 
 
 def _fits(trainer: Trainer, layout: Layout, options: LearningOptions, seeds: int) -> Iterator[Model]:
+    if trainer.spec.kind.is_physical:  # its fit converges, so other seeds would add little
+        yield pipeline.fit(trainer, layout, options)
+        return
     pilots = search(trainer, options)
     chosen = pipeline.for_members(trainer, options, pilots)
     for seed in range(options.seed, options.seed + seeds):

@@ -16,6 +16,7 @@ _CANCELLING = RewriteDatabaseQuery(
         "local_greedy_distributor",
         "local_pow_to_nested_squaring",
         "specialize_matmul_to_batched_dot",
+        "cxx_only",  # one of these looks for a BLAS library, and warns where there is none
         "scan",
     ],
 )

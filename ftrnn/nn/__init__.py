@@ -2,11 +2,12 @@
 
 from ftrnn.graphs.recurrence import Recurrence
 from ftrnn.nn.architecture import Architecture
+from ftrnn.nn.equations import Equations, LearnedTerm
 from ftrnn.nn.files import load, save
 from ftrnn.nn.gated import GRU, LSTM
 from ftrnn.nn.losses import cross_entropy, log_cosh, squared_error
 from ftrnn.nn.mlp import MLP
-from ftrnn.nn.parameters import is_per_system, parameter
+from ftrnn.nn.parameters import Constant, is_per_system, parameter
 from ftrnn.nn.penalties import asymmetric, l1, l2
 from ftrnn.nn.recurrent import Sensor, Simulator
 from ftrnn.nn.weights import Factored, PerSystem, Shared
@@ -16,7 +17,10 @@ __all__ = [
     "LSTM",
     "MLP",
     "Architecture",
+    "Constant",
+    "Equations",
     "Factored",
+    "LearnedTerm",
     "PerSystem",
     "Recurrence",
     "Sensor",

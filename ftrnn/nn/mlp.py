@@ -46,6 +46,8 @@ class MLP:
             (parameter(initial.dense(*shape, rng), f"matrix{at}"), parameter(np.zeros(shape[1]), f"bias{at}"))
             for at, shape in enumerate(pairwise(sizes))
         ]
+        for x in self.parameters:
+            x.tag.learned = True  # in a physical cell, these are no constants
 
     @property
     def parameters(self) -> list[Parameter]:

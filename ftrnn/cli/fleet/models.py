@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from ftrnn.cli.console import Json, records, show, show_json
+from ftrnn.cli.fleet.cells import given_cell
 from ftrnn.cli.fleet.explaining import explain
 from ftrnn.cli.fleet.options import ModelPath, open_model
 from ftrnn.cli.outputs import STDOUT, Output, check_outputs, destination
@@ -21,7 +22,7 @@ def info(model_path: ModelPath, as_json: Json = False) -> None:
     """Describe a model of any kind."""
     from ftrnn import load
 
-    show_model(load(model_path), as_json)
+    show_model(load(model_path, given_cell()), as_json)
 
 
 def remove(
@@ -104,16 +105,22 @@ def show_model(
     facts, ending = dict(model.describe()), {} if saved is None else {"saved": str(saved)}
     if as_json and hasattr(model, "systems_"):
         errors = model.expected_errors()
-        general = {name: value for name, value in facts.items() if not name.startswith("system ")}
+        general = {
+            name: value for name, value in facts.items() if not name.startswith(("system ", "constants"))
+        }
         columns = model.columns()
         typed = {"inputs": columns.inputs, "states" if "states" in facts else "outputs": columns.outputs}
         typed |= {"members": int(facts["members"]), **model.chosen_, "cut_short": model.cut_short_}
         systems = records((errors if only is None else errors.loc[list(only)]).reset_index())
+        if facts["architecture"] == "physical":
+            names = model.systems_ if only is None else only
+            typed["constants"] = {name: records(model.parameters(name).reset_index()) for name in names}
         show_json({**general, **typed, "systems": systems, **ending})
     elif as_json:
         show_json(facts | ending)
     else:
-        shown = facts if only is None else {f"system {name}": facts[f"system {name}"] for name in only}
+        labels = [f"{about} {name}" for name in only or () for about in ("system", "constants of")]
+        shown = facts if only is None else {label: facts[label] for label in labels if label in facts}
         for name, value in (shown | ending).items():
             show(f"{name}: {value}")
 

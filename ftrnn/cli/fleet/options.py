@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from ftrnn.budget import Budget
+from ftrnn.cli.fleet.cells import given_cell
 from ftrnn.cli.fleet.logs import Reading, names_in
 from ftrnn.errors import InputError
 
@@ -35,7 +36,7 @@ _CHOSEN = "Default: chosen on held-out rows."
 def open_model(path: Path) -> "FleetModel":
     from ftrnn import Simulator, SoftSensor, load
 
-    if not isinstance(model := load(path), SoftSensor | Simulator):
+    if not isinstance(model := load(path, given_cell()), SoftSensor | Simulator):
         raise InputError(f"{path} is a model of symbol sequences. Use the commands under `ftrnn oom`.")
     return model
 
@@ -86,10 +87,13 @@ class Modelling:
         from ftrnn import Simulator, SoftSensor
         from ftrnn.optimize import Settings
 
-        same = ("architecture", "hidden", "window", "warmup", "memory", "l2", "pull", "restarts", "updates")
+        if (cell := given_cell()) is not None and self.architecture != "default":
+            raise InputError("give either --cell or --architecture.")
+        same = ("hidden", "window", "warmup", "memory", "l2", "pull", "restarts", "updates")
         return (SoftSensor if self.states is None else Simulator)(
             names_in(self.inputs),
             names_in(self.states or self.outputs or ""),
+            architecture=self.architecture if cell is None else cell,
             **{name: getattr(self, name) for name in same},
             clock=self.clock or None,
             transform=_by_output("--transform", "sqrt or OUTPUT=log", self.transform) or None,

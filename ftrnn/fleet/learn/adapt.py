@@ -11,6 +11,7 @@ from ftrnn.budget import Budget, Deadline
 from ftrnn.data.record import Record
 from ftrnn.data.systems import for_each_system
 from ftrnn.errors import DataWarning, InputError
+from ftrnn.fleet.learn.physics.adapting import posteriors
 from ftrnn.fleet.learn.sensitivity import SharedPart
 from ftrnn.fleet.learn.solve import minimise
 from ftrnn.fleet.model import defaults
@@ -20,7 +21,9 @@ from ftrnn.fleet.model.fitted import Model, SystemFacts
 from ftrnn.fleet.model.levels import in_fleet_units
 from ftrnn.fleet.model.limits import MAX_OWN_PARAMETERS
 from ftrnn.fleet.model.linear import Linear
+from ftrnn.fleet.model.physical_defaults import TOLERANCE
 from ftrnn.fleet.model.prior import Prior
+from ftrnn.fleet.model.uncertainty import OwnUncertainty
 from ftrnn.parallel import Workers
 
 
@@ -49,7 +52,8 @@ class _Adapted:
 
 @dataclass(frozen=True)
 class _MemberFit:
-    posterior: Belief
+    prior: Belief  # in an update, what was known before
+    fresh: Belief  # the prior of a system that is fitted afresh
     linear: Linear  # at its mean
     held_out: np.ndarray  # the error of each label there when its block is left out
     before: np.ndarray  # their errors at the parameters that it started from
@@ -114,9 +118,11 @@ def _adapt(job: _Job, task: _Task) -> _Adapted | None:
     units = None if model.levels is None else model.levels.units(task.record.outputs, is_source=False)
     units = units if known is None else known.units
     record = in_fleet_units(task.record, {} if units is None else {0: units})
-    learned = record if known is None else _after_warmup(record, model.hyperparameters.warmup)
+    is_cold = known is not None or model.kind.is_physical  # a network has learned how a recording starts
+    learned = _after_warmup(record, model.hyperparameters.warmup) if is_cold else record
     try:
         fits = [_fit(job, task, learned, prior, member) for member in range(len(prior.own))]
+        beliefs, uncertainty = _posteriors(model, learned, fits, known.labels if known else 0)
     except (FloatingPointError, np.linalg.LinAlgError):
         return None
     labels, ranges, linear = int(record.labelled.sum()), input_ranges(record), fits[0].linear
@@ -126,7 +132,6 @@ def _adapt(job: _Job, task: _Task) -> _Adapted | None:
         labels, expected = labels + known.labels, known.error_ratio
         ranges = np.array([np.minimum(ranges[0], known.ranges[0]), np.maximum(ranges[1], known.ranges[1])])
     baseline = model.kind.baseline_error(record) / model.dynamics.scalings.outputs.spread
-    beliefs = [fit.posterior for fit in fits]
     is_small = len(linear.at) <= defaults.MAX_TRIAL_PARAMETERS
     facts = SystemFacts(
         labels=labels,
@@ -140,12 +145,22 @@ def _adapt(job: _Job, task: _Task) -> _Adapted | None:
         descriptors=task.descriptors,
         baseline=np.maximum(baseline, model.least_baseline()),
         disagreement=defaults.ADAPTED_DISAGREEMENT if labels < defaults.TARGET_LABELS else 1.0,
+        uncertainty=uncertainty,
     )
     harm = 0.0
     if known is not None and known.labels:
         facts = replace(facts, baseline=known.baseline, variances=known.variances, bookmark=known.bookmark)
         harm = _harm(fits, float(np.exp(np.log(facts.error_ratio / known.error_ratio).mean())))
     return _Adapted(facts, np.array([x.mean for x in beliefs]), job.deadline.passed, harm)
+
+
+def _posteriors(
+    model: Model, record: Record, fits: Sequence[_MemberFit], earlier_labels: int
+) -> tuple[list[Belief], OwnUncertainty | None]:
+    if not model.kind.is_physical:
+        return [fit.prior.conditioned(fit.linear, model.label_variance) for fit in fits], None
+    own, priors = np.array([fit.linear.at for fit in fits]), [(fit.prior, fit.fresh) for fit in fits]
+    return posteriors(model, record, own, priors, earlier_labels)
 
 
 def _harm(fits: Sequence[_MemberFit], growth: float) -> float:
@@ -175,15 +190,15 @@ def _fit(job: _Job, task: _Task, record: Record, prior: Prior, member: int) -> _
 
     if not (np.isfinite(start.jacobian).all() and np.isfinite(start.errors).all()):
         raise FloatingPointError
-    chosen = (
+    chosen = fresh = (
         prior.for_labels(member, start, variance) if job.shrink else Belief(start.at, np.diag(0 * start.at))
     )
     if task.updates is not None:
         chosen = _drifted(_stored(model, task.updates, member, start), chosen, start, variance)
-    linear = minimise(errors, start, chosen, variance, job.deadline)
-    return _MemberFit(
-        chosen.conditioned(linear, variance), linear, chosen.held_out_errors(linear, variance), start.errors
-    )
+    # Constants must settle to well within their error bars.
+    tolerance = TOLERANCE / len(start.errors) if model.kind.is_physical else None
+    linear = minimise(errors, start, chosen, variance, job.deadline, tolerance)
+    return _MemberFit(chosen, fresh, linear, chosen.held_out_errors(linear, variance), start.errors)
 
 
 def _after_warmup(record: Record, warmup: int) -> Record:

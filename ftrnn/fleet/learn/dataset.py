@@ -37,6 +37,7 @@ class Dataset:
     units: dict[int, Scaling] = field(default_factory=dict)  # of unlike systems, as applied to the record
     descriptors: pd.DataFrame | None = None  # by the systems' names
     inside: np.ndarray | None = None  # (systems, descriptors), standardised, if the networks train on them
+    warmup: int = 0  # the rows at the start of each recording that do not count
 
     @classmethod
     def of(cls, record: Record, weights: dict[str, float], kind: Kind) -> "Dataset":
@@ -56,7 +57,7 @@ class Dataset:
         scalings = Scalings(Scaling.of(record.inputs, training), Scaling.of(record.outputs, training))
         data = cls(record, tuple(weights), kind, scalings, folds, shares, levels, units)
         upsampling = (data.labels[~data.is_target].mean() / np.maximum(data.labels, 1)).clip(
-            1, defaults.MAX_UPSAMPLING
+            1, 1 if kind.is_physical else defaults.MAX_UPSAMPLING
         )
         shares = shares / shares.max() * np.where(data.is_target, upsampling, 1)
         return replace(data, weights=shares / np.average(shares, weights=data.labels))
@@ -135,6 +136,8 @@ class Dataset:
         """A few episodes cannot teach a sensor how one starts, and their unknown states would mislead it."""
         record = self.record
         counted = (self.weights > 0)[record.systems]
+        if self.warmup:
+            counted &= record.ages >= self.warmup
         if self.kind.warmup_for(1) and len(record.episode_systems) < FOLDS:
             for start, end in pairwise(record.bounds):
                 unsettled = slice(

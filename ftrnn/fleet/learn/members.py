@@ -35,7 +35,9 @@ def train_members(
     ]
     # Only the first member may go on from the pilot: the others hold out rows that it has learned from.
     left = updates - len(pilot.history)
-    if (
+    if trainer.data.kind.is_physical:  # its fits converge, and so forget where they began
+        tasks = [replace(task, start=pilot) for task in tasks]
+    elif (
         left > 0
         and not optimizer
         and pilot.complete

@@ -6,13 +6,13 @@ from ftrnn.checks import check_choice, check_count, check_not_negative
 from ftrnn.errors import InputError
 from ftrnn.fleet.model.limits import MAX_HIDDEN, MAX_MEMBERS, MAX_WINDOW
 from ftrnn.fleet.model.network import LOSSES, Cell
-from ftrnn.nn import Architecture
+from ftrnn.nn import Architecture, Equations
 from ftrnn.optimize import Settings
 
 
 @dataclass(kw_only=True, eq=False)
 class LearningOptions:
-    architecture: str | Architecture | Cell = "default"
+    architecture: str | Architecture | Equations | Cell = "default"
     hidden: int | None = None
     window: int | None = None
     warmup: int | None = None
@@ -41,5 +41,9 @@ def check(options: LearningOptions) -> None:
     check_choice("loss", options.loss, LOSSES)
     if not isinstance(options.optimizer, Settings | None):
         raise InputError(f"optimizer must be an ftrnn.optimize.Settings, not {options.optimizer!r}.")
-    if not isinstance(options.architecture, str | Architecture) and not callable(options.architecture):
-        raise InputError("architecture must be a name, an Architecture or a function that builds a cell.")
+    if not isinstance(options.architecture, str | Architecture | Equations) and not callable(
+        options.architecture
+    ):
+        raise InputError(
+            "architecture must be a name, an Architecture, Equations or a function that builds a cell."
+        )

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ftrnn.budget import Budget
+from ftrnn.budget import Budget, Deadline
 from ftrnn.data.layout import Layout
 from ftrnn.errors import DataWarning
 from ftrnn.fleet.learn import sources
@@ -20,6 +20,8 @@ from ftrnn.fleet.learn.members import train_members
 from ftrnn.fleet.learn.noise import with_noise
 from ftrnn.fleet.learn.options import LearningOptions
 from ftrnn.fleet.learn.padding import largest, padded
+from ftrnn.fleet.learn.physics import fitting
+from ftrnn.fleet.learn.physics.search import search as physical_search
 from ftrnn.fleet.learn.posteriors import with_posteriors
 from ftrnn.fleet.learn.search import search
 from ftrnn.fleet.learn.sensitivity import SharedPart
@@ -30,11 +32,14 @@ from ftrnn.fleet.model.fitted import Model, SystemFacts
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
 from ftrnn.fleet.model.limits import MAX_OWN_PARAMETERS
 from ftrnn.fleet.model.network import Ensemble
+from ftrnn.fleet.model.physical import entries_of
 from ftrnn.fleet.model.prior import Prior, PriorGrid
 from ftrnn.parallel import Workers
 
 
 def fit(trainer: Trainer, layout: Layout, options: LearningOptions) -> Model:
+    if trainer.spec.kind.is_physical:
+        return fit_physical(trainer, layout, options)
     pilots = search(trainer, options)
     return fit_chosen(trainer, layout, options, for_members(trainer, options, pilots), pilots[0])
 
@@ -66,6 +71,30 @@ def fit_chosen(
         if not members[0].diverged and budget.allows(defaults.WORK_ENDS):
             model = with_noise(model, data, errors)
             budget.allows(defaults.WORK_ENDS)
+    return replace(model, cut_short=budget.cut_short)
+
+
+def fit_physical(trainer: Trainer, layout: Layout, options: LearningOptions) -> Model:
+    """The members serve to measure errors. Then they learn from all rows, and get their error bars."""
+    budget, pilot = trainer.budget, physical_search(trainer, options)
+    data = replace(trainer.data, warmup=pilot.task.hyperparameters.warmup)
+    members = without_diverging(train_members(trainer, options, [pilot.task.hyperparameters], pilot))
+    budget.report(defaults.TRAINING_ENDS, "measuring errors")
+    plain = replace(trainer, data=replace(data, descriptors=None))
+    model, errors = budget.insist(lambda: assemble(plain, layout, options, members))
+    # Without a learned term, all members would come to the same constants.
+    members = members if entries_of(trainer.spec).is_decayed.any() else members[:1]
+
+    def finals() -> list[fitting.Final]:
+        deadline = budget.deadline(defaults.WORK_ENDS if budget.allows(defaults.WORK_ENDS) else 0)
+        workers = Workers() if budget.cut_short else trainer.workers
+        with workers.map(fitting.final, (trainer.spec, data, deadline), members, Deadline()) as finished:
+            return [x for _, x in sorted(finished, key=lambda pair: pair[0])]
+
+    model = _with_descriptors(fitting.with_finals(model, data, budget.insist(finals)), data)
+    with budget.interruptible():
+        if not members[0].diverged and budget.allows(defaults.WORK_ENDS):
+            model = with_noise(model, data, errors)
     return replace(model, cut_short=budget.cut_short)
 
 
@@ -142,10 +171,14 @@ def assemble(
     )
     history = np.concatenate([_numbered(at, member.history) for at, member in enumerate(members)])
     model = Model(dynamics, layout, chosen, options.loss, systems, calibration, prior, history, False)
-    if data.descriptors is not None:
-        described = replace(prior, descriptors=learn_descriptors(model, data, data.descriptors))
-        model = replace(model, prior=described).described(data.descriptors)
-    return model, tables[0]
+    return _with_descriptors(model, data), tables[0]
+
+
+def _with_descriptors(model: Model, data: Dataset) -> Model:
+    if data.descriptors is None:
+        return model
+    described = replace(model.prior, descriptors=learn_descriptors(model, data, data.descriptors))
+    return replace(model, prior=described).described(data.descriptors)
 
 
 def with_trials(model: Model, data: Dataset, workers: Workers, budget: Budget) -> Model:

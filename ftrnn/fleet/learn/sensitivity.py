@@ -62,10 +62,19 @@ class Sensitivity:
         self._spreads = spreads[self._places[2]]
         self.weight = windows.record.labelled.sum() / windows.label_counts[chosen].sum()
 
-    def squares(self, own: np.ndarray) -> float:
+    @property
+    def outputs(self) -> np.ndarray:
+        """The output of each label."""
+        return self._places[2]
+
+    def errors(self, own: np.ndarray) -> np.ndarray:
         outputs, _ = self._member.jacobian(own, *self._windows, np.zeros((0, len(own))), places=self._places)
         with np.errstate(all="ignore"):
-            errors, _ = self._bend((self._measured - outputs) / self._spreads)
+            return self._bend((self._measured - outputs) / self._spreads)[0]
+
+    def squares(self, own: np.ndarray) -> float:
+        errors = self.errors(own)
+        with np.errstate(all="ignore"):
             return float(self.weight * (errors @ errors))
 
     def linear(self, own: np.ndarray) -> Linear:

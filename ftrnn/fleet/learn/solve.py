@@ -12,7 +12,12 @@ from ftrnn.optimize.steps import levenberg_marquardt
 
 
 def minimise(
-    system: Sensitivity, linear: Linear, prior: Belief, label_variance: float, deadline: Deadline
+    system: Sensitivity,
+    linear: Linear,
+    prior: Belief,
+    label_variance: float,
+    deadline: Deadline,
+    tolerance: float | None = None,
 ) -> Linear:
     """The errors at the most probable parameters. It starts from those of `linear`."""
     centre, precision = prior.mean, label_variance * prior.precision
@@ -34,6 +39,6 @@ def minimise(
         damping = levenberg_marquardt(damping, reduction / promised, 10.0)
         if reduction > 0:
             linear = system.linear(linear.at + step)
-            if reduction < defaults.ADAPT_TOLERANCE * before or deadline.passed:
+            if reduction < (tolerance or defaults.ADAPT_TOLERANCE) * before or deadline.passed:
                 break
     return linear

@@ -7,6 +7,7 @@ from ftrnn.budget import Budget, Deadline
 from ftrnn.errors import InputError
 from ftrnn.fleet.learn.checkpoints import Checkpoints
 from ftrnn.fleet.learn.dataset import Dataset
+from ftrnn.fleet.learn.physics import fitting
 from ftrnn.fleet.learn.training import Task, Trained, train
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.network import NetworkSpec
@@ -29,7 +30,7 @@ class Trainer:
         self._refuse_what_cannot_fit(task.hyperparameters.hidden)
         self.budget.report(0.0, "training a first network")
         deadline = self.budget.deadline(defaults.TRAINING_ENDS)
-        return self._stored(task) or self._noted(train(self.spec, self.data, task, deadline))
+        return self._stored(task) or self._noted(_train(self.spec, self.data, task, deadline))
 
     def run(self, tasks: Sequence[Task], share: float, report: Callable[[int], None]) -> list[Trained | None]:
         """None for a task that had not begun within the `share` of the budget, or was lost to Ctrl-C.
@@ -76,4 +77,8 @@ class Trainer:
 
 def _train_in_time(job: tuple[NetworkSpec, Dataset, Deadline], task: Task) -> Trained | None:
     spec, data, deadline = job
-    return None if deadline.passed else train(spec, data, task, deadline)
+    return None if deadline.passed else _train(spec, data, task, deadline)
+
+
+def _train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline) -> Trained:
+    return (fitting.train if spec.kind.is_physical else train)(spec, data, task, deadline)

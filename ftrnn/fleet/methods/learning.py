@@ -19,6 +19,7 @@ from ftrnn.fleet.learn.ridge import with_ridge
 from ftrnn.fleet.learn.trainer import Trainer
 from ftrnn.fleet.learn.unlabelled import matched, warn_of_far_descriptors, with_unlabelled
 from ftrnn.fleet.logs import Logs, fleet_record, warn_of_idle_inputs
+from ftrnn.fleet.model.physical import wrapped
 from ftrnn.fleet.offers import offer_output_flags
 from ftrnn.fleet.reading import Join
 from ftrnn.fleet.teaching import Teaching
@@ -92,6 +93,7 @@ class Learning(FleetEstimator):
             data = data.described(table, inside=self.architecture == "described")
         warn_of_idle_inputs(record, layout)
         offer_output_flags(record, layout)
+        spec = wrapped(spec, layout, data.scalings.outputs, self.hidden)
         stored = None if checkpoints is None else Checkpoints(checkpoints, spec, data, resume)
         model = pipeline.fit(Trainer(spec, data, workers, budget, stored), layout, self)
         model = model.with_units(data.levels, {names[at]: x for at, x in data.units.items()})

@@ -26,6 +26,7 @@ from ftrnn.graphs.differentiable import Values
 from ftrnn.graphs.linearised import linearise
 from ftrnn.graphs.loop import Loop, routine_of
 from ftrnn.graphs.stacked import stack, stepping
+from ftrnn.graphs.trace import Start, Step
 
 ANY_SYSTEM = np.zeros(1, np.int64)  # own parameters are given as values, so the index is not used
 
@@ -34,8 +35,10 @@ _WINDOWS_AT_ONCE = 1024
 _PUSHED_STEPS = 400_000  # at once, over all directions of a Jacobian
 
 
-def in_physical_units(cell: Any, kind: Kind, scalings: Scalings, first: Any, inputs: Any) -> nn.Recurrence:
-    """A cell's run. Its state stays standardised."""
+def scaled(cell: Any, kind: Kind, scalings: Scalings) -> tuple[Start, Step]:
+    """A cell's start and step in the log's units. Its state stays as the cell has it."""
+    if kind.is_physical:
+        return cell.start, cell.step
 
     def start(first: TensorVariable, system: TensorVariable) -> Any:
         return cell.start(kind.first_of(*scalings).apply(first), system)
@@ -44,6 +47,11 @@ def in_physical_units(cell: Any, kind: Kind, scalings: Scalings, first: Any, inp
         state, outputs = cell.step(state, scalings.inputs.apply(row), system)
         return state, scalings.outputs.undo(outputs)
 
+    return start, step
+
+
+def in_physical_units(cell: Any, kind: Kind, scalings: Scalings, first: Any, inputs: Any) -> nn.Recurrence:
+    start, step = scaled(cell, kind, scalings)
     return nn.Recurrence(step, start, inputs, first=first)
 
 
@@ -85,6 +93,7 @@ class Dynamics:
     scalings: Scalings
     weights: Ensemble
     linear: LinearStates | None = None
+    by_shared: bool = False  # see `unshared`
 
     @property
     def of_windows(self) -> "Dynamics":
@@ -97,6 +106,13 @@ class Dynamics:
     def member(self, at: int) -> "Dynamics":
         return replace(self, weights=self.weights.members([at]))
 
+    @property
+    def unshared(self) -> "Dynamics":
+        """The same step, whose `own` is a system's own parameters and then the shared ones."""
+        systems, arrays = self.weights.own.shape[1], self.weights.split(self.weights.own)
+        arrays += [x[:, None].repeat(systems, 1) for x in self.weights.shared]
+        return replace(self, weights=Ensemble(tuple(arrays), (True,) * len(arrays)), by_shared=True)
+
     def widened(self, record: Record) -> Record:
         return record if self.linear is None else self.linear.widened(record, self.scalings.inputs)
 
@@ -107,19 +123,23 @@ class Dynamics:
         first = self.spec.kind.first_of(held, outputs.undo(rng.standard_normal((windows, len(outputs.mean)))))
         return first, held[:, None].repeat(steps, 1)
 
+    def mean_cell(self, own: np.ndarray) -> Any:
+        """The members' mean as one cell, with a copy of the weights. Its systems are the cases."""
+        arrays = [pytensor.shared(x) for x in self.weights.with_own(own).arrays]
+        cell = _MeanCell(self.spec.build(1, np.random.default_rng(0)), arrays, len(self.weights))
+        if self.linear is None:
+            return cell
+        return BesideUnits(cell, LinearStates(*map(pytensor.shared, vars(self.linear).values())))
+
     def graph(self, own: np.ndarray, first: Any, inputs: Any) -> TensorVariable:
         """The members' mean for one case, from (windows, columns) and (windows, steps, inputs)."""
-        arrays = [pytensor.shared(x) for x in self.weights.with_own(own).arrays]
-        cell: Any = _MeanCell(self.spec.build(1, np.random.default_rng(0)), arrays, len(self.weights))
-        if self.linear is not None:
-            cell = BesideUnits(cell, LinearStates(*map(pytensor.shared, vars(self.linear).values())))
         scalings = Scalings(*(Scaling(*map(pytensor.shared, (x.mean, x.spread))) for x in self.scalings))
-        return in_physical_units(cell, self.spec.kind, scalings, first, inputs).outputs
+        return in_physical_units(self.mean_cell(own), self.spec.kind, scalings, first, inputs).outputs
 
     @property
     def loop(self) -> Loop:
         """The same graph on the fast path. Its derivatives are by the own parameters."""
-        return _loop(self.spec.network, self.spec.kind, self.linear is not None)
+        return _loop(self.spec.network, self.spec.kind, self.linear is not None, self.by_shared)
 
     def local(self, own: np.ndarray) -> Values:
         """The values that `loop` takes, with every pair of a member and a case stacked."""
@@ -213,10 +233,11 @@ class Dynamics:
 
 
 @lru_cache(maxsize=32)
-def _loop(network: Network, kind: Kind, has_linear_states: bool) -> Loop:
+def _loop(network: Network, kind: Kind, has_linear_states: bool, by_shared: bool) -> Loop:
     moments = [pytensor.shared(np.ones(2)) for _ in range(4)]
     scalings = Scalings(Scaling(*moments[:2]), Scaling(*moments[2:]))
     linear = [pytensor.shared(np.ones((2,) * axes)) for axes in (1, 2, 1, 2, 2, 1) if has_linear_states]
     cell = BesideUnits(network.cell, LinearStates(*linear)) if linear else network.cell
     run = in_physical_units(cell, kind, scalings, pt.dmatrix("first"), pt.dtensor3("inputs"))
-    return Loop(run.trace, network.own, [*network.shared, *moments, *linear], np.float64)
+    varying, fixed = (network.own + network.shared, []) if by_shared else (network.own, network.shared)
+    return Loop(run.trace, varying, [*fixed, *moments, *linear], np.float64)

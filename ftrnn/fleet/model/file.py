@@ -29,12 +29,14 @@ from ftrnn.fleet.model.levels import Levels
 from ftrnn.fleet.model.linear_states import LinearStates
 from ftrnn.fleet.model.network import LOSSES, Cell, Ensemble, NetworkSpec
 from ftrnn.fleet.model.noise import NoiseModel
+from ftrnn.fleet.model.physical import PhysicalDesign
+from ftrnn.fleet.model.physical_file import as_stored, physical_arrays, with_stored_uncertainty
 from ftrnn.fleet.model.prior import Prior, PriorGrid
 from ftrnn.nn import Architecture
 from ftrnn.storage import Stored
 
 _VERSION = 2
-_EXTENSIONS = "units", "linear states", "descriptors", "noise model", "several levels of noise"
+_EXTENSIONS = "units", "linear states", "descriptors", "noise model", "several levels of noise", "physics"
 # Fields of the layout, and options, that are extensions too. Earlier releases open a file that omits them.
 _LATER = "sum", "clock", "transform", "bounds"
 _REGRESSIONS = ("own", "level", "size")
@@ -46,7 +48,7 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
     design = dynamics.spec.architecture
     unlike = {at: x.units for at, x in enumerate(facts) if x.units is not None}
     several = model.noise_model and model.noise_model.latent.levels.shape[1] > 1
-    used = unlike, dynamics.linear, prior.descriptors, model.noise_model, several
+    used = unlike, dynamics.linear, prior.descriptors, model.noise_model, several, model.uncertainty
     extensions = [name for name, is_used in zip(_EXTENSIONS, used, strict=True) if is_used]
     unused = [name for name in _LATER if not getattr(model.layout, name)]
     description: dict[str, Any] = {
@@ -75,10 +77,13 @@ def to_stored(model: Model, options: dict[str, Any]) -> Stored:
         },
         **bookmark_arrays([x.bookmark for x in facts]),
         **ridge_arrays(model),
+        **physical_arrays(model),
         **{f"prior/{name}": array for name, array in vars(prior.grid).items()},
         "prior/sources": prior.own,
         "history": model.history,
     }
+    if isinstance(design, PhysicalDesign):
+        description["constants"] = design.stored_names
     if prior.trial_errors is not None:
         arrays["prior/trial_errors"] = prior.trial_errors
     if dynamics.linear is not None:
@@ -118,9 +123,14 @@ def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
     check_choice("loss", facts["loss"], LOSSES)
     design = cell if facts["architecture"] is None else Architecture.from_json(facts["architecture"])
     if design is None:
-        raise ModelFileError("this model has a cell of your own: open it with load(path, architecture=...).")
+        raise ModelFileError(
+            "this model has a cell of your own: open it with load(path, architecture=...), or give "
+            "--cell FILE:NAME."
+        )
     hash(design)  # a list or a mapping in place of one of its flags fails here
     spec = NetworkSpec(design, kind, len(layout.inputs), len(layout.outputs), chosen.hidden)
+    if facts["architecture"] is None:
+        spec = as_stored(spec, layout, facts.get("constants"), arrays)
     names = _names(facts["systems"], limits.MAX_SYSTEMS)
     dynamics = _dynamics(arrays, spec, len(names))
     sources = facts["sources"] or format1.source_names(
@@ -146,7 +156,8 @@ def from_stored(stored: Stored, kind: Kind, cell: Cell | None) -> Model:
         noise_model=_noise_model(arrays, dynamics) if "noise/white" in stored.arrays else None,
     )
     factors = zip(names, arrays.of_some("log_units", "values", len(names), 2, spec.outputs), strict=True)
-    return with_stored_ridge(model.with_facts(log_units=dict(factors)), arrays)
+    model = with_stored_ridge(model.with_facts(log_units=dict(factors)), arrays)
+    return with_stored_uncertainty(model, arrays) if spec.kind.is_physical else model
 
 
 def _layout(facts: dict[str, Any]) -> Layout:

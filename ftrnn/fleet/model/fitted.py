@@ -25,6 +25,7 @@ from ftrnn.fleet.model.levels import Levels
 from ftrnn.fleet.model.noise import NoiseModel
 from ftrnn.fleet.model.prior import Prior
 from ftrnn.fleet.model.ridge import FleetRidge, OwnRidge
+from ftrnn.fleet.model.uncertainty import FleetUncertainty, OwnUncertainty
 
 _USUAL_DEVIATIONS = 3  # outputs keep no range, so their scaling stands in for one
 
@@ -46,6 +47,7 @@ class SystemFacts:
     bookmark: Bookmark | None = None
     ridge: OwnRidge | None = None
     log_units: np.ndarray | None = None  # as `Model.log_units` gives them
+    uncertainty: OwnUncertainty | None = None  # of a physical cell's constants
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class Model:
     levels: Levels | None = None
     noise_model: NoiseModel | None = None
     ridge: FleetRidge | None = None
+    uncertainty: FleetUncertainty | None = None  # with a physical cell
 
     @property
     def kind(self) -> Kind:
@@ -82,11 +85,15 @@ class Model:
     @property
     def label_variance(self) -> float:
         """The fleet's mean squared error within a training window, which weighs labels against a belief."""
+        if self.uncertainty is not None:
+            return float(self.uncertainty.variances.mean())
         return float(self.calibration.at(1 + np.arange(self.hyperparameters.window)).mean())
 
     @property
     def output_weights(self) -> np.ndarray:
         """With these on their squared errors, all outputs have about the `label_variance`."""
+        if self.uncertainty is not None:
+            return self.label_variance / self.uncertainty.variances
         return self.kind.output_weights(self.stated_errors)
 
     def with_bookmarks(self, found: dict[str, tuple[Ending, Record]], keep_earlier: bool = False) -> "Model":

@@ -10,9 +10,9 @@ from ftrnn import nn
 from ftrnn.checks import check_count
 from ftrnn.data.episodes import Episode
 from ftrnn.data.record import Record
-from ftrnn.data.windows import Frame, SensorWindows, SimulatorWindows, Windows
+from ftrnn.data.windows import Frame, RecordingWindows, SensorWindows, SimulatorWindows, Windows
 from ftrnn.errors import InputError
-from ftrnn.fleet.model import defaults
+from ftrnn.fleet.model import defaults, physical_defaults
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
 
 Side = TypeVar("Side")
@@ -27,8 +27,9 @@ class Runs:
     inputs: np.ndarray  # (runs, steps, inputs)
 
 
-@dataclass(frozen=True)
 class Kind(ABC):
+    """Kinds of one name are equal, so a table by kind also serves for physical cells."""
+
     name: ClassVar[str]  # in model files
     title: ClassVar[str]
     outputs_word: ClassVar[str]  # the estimator's argument
@@ -44,6 +45,13 @@ class Kind(ABC):
     sliding_steps: ClassVar[int]  # the most that an adaptation spends on overlapping windows
     most_output_weight: ClassVar[float]  # in `output_weights`
     takes_own_units: ClassVar[bool]  # a simulator does not: its states feed back, so their levels are physics
+    is_physical: ClassVar[bool] = False  # whether its cell works in the log's units
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Kind) and other.name == self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     def output_weights(self, squared_errors: np.ndarray) -> np.ndarray:
         """Those of maximum likelihood, so that a noisy output does not drown a precise one."""
@@ -240,4 +248,27 @@ class SimulatorKind(Kind):
         return Runs(starts, episode.outputs[starts], episode.inputs[steps])
 
 
+class PhysicalSensorKind(SensorKind):
+    """Its state in the middle of a recording is unknown, and may never be forgotten."""
+
+    is_physical = True
+    windows = RecordingWindows
+    plan = physical_defaults.SENSOR_PLAN
+    free_run_frames = (Frame(physical_defaults.WINDOW),)
+    takes_own_units = False
+
+    def warmup_for(self, window: int) -> int:
+        return 0
+
+    def error_frames(self, chosen: Hyperparameters) -> tuple[Frame, ...]:
+        return (chosen.training_frame,)
+
+
+class PhysicalSimulatorKind(SimulatorKind):
+    is_physical = True
+    plan = physical_defaults.SIMULATOR_PLAN
+    sliding_steps = 0  # error bars count each label once
+
+
 SENSOR, SIMULATOR = SensorKind(), SimulatorKind()
+PHYSICAL: dict[Kind, Kind] = {SENSOR: PhysicalSensorKind(), SIMULATOR: PhysicalSimulatorKind()}

@@ -3,7 +3,7 @@
 It is centred on the sources' mean. Its *isotropy* is the share of its covariance that is equal in all
 directions; the rest is the sources' own. Its strength, the *pull*, counts as that many labelled rows.
 Both are chosen by *trials*: each source in turn plays a new system with few labels. The model is linear
-for that purpose.
+for that purpose. A physical cell needs no trials: its fit has estimated the systems' covariance.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,7 @@ from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.belief import Belief
 from ftrnn.fleet.model.descriptors import Descriptors
 from ftrnn.fleet.model.linear import Linear, Quadratic
+from ftrnn.fleet.model.uncertainty import scatter
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,7 @@ class Prior:
     grid: PriorGrid
     trial_errors: np.ndarray | None = None  # `PriorGrid.summarise`
     descriptors: Descriptors | None = None
+    hidden_scatter: np.ndarray | None = None  # (members, Q, Q): the part of that covariance that `own` lacks
 
     def given(self, descriptors: np.ndarray | None) -> "Prior":
         """For a system that is described so."""
@@ -135,11 +137,16 @@ class Prior:
 
     def without_labels(self, member: int) -> Belief:
         """As wide as the sources' own scatter."""
+        if self.hidden_scatter is not None:
+            centre = self.own[member].mean(0)
+            return Belief.of(centre, scatter(self.own[member] - centre) + self.hidden_scatter[member])
         spread, variance = Spread.of(self.own[member]), max(self.own[member].var(0).mean(), 1e-12)
         return spread.belief(self.grid.isotropies[1], 1 / variance)
 
     def for_labels(self, member: int, linear: Linear, label_variance: float) -> Belief:
         """The candidate that serves best for these labels."""
+        if self.hidden_scatter is not None:
+            return self.without_labels(member)
         spread = Spread.of(self.own[member])
         isotropy, pull = self.grid.choose(linear, spread, self._expected(linear.rows))
         return spread.belief(isotropy, pull / label_variance)

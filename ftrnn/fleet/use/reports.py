@@ -14,6 +14,7 @@ from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.free_run import Prediction
+from ftrnn.fleet.use import constants
 
 
 def check_interval(model: Model, interval: float | None) -> None:
@@ -80,6 +81,7 @@ def warn_if_no_better(model: Model, systems: Iterable[str]) -> None:
 
 def description(model: Model, architecture: object) -> list[tuple[str, str]]:
     layout, weights = model.layout, model.dynamics.weights
+    architecture = "physical" if model.kind.is_physical else architecture
     shared = sum(x[0].size for x in weights.shared)
     lines = [
         ("kind", model.kind.title),
@@ -122,7 +124,7 @@ def description(model: Model, architecture: object) -> list[tuple[str, str]]:
         if not np.isnan(own[:, 2]).all():
             text += f"; by a ridge: {', '.join(f'{x:.3g}' for x in own[:, 2])}"
         lines.append((f"system {name}", text))
-    return lines
+    return lines + constants.description(model)
 
 
 def _stated_horizon(horizons: np.ndarray) -> str:

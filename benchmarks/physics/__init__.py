@@ -1,0 +1,1 @@
+"""Models made from equations: their accuracy on real logs, and their constants' error bars."""
