@@ -12,6 +12,7 @@ NAMES = {
     "transfer": "real.simulated",
     "descriptors": "real.descriptors",
     "rivers": "real.rivers",
+    "river-race": "speed.river_race",
     "service": "real.service",
     "chronos": "real.service_chronos",
     "functions": "speed.functions",
@@ -45,7 +46,7 @@ NAMES = {
 }
 _EXTRA = '-e ".[bench]"'
 # These are too large for the extra, or pin versions of their own.
-_PACKAGES = {"torch": "chronos-forecasting", "chronos": "chronos-forecasting", "jax_sysid": "jax-sysid"}
+_PACKAGES = {"chronos": "chronos-forecasting", "jax_sysid": "jax-sysid"}
 
 
 def main() -> None:

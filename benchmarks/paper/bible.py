@@ -13,7 +13,7 @@ from benchmarks.oom.slides import LEARNERS
 from benchmarks.paper.effort import Effort
 from benchmarks.paper.report import Findings, spread_table
 from benchmarks.paper.runner import Labelled
-from benchmarks.paper.verdicts import Claim, Part, paired
+from benchmarks.paper.verdicts import Claim, Headline, paired, typical
 from ftrnn.oom import SequenceModel
 from ftrnn.oom.stages import Corpus, estimate_hankel, sharpen
 
@@ -57,12 +57,12 @@ def fits(effort: Effort, draw: int) -> Iterator[Labelled]:
 def findings(table: pd.DataFrame) -> Findings:
     bits = paired(table, ["model", "symbols"])
     weighted, sharpened = (
-        Part(f"test bits: spectral / {name}", bits["spectral"] / bits[name])
+        Headline(f"test bits: spectral / {name}", typical(bits["spectral"] / bits[name]))
         for name in ("weighted", "sharpened")
     )
     rows = {name: bits[name].rename(columns="{:,} symbols".format) for name in bits.columns.unique(0)}
     claims = [
-        Claim(11, "Weights can improve the spectral learner.", [weighted]),
-        Claim(12, "Efficiency sharpening gives good results after few iterations.", [sharpened]),
+        Claim("11", "Weights can improve the spectral learner.", [weighted]),
+        Claim("12", "Efficiency sharpening gives good results after few iterations.", [sharpened]),
     ]
     return Findings(claims, tables=[spread_table("test bits", rows)])

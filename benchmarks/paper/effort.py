@@ -40,6 +40,7 @@ class Effort:
     name: str
     draws: int  # of the data
     starts: int  # from random weights, on each draw
+    judged_starts: int  # likewise, where claims 1 to 6 are judged
     members: int  # of an ensemble
     test_windows: int  # at most
     training: Training
@@ -52,8 +53,8 @@ class Effort:
 PROFILES = {
     effort.name: effort
     for effort in (
-        Effort("quick", draws=2, starts=1, members=1, test_windows=10_000, training=Training(updates=60)),
-        Effort("standard", draws=5, starts=1, members=2, test_windows=30_000, training=Training()),
-        Effort("full", draws=5, starts=5, members=10, test_windows=100_000, training=Training(True, 0.0)),
+        Effort("quick", 2, 1, 1, members=1, test_windows=10_000, training=Training(updates=60)),
+        Effort("standard", 5, 1, 5, members=2, test_windows=30_000, training=Training()),
+        Effort("full", 5, 5, 5, members=10, test_windows=100_000, training=Training(True, 0.0)),
     )
 }

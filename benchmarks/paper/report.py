@@ -2,16 +2,27 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from benchmarks.paper.verdicts import Claim, Outcome, Part
+from benchmarks.paper.verdicts import Claim, Headline, Outcome
+from benchmarks.paper.windows import CAR, SET_UPS
+
+
+class Quoted(NamedTuple):
+    """A number that a paper's text gives, and ours for each draw."""
+
+    what: str
+    theirs: str
+    ours: pd.Series
 
 
 @dataclass(frozen=True)
 class Findings:
     claims: list[Claim]
+    quoted: list[Quoted] = field(default_factory=list)
     figures: dict[str, Figure] = field(default_factory=dict)
     tables: list[str] = field(default_factory=list)  # results that no verdict rests on
 
@@ -20,17 +31,27 @@ def verdict_table(claims: Iterable[Claim]) -> str:
     return markdown(["", "claim", "verdict"], [(x.number, x.sentence, x.verdict) for x in claims])
 
 
-def parts_table(claims: Iterable[Claim]) -> str:
-    rows = [(claim.number, *part_row(part)) for claim in claims for part in claim.parts]
-    return markdown(["claim", "ratio", "must exceed", "ours", "draws over it", "outcome"], rows)
+def headline_table(claims: Iterable[Claim]) -> str:
+    set_ups = [*map(str, SET_UPS[CAR])]
+    rows = [
+        (claim.number, x.statement, number(x.bound, 3), *(_judged(x, set_up) for set_up in set_ups))
+        for claim in claims
+        if claim.tested
+        for x in claim.headlines
+    ]
+    return markdown(["claim", "ratio", "must exceed", *set_ups], rows)
 
 
-def part_row(part: Part) -> tuple[str, ...]:
-    ratios, outcome = part.by_draw, str(part.outcome)
-    if part.outcome is Outcome.HOLDS and part.exceptions:
-        outcome += f", but not at {' and '.join(f'{cell:,g}' for cell in part.exceptions)}"
-    over = f"{(ratios > part.bound).sum()} of {len(ratios)}"
-    return part.statement, number(part.bound, 3), spread(ratios), over, outcome
+def _judged(headline: Headline, set_up: str) -> str:
+    if set_up not in headline.ratios:
+        return ""
+    ratios = headline.ratios[set_up]
+    cell = f"{number(ratios.median())}; {(ratios > headline.bound).sum()} of {len(ratios)}"
+    return f"**{cell}**" if headline.outcome(set_up) is Outcome.HOLDS else cell
+
+
+def quoted_table(quoted: Iterable[Quoted]) -> str:
+    return markdown(["", "the thesis", "ours"], [(x.what, x.theirs, spread(x.ours)) for x in quoted])
 
 
 def spread_table(title: str, rows: dict[str, pd.DataFrame]) -> str:

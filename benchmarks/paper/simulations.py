@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.harness import Row
 from benchmarks.paper.effort import THESIS_UPDATES, Training
 from benchmarks.paper.networks import Network, architecture, joined, network
-from benchmarks.paper.windows import Role, Simulation, simulated
+from benchmarks.paper.windows import USUAL, Role, SetUp, Simulation, simulated
 from ftrnn import nn
 
 AMPLE = 10_000  # training windows of a source
@@ -17,7 +17,7 @@ SIZES = (10_000, 5000, 2500, 1250, 625, 312, 156)  # and of a target
 
 
 @dataclass(frozen=True)
-class Setup:
+class Design:
     """The thesis's settings for one experiment. Those from `cg_steps` on are for its optimiser."""
 
     simulation: Simulation
@@ -33,7 +33,7 @@ class Setup:
 class Fit:
     """Train on `systems`, the last with `windows` examples. Test on `tested`, after any `transfer`."""
 
-    setup: Setup
+    design: Design
     model: str
     systems: tuple[float, ...]  # pole lengths or gravities
     windows: int
@@ -45,14 +45,14 @@ class Fit:
     upsampled: bool = True
     penalty: float = 0.0
     transfer: int = 0  # windows to adapt on
-    block: int | None = None  # windows taken from one episode
+    set_up: SetUp = USUAL
 
     def run(self, _: Path | None) -> Row:
-        setup, sizes = self.setup, [*[AMPLE] * (len(self.systems) - 1), self.windows]
-        net, design = network(self.model, True), architecture(self.model, True, setup.ranks)
-        states = len(setup.simulation.system(self.systems[0]).states)
+        design, sizes = self.design, [*[AMPLE] * (len(self.systems) - 1), self.windows]
+        net, shape = network(self.model, True), architecture(self.model, True, design.ranks)
+        states = len(design.simulation.system(self.systems[0]).states)
         rng = np.random.default_rng([self.draw, self.start])
-        net.start_as(nn.Simulator(states, 1, setup.hidden, len(sizes), design, rng), self.penalty)
+        net.start_as(nn.Simulator(states, 1, design.hidden, len(sizes), shape, rng), self.penalty)
         row = self._train(net, net.parameters, self.systems, sizes, rng)
         sources, tests = [x.get_value() for x in net.own], []
         for value in self.tested:
@@ -74,11 +74,11 @@ class Fit:
         sizes: Sequence[int],
         rng: np.random.Generator,
     ) -> Row:
-        setup, weights = self.setup, [1 / size if self.upsampled else 1 for size in sizes]
+        design, weights = self.design, [1 / size if self.upsampled else 1 for size in sizes]
         data = [
             joined(
                 [
-                    simulated(setup.simulation, value, size // part, role, self.draw, self.block)
+                    simulated(design.simulation, value, size // part, role, self.draw, self.set_up)
                     for value, size in zip(systems, sizes, strict=True)
                 ],
                 weights,
@@ -86,16 +86,9 @@ class Fit:
             for role, part in ((Role.TRAINING, 1), (Role.VALIDATION, 2))
         ]
         limits = ("updates", "cg_steps", "curvature_batch", "gradient_batch")
-        return net.train(parameters, data, self.training, rng, **{x: getattr(setup, x) for x in limits})
+        return net.train(parameters, data, self.training, rng, **{x: getattr(design, x) for x in limits})
 
     def _test(self, net: Network, value: float) -> Row:
-        simulation = self.setup.simulation
-        test = simulated(simulation, value, self.test_windows, Role.TEST, self.draw)
+        test = simulated(self.design.simulation, value, self.test_windows, Role.TEST, self.draw, self.set_up)
         predicted = net.predict(test.first, test.inputs, 0 if self.transfer else len(self.systems) - 1)
-        errors, at_wall = 0.5 * np.mean((predicted - test.targets) ** 2, (1, 2)), simulation.meets_wall(test)
-        return {
-            "tested": value,
-            "error": errors.mean(),
-            "error off the walls": errors[~at_wall].mean(),
-            "share at a wall": at_wall.mean(),
-        }
+        return {"tested": value, "error": 0.5 * np.mean((predicted - test.targets) ** 2)}

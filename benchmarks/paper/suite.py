@@ -2,13 +2,14 @@
 
 import argparse
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
 from benchmarks.harness import RESULTS, Journal
 from benchmarks.paper import bible, multitask, penalty, transfer, turbine
 from benchmarks.paper.effort import PROFILES, Effort
-from benchmarks.paper.report import parts_table, spread_table, verdict_table
+from benchmarks.paper.report import headline_table, quoted_table, spread_table, verdict_table
 from benchmarks.paper.runner import Labelled, Runner
 from benchmarks.paper.verdicts import paired
 from ftrnn import InputError
@@ -30,23 +31,29 @@ def report(experiments: Sequence[ModuleType], effort: Effort, runner: Runner, fo
     """The verdicts, then the numbers of each experiment. They go into `folder`, with the figures."""
     runner.complete(planned(experiments, effort))
     folder.mkdir(parents=True, exist_ok=True)
-    claims, sections = [], []
+    claims, quoted, tables = [], [], []
     for experiment in experiments:
         table = runner.table(planned([experiment], effort))
         findings = experiment.findings(table)
-        judged = [claim.unlike_the_paper() if table.stopped.any() else claim for claim in findings.claims]
-        claims += judged
-        sections += [parts_table(judged), *findings.tables]
+        claims += [replace(x, tested=x.tested and not table.stopped.any()) for x in findings.claims]
+        quoted += findings.quoted
+        tables += findings.tables
         for name, figure in findings.figures.items():
             figure.savefig(folder / f"paper-{name}.png", dpi=90)
-    text = "\n".join([verdict_table(claims), *sections])
+    text = "\n".join([verdict_table(claims), headline_table(claims), quoted_table(quoted), *tables])
     (folder / "claims.md").write_text(text)
     return text
 
 
 def one_cell(model: str, simulation: str, windows: int, effort: Effort, runner: Runner) -> str:
     """The results of one model at one size of section 4.4."""
-    wanted = {"model": model, "simulation": simulation, "windows": windows, "variant": multitask.UPSAMPLED}
+    wanted = {
+        "model": model,
+        "simulation": simulation,
+        "windows": windows,
+        "upsampled": True,
+        "judged": False,
+    }
     fits = [
         (labels, task) for labels, task in planned([multitask], effort) if wanted.items() <= labels.items()
     ]

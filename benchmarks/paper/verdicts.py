@@ -1,10 +1,12 @@
 """The one rule that turns paired results over draws into a verdict."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
 import pandas as pd
+
+from benchmarks.paper.windows import USUAL
 
 AGREEMENT = 0.8  # of the draws
 # What a word asks where the thesis gives no number ("rapidly", "close"), and what "about" allows.
@@ -19,61 +21,57 @@ class Outcome(StrEnum):
 
 class Verdict(StrEnum):
     REPRODUCED = "reproduced"
-    PARTLY = "partly"
+    DEPENDS = "depends on the set-up"
+    UNDECIDED = "undecided"
     CONTRADICTED = "contradicted"
     NOT_TESTED = "not tested"
 
 
 @dataclass(frozen=True)
-class Part:
+class Headline:
     """A claim's statement that a ratio exceeds `bound`.
 
-    `ratios` has a row for each draw, and a column for each cell that the statement covers, such as a size.
-    A part that is not `like_the_paper` rests on other data or on a stopped run, and cannot fail.
+    `ratios` has a row for each draw, and a column for each set-up that it was run in.
     """
 
     statement: str
     ratios: pd.DataFrame
     bound: float = 1.0
-    like_the_paper: bool = True
 
-    @property
-    def by_draw(self) -> pd.Series:
-        """The median over cells, taken in logarithms so that a ratio and its inverse are treated alike."""
-        return np.exp(np.log(self.ratios).median(axis=1))
-
-    @property
-    def outcome(self) -> Outcome:
-        if (self.by_draw > self.bound).mean() >= AGREEMENT:
+    def outcome(self, set_up: str) -> Outcome:
+        ratios = self.ratios[set_up]
+        if (ratios > self.bound).mean() >= AGREEMENT:
             return Outcome.HOLDS
-        return Outcome.FAILS if self.like_the_paper and self._misses(self.by_draw) else Outcome.OPEN
-
-    @property
-    def exceptions(self) -> list:
-        """The cells that miss the bound by themselves."""
-        return [cell for cell, ratios in self.ratios.items() if self._misses(ratios)]
-
-    def _misses(self, ratios: pd.Series) -> bool:
-        return (ratios <= self.bound).mean() >= AGREEMENT
+        return Outcome.FAILS if (ratios <= self.bound).mean() >= AGREEMENT else Outcome.OPEN
 
 
 @dataclass(frozen=True)
 class Claim:
-    number: int
+    """It has a headline for each simulation that it speaks of.
+
+    It is not `tested` on other data than the paper's, by another optimiser's times, or by a stopped run.
+    """
+
+    number: str
     sentence: str
-    parts: list[Part]
+    headlines: list[Headline]
+    tested: bool = True
 
     @property
     def verdict(self) -> Verdict:
-        outcomes = {part.outcome for part in self.parts}
-        if outcomes == {Outcome.HOLDS} and not any(part.exceptions for part in self.parts):
+        if not self.tested:
+            return Verdict.NOT_TESTED
+        outcomes = [{x.outcome(set_up) for set_up in x.ratios} for x in self.headlines]
+        if all(x == {Outcome.HOLDS} for x in outcomes):
             return Verdict.REPRODUCED
-        if Outcome.HOLDS in outcomes:
-            return Verdict.PARTLY
-        return Verdict.CONTRADICTED if Outcome.FAILS in outcomes else Verdict.NOT_TESTED
+        if {Outcome.FAILS} in outcomes:
+            return Verdict.CONTRADICTED
+        return Verdict.DEPENDS if all(Outcome.HOLDS in x for x in outcomes) else Verdict.UNDECIDED
 
-    def unlike_the_paper(self) -> "Claim":
-        return replace(self, parts=[replace(part, like_the_paper=False) for part in self.parts])
+
+def typical(ratios: pd.DataFrame) -> pd.DataFrame:
+    """For an experiment with one set-up: the median over its cells, alike for a ratio and its inverse."""
+    return np.exp(np.log(ratios).median(axis=1)).to_frame(str(USUAL))
 
 
 def paired(table: pd.DataFrame, keys: list[str], value: str = "error", median: bool = False) -> pd.DataFrame:

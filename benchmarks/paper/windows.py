@@ -38,19 +38,45 @@ class Simulation:
         return CartPole(value) if self.name == CART else MountainCar(value, stops_at_walls=False)
 
     def meets_wall(self, windows: Windows) -> np.ndarray:
-        return np.isin(windows.targets[..., 0], _WALLS if self.name == CAR else ()).any(1)
+        positions = np.column_stack([windows.first[:, 0], windows.targets[..., 0]])
+        return np.isin(positions, _WALLS if self.name == CAR else ()).any(1)
+
+
+@dataclass(frozen=True)
+class SetUp:
+    """Two choices that the thesis leaves open."""
+
+    block: int | None = None  # consecutive windows from anywhere in an episode; None for all of it
+    walls: bool = True  # whether windows that meet a wall are kept
+
+    def __str__(self) -> str:
+        return (f"blocks of {self.block}" if self.block else "consecutive") + ", no walls" * (not self.walls)
+
+
+USUAL = SetUp()
+SET_UPS = {CART: [USUAL, SetUp(5)], CAR: [SetUp(x, walls) for walls in (True, False) for x in (None, 5)]}
 
 
 @lru_cache(maxsize=48)
 def simulated(
-    simulation: Simulation, value: float, count: int, role: Role, draw: int, block: int | None = None
+    simulation: Simulation, value: float, count: int, role: Role, draw: int, set_up: SetUp = USUAL
 ) -> Windows:
-    """Consecutive windows along whole episodes, or one `block` of them from anywhere in each episode.
+    """No two roles, draws or systems share an episode. A test always runs along whole episodes."""
+    block, drawn = None if role is Role.TEST else set_up.block, count
+    while True:
+        windows = _cut(
+            simulation, value, drawn, np.random.default_rng([draw, role, round(value * 1e9)]), block
+        )
+        kept = np.flatnonzero(set_up.walls | ~simulation.meets_wall(windows))[:count]
+        if len(kept) == count:
+            return Windows(*(x[kept] for x in windows))
+        drawn *= 2
 
-    No two roles, draws or systems share an episode.
-    """
-    moves, places = np.random.default_rng([draw, role, round(value * 1e9)]).spawn(2)
-    length = simulation.episode
+
+def _cut(
+    simulation: Simulation, value: float, count: int, rng: np.random.Generator, block: int | None
+) -> Windows:
+    (moves, places), length = rng.spawn(2), simulation.episode
     block = block or length - STEPS
     rows = -(-count // block) * length
     episodes = simulate(
@@ -59,4 +85,4 @@ def simulated(
     starts = places.integers(0, length - STEPS - block + 1, len(episodes))
     blocks = [x.to_numpy()[at : at + block + STEPS] for x, at in zip(episodes, starts, strict=True)]
     cut = np.concatenate(sliding_window_view(np.array(blocks), STEPS + 1, 1))[:count].swapaxes(1, 2)
-    return Windows(*map(np.ascontiguousarray, (cut[:, 0, :-1], cut[:, :-1, -1:], cut[:, 1:, :-1])))
+    return Windows(cut[:, 0, :-1], cut[:, :-1, -1:], cut[:, 1:, :-1])

@@ -21,7 +21,9 @@ from ftrnn.optimize import HessianFree, Settings
 
 PEERS = ("Adam", "SOAP", "L-BFGS-B", "thesis preset")
 _GRID = list(product((0.003, 0.01, 0.03), (32, 128), jax_peers.SCHEDULES))
-_NEAR = 1.05  # a peer's clock stops when it first comes within this factor of its final error
+_NEAR = 1.05  # the clocks stop within this factor of the least error that a peer reaches
+# A schedule that is stretched over a long budget makes a peer look slow, so it also gets these shares of it.
+_SHARES = (1 / 15, 2 / 15, 4 / 15, 8 / 15, 1)
 _ENDLESS = {"max_updates": 10**9, "patience": 10**9}
 # What the estimators derive from the battery's window length.
 _LONG_WINDOWS = {"gradient_batch": 64, "max_batch": 256, "validation_batch": 128, "damping": 0.03}
@@ -57,43 +59,45 @@ def tune(name: str, method: str, seconds: float, folder: Path | None) -> Row:
 
 
 def race(name: str, method: str, seed: int, seconds: float, folder: Path | None, given: Row) -> Row:
+    """Its "runs" are one for each budget, from the shortest."""
     case = cases.load(name, seed, folder)
     if method in jax_peers.DIRECTIONS:
-        run = jax_peers.Descent(case, method).run(seconds, given["rate"], given["batch"], given["schedule"])
+        peer = jax_peers.Descent(case, method)
+        runs = [peer.run(x * seconds, given["rate"], given["batch"], given["schedule"]) for x in _SHARES]
     elif method == "L-BFGS-B":
-        run = jax_peers.lbfgs(case, seconds)
+        runs = [jax_peers.lbfgs(case, seconds)]
     elif method == "thesis preset":
-        run = hessian_free(case, Settings.thesis(cg_steps=case.thesis_cg_steps, **_ENDLESS), seconds)
+        runs = [hessian_free(case, Settings.thesis(cg_steps=case.thesis_cg_steps, **_ENDLESS), seconds)]
     else:
         settings = Settings(**_ENDLESS, **(_LONG_WINDOWS if name == "battery" else {}))
-        run = hessian_free(case, settings, seconds, given["goal"])
-    errors = np.minimum.accumulate(case.errors(run.snapshots))
-    return {
-        "compile": run.compile_seconds,
-        "error": errors[-1],
-        "seconds": run.seconds,
-        "errors": errors.tolist(),
-    }
+        runs = [hessian_free(case, settings, seconds, given["goal"])]
+    curves = [(run.seconds, np.minimum.accumulate(case.errors(run.snapshots)).tolist()) for run in runs]
+    return {"compile": runs[0].compile_seconds, "error": min(x[-1] for _, x in curves), "runs": curves}
 
 
-def _reaching(run: pd.Series, error: float) -> float:
-    return min(np.compress(np.less_equal(run.errors, error), run.seconds), default=np.inf)
+def _reaching(entrant: pd.Series, error: float) -> float:
+    """The earliest time at which any of its runs has this error."""
+    times = [
+        at for seconds, errors in entrant.runs for at in np.compress(np.less_equal(errors, error), seconds)
+    ]
+    return min(times, default=np.inf)
 
 
-def summary(runs: pd.DataFrame) -> pd.DataFrame:
-    """Medians. "sooner" is a peer's time to near its final error, over ftrnn's to the same; 0 for never."""
+def summary(entrants: pd.DataFrame) -> pd.DataFrame:
+    """Medians. "sooner" is a peer's time to near its least error, over ftrnn's to the same; 0 for never."""
     rows = []
-    for (name, _), group in runs.groupby(["case", "seed"], sort=False):
+    for (name, _), group in entrants.groupby(["case", "seed"], sort=False):
         ours = group[group.method == "ftrnn"].iloc[0]
         for _, peer in group[group.method != "ftrnn"].iterrows():
-            theirs, own = (_reaching(run, _NEAR * peer.error) for run in (peer, ours))
+            theirs, own = (_reaching(x, _NEAR * peer.error) for x in (peer, ours))
             sooner = {
                 "sooner": theirs / own,
                 "with compiling": (theirs + peer["compile"]) / (own + ours["compile"]),
             }
             errors = {"error": peer.error, "ftrnn's error": ours.error}
             rows.append({"case": name, "peer": peer.method, **errors, "seconds": theirs, **sooner})
-    return pd.DataFrame(rows).groupby(["case", "peer"], sort=False).median()
+    grouped = pd.DataFrame(rows).groupby(["case", "peer"], sort=False)
+    return grouped.median().assign(least=grouped["sooner"].min(), most=grouped["sooner"].max())
 
 
 def figure(runs: pd.DataFrame) -> Figure:
@@ -105,9 +109,11 @@ def figure(runs: pd.DataFrame) -> Figure:
         )
         for run in group.itertuples():
             label = run.method if run.seed == 0 else None
-            axes.loglog(run.seconds, run.errors, color=colours[run.method], label=label, linewidth=1.2)
+            seconds, errors = np.concatenate(run.runs, axis=1)  # the best of all its runs by each time
+            curve = np.sort(seconds), np.minimum.accumulate(errors[np.argsort(seconds)])
+            axes.loglog(*curve, color=colours[run.method], label=label, linewidth=1.2)
         axes.set_xlim(left=0.03)
-    lines = drawn.axes[0].lines[: len(colours)]
+    lines, _ = drawn.axes[0].get_legend_handles_labels()
     drawn.legend(handles=lines, loc="outside lower center", ncols=len(lines), frameon=False)
     return drawn
 
@@ -116,7 +122,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data_folder", type=Path, nargs="?", help="without it, the battery is left out")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=120.0)
+    parser.add_argument("--seconds", type=float, default=15.0, help="the longest budget")
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS)
     options, journal, rows = parser.parse_args(), Journal("race"), []
     warnings.simplefilter("ignore", DataWarning)  # a car that rests at the wall looks like a frozen sensor
     folder, seconds = options.data_folder, options.seconds
@@ -124,7 +131,7 @@ def main() -> None:
         os.environ["FTRNN_CACHE_DIR"] = cache  # nobody's compiler has a cache
         for seed, name in product(range(options.seeds), [x for x in cases.NAMES if folder or x != "battery"]):
             goal = np.inf
-            for method in (*PEERS, "ftrnn"):
+            for method in (*options.peers, "ftrnn"):
                 labels, given = {"case": name, "method": method, "budget": seconds}, {"goal": goal}
                 if method in jax_peers.DIRECTIONS:
                     given = journal.measured(labels, tune, name, method, seconds, folder)

@@ -8,35 +8,30 @@ from benchmarks.harness import Journal
 from benchmarks.paper import bible, multitask, penalty, soft_sensors, suite, transfer, turbine
 from benchmarks.paper.effort import PATIENCE, PROFILES, Training
 from benchmarks.paper.runner import Runner
-from benchmarks.paper.verdicts import Claim, Part, paired
-from benchmarks.paper.windows import CAR, CART, Role, Simulation, simulated
+from benchmarks.paper.verdicts import Claim, Headline, paired
+from benchmarks.paper.windows import CAR, CART, Role, SetUp, Simulation, simulated
 
 TINY = replace(PROFILES["quick"], draws=1, test_windows=200, training=Training(updates=2))
 
 
-def part(*draws, **changes):
-    return Part("a / b", pd.DataFrame(draws), **changes)
-
-
-HOLDS, FAILS, OPEN = part(2, 2, 2, 2, 0.5), part(0.5, 0.5, 0.5, 0.5, 2), part(2, 2, 2, 0.5, 0.5)
+HOLDS, FAILS, OPEN = [2, 2, 2, 2, 0.5], [0.5, 0.5, 0.5, 0.5, 2], [2, 2, 2, 0.5, 0.5]
 
 
 @pytest.mark.parametrize(
-    ("parts", "verdict"),
+    ("headlines", "verdict"),
     [
-        ([HOLDS, HOLDS], "reproduced"),
-        ([HOLDS, FAILS], "partly"),
-        ([HOLDS, OPEN], "partly"),
-        ([part(*[[3, 3, 0.9]] * 5)], "partly"),
-        ([FAILS, OPEN], "contradicted"),
-        ([replace(HOLDS, bound=10)], "contradicted"),
-        ([OPEN], "not tested"),
-        ([replace(FAILS, like_the_paper=False)], "not tested"),
-        ([part(*[np.nan] * 5)], "not tested"),
+        ([[HOLDS, HOLDS], [HOLDS]], "reproduced"),
+        ([[HOLDS, FAILS], [HOLDS]], "depends on the set-up"),
+        ([[OPEN, HOLDS]], "depends on the set-up"),
+        ([[HOLDS], [OPEN]], "undecided"),
+        ([[FAILS, OPEN]], "undecided"),
+        ([[[np.nan] * 5]], "undecided"),
+        ([[HOLDS, HOLDS], [FAILS, FAILS]], "contradicted"),
     ],
 )
-def test_a_verdict_follows_from_how_many_draws_agree(parts, verdict):
-    assert Claim(1, "", parts).verdict == verdict
+def test_a_verdict_follows_from_how_many_draws_agree_in_each_set_up(headlines, verdict):
+    claim = Claim("1", "", [Headline("a / b", pd.DataFrame(set_ups).T) for set_ups in headlines])
+    assert (claim.verdict, replace(claim, tested=False).verdict) == (verdict, "not tested")
 
 
 def test_the_start_that_validates_best_is_kept_whatever_its_test_error():
@@ -48,7 +43,7 @@ def test_the_start_that_validates_best_is_kept_whatever_its_test_error():
 def error_of_4_4(x):
     starved = x.model == "RNN" and x.windows <= (625 if x.simulation == CART else 156)
     error = {"FTRNN": 1, "RNN": 3, "RNN+ID": 9, "Naive": 100 if x.simulation == CART else 1e6}[x.model]
-    return (1000 if starved else error) * (2 if x.variant == multitask.NOT_UPSAMPLED else 1)
+    return (1000 if starved else error) * (1 if x.upsampled else 2)
 
 
 def error_of_4_6(x):
@@ -72,31 +67,31 @@ def test_each_claim_is_reproduced_by_the_published_order_and_not_by_its_reverse(
     fits = suite.planned([experiment], PROFILES["standard"])
     table = pd.DataFrame([x | {"tested": at} for x, task in fits for at in getattr(task, "tested", [0])])
     table["error"] = [float(AS_PUBLISHED[experiment](x)) ** power for x in table.itertuples()]
-    table[["seconds", "adapting seconds", "error off the walls", "share at a wall"]] = [1e5**power, 1, 1, 0]
-    table["stopped"] = False
-    reversed_verdict = "not tested" if experiment is turbine else "contradicted"
-    verdicts = {claim.verdict for claim in experiment.findings(table).claims}
-    assert verdicts == {"reproduced" if power == 1 else reversed_verdict}
+    table[["seconds", "adapting seconds"]] = [1e5**power, 1]
+    verdicts = {claim.number: claim.verdict for claim in experiment.findings(table).claims}
+    expected = "reproduced" if power == 1 else "contradicted"
+    assert verdicts == {x: "not tested" if x in ("9", "10") else expected for x in verdicts} != {}
 
 
-def shortened(setup):
-    return replace(setup, simulation=replace(setup.simulation, episode=110), hidden=3, ranks=(2, 2))
+def shortened(design):
+    return replace(design, simulation=replace(design.simulation, episode=110), hidden=3, ranks=(2, 2))
 
 
 def test_a_tiny_suite_stores_its_fits_and_a_stopped_run_contradicts_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(penalty, "SET_UPS", {CART: [SetUp()], CAR: [SetUp()]})
     monkeypatch.setattr(penalty, "PAIRS", {shortened(x): pair for x, pair in penalty.PAIRS.items()})
     text = suite.report([penalty], TINY, Runner(Journal("paper", tmp_path)), tmp_path)
     rows = Journal("paper", tmp_path).rows.values()
-    assert len(rows) == len(suite.planned([penalty], TINY))
+    assert len(rows) == len({task for _, task in suite.planned([penalty], TINY)})
     assert all(row["stopped"] and 0 < row["tests"][0]["error"] < np.inf for row in rows)
     assert "| 6 | On the car" in text
-    assert "fails" not in text
+    assert text.count("| not tested |") == 2
     assert (tmp_path / "paper-4.5.png").exists()
 
 
 def test_adapting_to_each_target_is_timed_and_tested():
     _, fit = suite.planned([transfer], TINY)[-1]
-    tests = pd.DataFrame(replace(fit, setup=shortened(fit.setup)).run(None)["tests"])
+    tests = pd.DataFrame(replace(fit, design=shortened(fit.design)).run(None)["tests"])
     assert tuple(tests.tested) == transfer.TARGETS[CAR]
     assert (tests[["error", "adapting seconds"]] > 0).all(axis=None)
 
@@ -110,6 +105,17 @@ def test_smaller_sets_are_nested_and_consecutive_and_draws_and_roles_differ():
     np.testing.assert_array_equal(large.first[1:490], large.targets[:489, 0])
     assert not np.allclose(first_states(156, draw=1), large.first[:156])
     assert not np.allclose(first_states(156, Role.VALIDATION), large.first[:156])
+
+
+def test_a_set_up_draws_blocks_from_other_episodes_and_leaves_out_the_walls():
+    car = Simulation(CAR)
+    usual, apart, clear = (
+        simulated(car, 0.0005, 3000, Role.TRAINING, 0, x) for x in (SetUp(), SetUp(5), SetUp(walls=False))
+    )
+    goes_on = (apart.first[1:] == apart.targets[:-1, 0]).all(1)
+    assert goes_on.tolist() == [at % 5 != 4 for at in range(2999)]
+    assert car.meets_wall(usual).any()
+    assert (len(clear.first), car.meets_wall(clear).sum()) == (3000, 0)
 
 
 def test_the_turbines_roles_share_no_row_and_a_small_target_validates_on_half_its_size(tmp_path):
