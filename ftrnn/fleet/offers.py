@@ -11,6 +11,7 @@ from ftrnn.errors import DataWarning
 
 _RESTING = 0.1  # the share of labels at an end
 _SKEWED = 2.0  # that of an exponential distribution
+_USUAL = 0.995  # a few spikes beyond this quantile are no reason for a transform
 
 
 def offer_output_flags(record: Record, layout: Layout) -> None:
@@ -28,7 +29,8 @@ def offer_output_flags(record: Record, layout: Layout) -> None:
             share = np.isin(values, [x for x, text in zip((low, high), ends, strict=True) if text]).mean()
             causes.append(f"rests at {' or '.join(filter(None, ends))} in {share:.0%} of its labels")
             flags.append(f"--bounds {name}={':'.join(ends)} keeps predictions from passing that")
-        if low >= 0 and pd.Series(values).groupby(record.systems[known]).skew().median() > _SKEWED:
+        usual = pd.Series(values.clip(max=np.quantile(values, _USUAL)))
+        if low >= 0 and usual.groupby(record.systems[known]).skew().median() > _SKEWED:
             causes.append("is very skewed")
             flags.append(f"--transform {name}=sqrt{' (or log)' * bool(low > 0)} learns on a more even scale")
         if causes:

@@ -72,6 +72,11 @@ COMMANDS = {
     "tracking-c": ([DATA], {"_SPACINGS": [24]}, "24 "),
     "oom-sharing": ([DATA, "--cases", "symbols", "channel", *ONE], {"FITTED": 2, "NEW": 1}, "channel"),
     "race": (["--seconds", 0.2, *ONE], {"_GRID": lambda x: x[:1]}, "SOAP"),
+    "river-race": (
+        [DATA, "--units", 4, "--methods", "ftrnn", "--seconds", 0],
+        {"_WINDOWS": 8, "_WINDOW": 8, "_WARMUP": 4},
+        "ftrnn",
+    ),
     "product": ([], {}, "mountain car"),
     "single": ([DATA], {}, "jax-sysid"),
     "chronos": ([DATA, "--context", 48], {}, "ETTh2"),
@@ -80,7 +85,13 @@ COMMANDS = {
     "cluster": ([], {"LocalCluster": lambda x: partial(x, processes=False, protocol="tcp")}, "24 members"),
 }
 # The test extra lacks these. CI leaves out what needs them.
-PEERS = {"race": "optax", "product": "jax", "single": "jax_sysid", "chronos": "chronos"}
+PEERS = {
+    "race": "optax",
+    "river-race": "optax",
+    "product": "jax",
+    "single": "jax_sysid",
+    "chronos": "chronos",
+}
 # Each has its arguments and settings, and a column of its first row.
 SEQUENCES = {
     "oom-slides": ([DATA], {}, "test bits"),

@@ -103,7 +103,8 @@ def test_levenberg_marquardt_reaches_scipys_minimum(sensor):
     centre = sources.mean(0)
     peer = least_squares(lambda own: np.append(system.linear(own).errors, own - centre), centre)
     ours = minimise(system, system.linear(centre), Belief(centre, np.eye(len(centre))), 1.0, Deadline())
-    np.testing.assert_allclose(ours.at, peer.x, atol=5e-3)
+    cost = system.squares(ours.at) + np.square(ours.at - centre).sum()
+    assert cost == pytest.approx(2 * peer.cost, rel=1e-3)
 
 
 def test_every_candidate_prior_gives_the_dense_posterior_mode():

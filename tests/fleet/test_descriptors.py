@@ -44,13 +44,13 @@ def test_a_row_alone_gives_a_model_with_bands_and_changes_no_other(saved):
     pd.testing.assert_frame_equal(model.predict(TEST, "a"), load(saved).predict(TEST, "a"), check_exact=True)
 
 
-def test_a_few_unrepresentative_labels_do_not_spoil_it_and_the_row_is_remembered(saved, tmp_path):
-    few = heater(1.9, 8, 1)
-    few = {"new": few.assign(heat=few.heat + 3 * NOISE)}
+def test_the_row_is_remembered_and_serves_where_the_labels_say_nothing(saved, tmp_path):
+    idle = heater(0.0, 40, 1)  # without power, its gain cannot be seen
+    few = {"new": idle.assign(power=0.0, heat=idle.heat + 2 * 1.9)}
     load(saved).adapt(descriptors=UNITS).save(tmp_path / "model")
     described = error(load(tmp_path / "model").adapt(few, jobs=1))
     assert described == pytest.approx(error(load(saved).adapt(few, descriptors=UNITS, jobs=1)))
-    assert described < error(load(saved).adapt(few, jobs=1))
+    assert described < min(2 * NOISE, error(load(saved).adapt(few, jobs=1)))
 
 
 def test_many_labels_overrule_a_wrong_row(saved):

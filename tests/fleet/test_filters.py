@@ -45,7 +45,8 @@ def kalman(mean, covariance, move, shocks, loads, white, measured, last_seen):
 
 
 def tracked(model, table, delay, horizon):
-    """The mean and the variance."""
+    """The mean and the variance, which is the same at every level."""
+    model = replace(model, calibration=replace(model.calibration, profile=None))
     run = log.track(System.of(model, "b"), table, log.Schedule(delay, horizon), bands=True)
     return run.mean, (run.spread / equations.MEAN_SIZE) ** 2 / model.systems["b"].error_ratio
 

@@ -56,7 +56,7 @@ def test_without_linear_states_the_search_finds_a_long_window():
 def test_recordings_of_any_length_and_missing_labels_are_all_used():
     logs = [heater(1.4, rows, rows) for rows in (3, 40, 500)]
     logs[2].loc[::3, "heat"] = np.nan
-    model = fitted(logs)
+    model = fitted(logs, updates=50)
     assert dict(model.describe())["system system"].startswith(f"{3 + 40 + 333} labels")
     assert error(model) < 1.5 * NOISE
 

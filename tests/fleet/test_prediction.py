@@ -4,7 +4,7 @@ import pytest
 
 from ftrnn import DataWarning, InputError, SoftSensor
 from ftrnn.fleet.model import dynamics as step
-from tests.fleets import heater, spring
+from tests.fleets import heater, heaters, spring
 
 HEATER, SPRING = heater(1.4, 200, 9), spring(1.5, 60, 9)
 
@@ -63,6 +63,7 @@ def test_chunks_give_the_same_values(sensor, simulator, monkeypatch):
 
 def test_bands_cover_their_share_and_are_wider_for_a_little_known_system(sensor):
     log = heater(1.4, 3000, 9)
+    sensor.set_params(updates=60).fit(heaters(), jobs=1)  # a half-trained member would widen them
     known = sensor.predict(log, "b", interval=0.9)
     assert log.heat.between(known.heat_lower, known.heat_upper).mean() == pytest.approx(0.9, abs=0.05)
     new = sensor.adapt({"new": heater(1.4, 12, 1)}, jobs=1).predict(log, "new", interval=0.9)

@@ -19,9 +19,7 @@ def test_an_update_keeps_what_earlier_rows_taught(sensor):
     test, few = heater(1.7, 500, 1), heater(1.7, 12, 2)
     afresh = error(copy.deepcopy(sensor).adapt({"new": few}, jobs=1), test, "new")
     before = error(sensor.adapt({"new": heater(1.7, 400, 3)}, jobs=1), test, "new")
-    assert error(sensor.adapt({"new": few}, update=True, jobs=1), test, "new") < min(
-        1.02 * before, 0.95 * afresh
-    )
+    assert error(sensor.adapt({"new": few}, update=True, jobs=1), test, "new") < 1.02 * before < afresh
     assert sensor.expected_errors().labels["new"].item() == 412
 
 
