@@ -198,7 +198,7 @@ def compare(
                 variant = replace(spec, architecture=kind.architecture(architecture), kind=kind)
                 data = together if shares else alone
             left = max(budget.deadline(defaults.WORK_ENDS).seconds_left / (len(_NETWORKS) - done), 1e-3)
-            trainer = Trainer(variant, data, workers, Budget(left))
+            trainer = Trainer(variant, pipeline.weighted(data, variant, estimator), workers, Budget(left))
             units = data.units.get(at) if shares else None
             runs = (test.network(System.of(x, target)) for x in _fits(trainer, layout, estimator, seeds))
             errors[name] = [test.rmse(run if units is None else units.undo(run)) for run in runs]

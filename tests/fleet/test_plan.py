@@ -13,7 +13,7 @@ from ftrnn.data.windows import Frame
 from ftrnn.fleet.learn import trainer
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
-from tests.fleets import heaters
+from tests.fleets import heater, heaters
 
 
 @pytest.fixture(scope="module")
@@ -85,3 +85,17 @@ def test_the_search_can_choose_a_factored_transition():
     model = SoftSensor(["u"], ["y"], window=16, l2=1e-6, members=1, updates=40).fit(logs, jobs=1)
     assert dict(model.describe())["transition"] == "factored"
     assert model.score(logs)["r2"].min() > 0.95
+
+
+@pytest.mark.parametrize(
+    ("options", "factor"), [({}, 1), ({"architecture": "pooled"}, 10), ({"pull": 1.0}, 10)]
+)
+def test_a_target_is_upsampled_unless_the_default_adapts_it_afterwards(options, factor, monkeypatch):
+    def stop(trainer, *_):
+        raise StopIteration(trainer.data.weights)
+
+    monkeypatch.setattr("ftrnn.fleet.learn.pipeline.fit", stop)
+    with pytest.raises(StopIteration) as stopped:
+        SoftSensor(["power"], ["heat"], **options).fit({"a": heater(1, 600, 0), "new": heater(2, 60, 1)})
+    source, target = stopped.value.value
+    assert target / source == pytest.approx(factor)

@@ -55,12 +55,18 @@ class Dataset:
         # Settings are chosen on the latest fold, so it has no say in the scaling.
         training = counted & (folds != LATEST)
         scalings = Scalings(Scaling.of(record.inputs, training), Scaling.of(record.outputs, training))
-        data = cls(record, tuple(weights), kind, scalings, folds, shares, levels, units)
-        upsampling = (data.labels[~data.is_target].mean() / np.maximum(data.labels, 1)).clip(
-            1, 1 if kind.is_physical else defaults.MAX_UPSAMPLING
+        return cls(record, tuple(weights), kind, scalings, folds, shares, levels, units)._weighted(shares)
+
+    def upsampled(self) -> "Dataset":
+        """As in the thesis: a target's errors count as much as an average source's."""
+        factors = self.labels[~self.is_target].mean() / np.maximum(self.labels, 1)
+        return self._weighted(
+            self.weights * np.where(self.is_target, factors.clip(1, defaults.MAX_UPSAMPLING), 1)
         )
-        shares = shares / shares.max() * np.where(data.is_target, upsampling, 1)
-        return replace(data, weights=shares / np.average(shares, weights=data.labels))
+
+    def _weighted(self, shares: np.ndarray) -> "Dataset":
+        shares = shares / shares.max()
+        return replace(self, weights=shares / np.average(shares, weights=self.labels))
 
     def described(self, table: pd.DataFrame, inside: bool = False) -> "Dataset":
         source, table = table.attrs["source"], table.rename(index={tidy_name(x): x for x in self.names})

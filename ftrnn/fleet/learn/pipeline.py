@@ -31,10 +31,16 @@ from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.fitted import Model, SystemFacts
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
 from ftrnn.fleet.model.limits import MAX_OWN_PARAMETERS
-from ftrnn.fleet.model.network import Ensemble
+from ftrnn.fleet.model.network import Ensemble, NetworkSpec
 from ftrnn.fleet.model.physical import entries_of
 from ftrnn.fleet.model.prior import Prior, PriorGrid
 from ftrnn.parallel import Workers
+
+
+def weighted(data: Dataset, spec: NetworkSpec, options: LearningOptions) -> Dataset:
+    """The default adapts its targets afterwards, and its shared weights would only overfit their few rows."""
+    adapts = spec.architecture == spec.kind.architecture("default") and options.pull is None
+    return data if adapts or spec.kind.is_physical else data.upsampled()
 
 
 def fit(trainer: Trainer, layout: Layout, options: LearningOptions) -> Model:

@@ -88,6 +88,7 @@ class Learning(FleetEstimator):
         record, endings, layout = fleet_record(systems, reader.layout, spec.kind, skip_unusable)
         names = list(endings)
         data = Dataset.of(record, {name: given.get(name, 1.0) for name in names}, spec.kind)
+        data = pipeline.weighted(data, spec, self)
         if descriptors is not None:
             table = descriptor_table(descriptors, layout.cells, Expected(layout.system_column, names))
             data = data.described(table, inside=self.architecture == "described")
