@@ -129,3 +129,11 @@ def test_bands_hold_their_share_by_night_and_in_bright_sun(array, track):
     stream = array.stream(interval=0.9, track=track)
     rows = (log if track else log[["sun"]])[:30].to_dict("records")
     np.testing.assert_allclose(pd.DataFrame(map(stream.step, rows)), bands[:30], atol=1e-9)
+
+
+def test_tracked_bands_allow_for_a_days_correction_that_lingers_at_night(array):
+    log = solar(40, 1)
+    log["power"] += (log.sun > 0) * np.random.default_rng(2).normal(0, 0.1, 40).repeat(24)
+    bands = array.predict(log, interval=0.9, track=True)
+    evening = log.index % 24 == 19
+    assert log.power.between(bands.power_lower, bands.power_upper)[evening].mean() > 0.8

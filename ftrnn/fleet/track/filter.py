@@ -146,7 +146,10 @@ def run(
                     memory.covariance[own],
                     work,
                 )
-                given[1, output] = np.sqrt(variance) * _relative_size(space.profile[output], signals[1])
+                size = _relative_size(space.profile[output], signals[1])
+                # Where errors are small, a correction that was learned at other levels is mostly an error.
+                misplaced = max(1 - size, 0.0) * (given[0, output] - signals[1])
+                given[1, output] = np.hypot(np.sqrt(variance) * size, misplaced)
             rows.found[row, 0, output] = centre[output] + spread[output] * given[0, output]
             rows.found[row, 1, output] = spread[output] * given[1, output] * memory.statistics[output, BAND]
 
