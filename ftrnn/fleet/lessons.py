@@ -11,6 +11,7 @@ from ftrnn.data.episodes import Episode
 from ftrnn.data.record import Record
 from ftrnn.data.screening import frozen_stretch
 from ftrnn.errors import DataWarning, InputError
+from ftrnn.fleet.learn.held_out import evenly
 from ftrnn.fleet.logs import check_alive, extent_of, labelled_episodes
 from ftrnn.fleet.model.bookmarks import Ending
 from ftrnn.fleet.model.fitted import Model
@@ -98,7 +99,7 @@ def _disagrees(model: Model, name: str, record: Record, output: int, rows: np.nd
     windows = model.kind.windows(
         dynamics.widened(record), flagged, model.hyperparameters.adaptation_frame, True
     )
-    chosen = np.unique(np.linspace(0, len(windows) - 1, min(len(windows), 256)).astype(int))
+    chosen = evenly(len(windows), 256)
     predicted = dynamics.of_windows.run_each(
         own.repeat(len(chosen), 1), windows.first(chosen), windows.inputs(chosen)
     )

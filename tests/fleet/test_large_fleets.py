@@ -68,3 +68,15 @@ def test_a_network_with_descriptors_inside_predicts_a_system_without_labels():
         model.fit(logs)
     model.fit(logs, descriptors=ratings, jobs=1)
     assert model.score(heater(1.8, 300, 9), "new")["rmse"].item() < 3 * NOISE
+
+
+def test_many_cases_run_in_shorter_pieces_with_the_same_outputs(sensor, monkeypatch):
+    dynamics, inputs = sensor._model.dynamics, np.random.default_rng(0).standard_normal((4, 30, 2))
+
+    def pieces():
+        return [x for _, x in dynamics.run_all(dynamics.weights.own, inputs[:, 0], inputs)]
+
+    [whole] = pieces()
+    monkeypatch.setattr("ftrnn.fleet.model.dynamics._COPIED_CELLS", 2 * 3 * 4 * 10 * 2)
+    assert [x.shape for x in pieces()] == [(2, 3, 4, 10, 1)] * 3
+    np.testing.assert_allclose(np.concatenate(pieces(), 3), whole)

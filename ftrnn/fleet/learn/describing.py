@@ -5,6 +5,7 @@ import pandas as pd
 
 from ftrnn.data.scaling import Scaling
 from ftrnn.fleet.learn.dataset import Dataset
+from ftrnn.fleet.learn.held_out import evenly
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.descriptors import Descriptors, Regression
 from ftrnn.fleet.model.fitted import Model
@@ -43,7 +44,7 @@ def _outputs(model: Model, data: Dataset, own: np.ndarray) -> np.ndarray:
     """(sources, values): of every source's model on the same windows. Parameters that do nothing drop out."""
     dynamics, data = model.dynamics.of_windows, data.widened(model.dynamics.linear)
     windows = data.windows(data.record.labelled, model.hyperparameters.adaptation_frame, tiled=True)
-    chosen = np.unique(np.linspace(0, len(windows) - 1, max(_STEPS // windows.steps, 16)).astype(int))
+    chosen = evenly(len(windows), max(_STEPS // windows.steps, 16))
     pieces = dynamics.run_all(own, windows.first(chosen), windows.inputs(chosen))
     with np.errstate(all="ignore"):
         outputs = [dynamics.scalings.outputs.apply(x.mean(0)).reshape(own.shape[1], -1) for _, x in pieces]

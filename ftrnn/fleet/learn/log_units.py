@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ftrnn.data.record import Record
+from ftrnn.fleet.learn.held_out import evenly
 from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.system import System
 
@@ -33,7 +34,7 @@ def _factors(system: System, record: Record) -> np.ndarray:
     windows = kind.windows(system.dynamics.widened(record), np.ones(len(record), bool), frame, True)
     errors = np.zeros((2, record.outputs.shape[1]))
     if len(windows):
-        chosen = np.unique(np.linspace(0, len(windows) - 1, _MOST_WINDOWS).astype(int))
+        chosen = evenly(len(windows), _MOST_WINDOWS)
         [predicted] = system.of_windows.run(windows.first(chosen), windows.inputs(chosen))
         measured = windows.outputs(chosen)
         both = np.array([output_map.outward(predicted) - output_map.undone(measured), predicted - measured])

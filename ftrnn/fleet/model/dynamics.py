@@ -32,6 +32,7 @@ ANY_SYSTEM = np.zeros(1, np.int64)  # own parameters are given as values, so the
 
 _CHUNK = 20_000  # steps of all windows, whose outputs are held at once
 _WINDOWS_AT_ONCE = 1024
+_COPIED_CELLS = 20_000_000  # of the inputs, which are laid out once for each member and case
 _PUSHED_STEPS = 400_000  # at once, over all directions of a Jacobian
 
 
@@ -178,12 +179,13 @@ class Dynamics:
         """Every case on every window, in pieces (members, cases, windows, steps, outputs) by place."""
         loop, local, (windows, steps, _) = self.loop, self.local(own), inputs.shape
         given = loop.step.given(local, ANY_SYSTEM)
-        width = min(windows, _WINDOWS_AT_ONCE)
+        width, copies = min(windows, _WINDOWS_AT_ONCE), own.shape[0] * own.shape[1] * max(inputs.shape[2], 1)
+        length = max(min(_CHUNK, _COPIED_CELLS // copies) // width, 1)
         for window in range(0, windows, width):
             across = slice(window, window + width)
             state = self.start(local, first[across], past)
-            for step in range(0, steps, _CHUNK // width):
-                along = slice(step, step + _CHUNK // width)
+            for step in range(0, steps, length):
+                along = slice(step, step + length)
                 with stepping():
                     state, outputs = loop.run(given, state, stack(inputs[None, across, along]))
                 outputs = stack(outputs)
