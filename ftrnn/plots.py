@@ -69,7 +69,7 @@ def prediction(
         The result of ``predict``. Rows are placed by its index if that holds rising numbers or dates,
         and lines break at its gaps.
     measured
-        The log, which matches it row by row.
+        The log, which matches it row by row. If it has one column of dates, those place the rows.
     tracked
         Whether the prediction followed the measurements. Sparse ones are then marked as readings, and the
         last as "now" if a forecast follows it.
@@ -88,7 +88,9 @@ def prediction(
     grid = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     panels = iter(grid)
 
-    x, label = _places(predicted.index)
+    dates = pd.DataFrame(measured).select_dtypes(["datetime", "datetimetz"])
+    is_dated = dates.shape[1] == 1 and predicted.index.dtype.kind != "M"
+    x, label = _places(pd.Index(dates.iloc[:, 0]) if is_dated else predicted.index)
     for name in names:
         axes, centre = next(panels), _floats(predicted[name])
         band = [_floats(predicted[key]) for key in (f"{name}_lower", f"{name}_upper") if key in predicted]
@@ -134,8 +136,10 @@ def monitoring(table: pd.DataFrame, blocks: pd.DataFrame) -> Figure:
     figure = Figure((11, 1.1 + 1.5 * len(shown)), layout="constrained")
     grid = figure.subplots(len(shown), 2, sharex="row", sharey="col", squeeze=False, width_ratios=(2, 1))
     for (left, right), (name, found) in zip(grid, shown.iterrows(), strict=True):
-        own = blocks.loc[name]
-        x, ratio, outside = _floats(own["row"]), _floats(own["ratio"]), own["outside"].to_numpy(bool)
+        own = blocks[blocks.index.get_level_values(0) == name]
+        ratio, outside = _floats(own["ratio"]), own["outside"].to_numpy(bool)
+        is_dated = "time" in own and own["time"].dtype.kind == "M" and own["time"].is_monotonic_increasing
+        x, label = _places(pd.Index(own["time" if is_dated else "row"]))
         _trace(left, x, ratio, _MODEL, None, zorder=2)
         if outside.any():
             left.plot(x[outside], ratio[outside], ".", color=_CROWDED, label="new inputs", zorder=3)
@@ -143,7 +147,9 @@ def monitoring(table: pd.DataFrame, blocks: pd.DataFrame) -> Figure:
         for axes in (left, right):
             axes.axhline(1, color=_MEASURED, linewidth=0.8)
             if found["alarm"]:
-                axes.axvline(found["since"], color=_ACCENT, linestyle="--", label="since")
+                since = pd.Timestamp(found["time"]).to_datetime64() if is_dated else found["since"]
+                axes.axvline(since, color=_ACCENT, linestyle="--", label="since")
+            _label_places(axes, x, label if name == shown.index[-1] else "")
             _tidy(axes)
         title = f"{_short(name)}, {_short(found['output'])}: {found['verdict']}"
         left.set_title(
@@ -155,9 +161,7 @@ def monitoring(table: pd.DataFrame, blocks: pd.DataFrame) -> Figure:
     for axes in grid[0]:
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter(NullFormatter())
-    grid[0, 1].set_ylim(0, 1.5 * max(blocks.loc[shown.index, "evidence"].max(), 1))
-    for axes in grid[-1]:
-        axes.set_xlabel("row")
+    grid[0, 1].set_ylim(0, 1.5 * np.fmax(blocks["evidence"][blocks.index.isin(shown.index, 0)].max(), 1))
     if len(table) > len(shown):
         figure.suptitle(f"the worst {len(shown)} of {len(table):,} systems", x=0.01, ha="left", fontsize=10)
     _legend(figure, grid[:, 0])

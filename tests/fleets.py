@@ -33,3 +33,7 @@ def spring(stiffness, rows, seed):
 
 def springs():
     return {name: spring(k, 500, at) for at, (name, k) in enumerate({"a": 1.0, "b": 1.5, "c": 2.0}.items())}
+
+
+def stamped(log):
+    return log.assign(time=pd.date_range("2024-01-01", periods=len(log), freq="h"))

@@ -5,8 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+from tests.fleets import QUICK_FLAGS, heater, stamped
 from tests.oom.sources import draw
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -51,6 +53,32 @@ def test_the_commands_run(script, ftrnn, tmp_path, monkeypatch):
     for line in script.splitlines():
         outcome = ftrnn(*line.split()[1:])
         assert outcome.code == 0, outcome.err
+
+
+def test_the_routine_in_service_finds_a_loss_and_is_quiet_once_that_is_accepted(ftrnn, tmp_path, monkeypatch):
+    def run(lines, rows):
+        rows.to_csv(re.search(r"\w+\.csv", lines[0])[0], index=False)
+        return [ftrnn(*x.split()[1:], *QUICK_FLAGS * x.startswith("ftrnn fit")) for x in lines]
+
+    monkeypatch.chdir(tmp_path)
+    fit, copy, *job, accept = examples("service.md", "sh").splitlines()
+    gains = {"a": 1.0, "b": 1.4, "c": 2.0}
+    log = pd.concat(
+        stamped(heater(x, 1080, at)).assign(unit=name) for at, (name, x) in enumerate(gains.items())
+    )
+    is_lower = (log.unit == "b") & (log.index >= 840)
+    log["heat"] = log.heat.mask(is_lower, 0.8 * log.heat)
+    run([fit], log[log.index < 600])
+    shutil.copy(*copy.split()[1:])
+    codes = []
+    for start in range(600, 1080, 120):
+        if start == 960:
+            run([accept], log[is_lower & (log.index < 960)])
+        today = log[(start <= log.index) & (log.index < start + 120)]
+        codes.append([x.code for x in run(job, today)])
+    assert codes == [[0, 0, 0], [0, 0, 0], [0, 0, 1], [0, 0, 0]]
+    assert "heat: gain -20 % from 2024-02-05 to 2024-02-09" in Path("plant.html").read_text("utf-8")
+    assert (pd.read_csv("tracked.csv").heat - today.heat.to_numpy()).std() < 0.08
 
 
 @pytest.mark.skipif("FTRNN_DATA" not in os.environ, reason="set FTRNN_DATA to the benchmarks' data folder")

@@ -2,9 +2,10 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from ftrnn import load
-from tests.fleets import heater, spring
+from tests.fleets import heater, spring, stamped
 
 
 def test_predict_tracks_and_forecasts_as_python_does(ftrnn, simulator, tmp_path):
@@ -42,3 +43,27 @@ def test_score_monitor_and_update(ftrnn, sensor, tmp_path):
 
     assert ftrnn("adapt", model, sound, "--update", "--jobs", 1, "-o", model).code == 0
     assert load(model).expected_errors().labels["a"].item() == 1000
+
+
+def test_the_daily_job_has_an_exit_code_lists_changes_and_may_run_twice(ftrnn, sensor, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sensor.with_reading(time_column="time", resample="1h").save("model")
+    log = stamped(heater(1.4, 480, 1))
+    log.loc[360:, "heat"] -= 0.5
+    log[:240].to_csv("first.csv", index=False)
+    log[240:].to_csv("second.csv", index=False)
+    flags = "--state", "watch", "--fail-on-alarm", "--json"
+    assert ftrnn("monitor", "model", "b=first.csv", *flags).code == 0
+    found = ftrnn("monitor", "model", "b=second.csv", *flags)
+    [change] = json.loads(found.out)[0]["changes"]
+    assert (found.code, change["since"], change["until"], change["output"]) == (1, 360, 479, "heat")
+    assert (change["kind"], change["size"]) == ("offset", pytest.approx(-0.5, abs=0.03))
+    again = ftrnn("monitor", "model", "b=second.csv", *flags)
+    assert (again.code, again.out) == (1, found.out)
+    assert ftrnn("monitor", "model", "b=second.csv", "--state", "model").code == 2
+
+    for day in ("first", "second", "second"):
+        outcome = ftrnn("predict", "model", f"b={day}.csv", "--track", "--state", "track", "-o", "out.csv")
+    assert "no row is new" in outcome.out
+    whole = load("model").predict(log, "b", track=True)
+    np.testing.assert_allclose(pd.read_csv("out.csv").heat, whole.heat[240:], atol=1e-5)

@@ -1,9 +1,11 @@
 """The commands that run a saved model on logs: predict, score, monitor and similarity."""
 
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 from ftrnn.cli.console import Json, records, show, show_json, show_table
 from ftrnn.cli.fleet.logs import Logs, Reading, stem_of
@@ -18,13 +20,18 @@ from ftrnn.cli.fleet.options import (
     open_model,
 )
 from ftrnn.cli.grouping import grouped
-from ftrnn.cli.outputs import Output, Plot, check_outputs, check_plot, destination
+from ftrnn.cli.outputs import STDOUT, Output, Plot, check_outputs, check_plot, destination
 from ftrnn.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ftrnn.fleet.methods import FleetModel
+
+State = Annotated[
+    Path | None, Option(metavar="PATH", help="Carries what is known from run to run. It is made if missing.")
+]
+ALARM = 1  # the exit code
 
 
 @grouped
@@ -40,17 +47,21 @@ def predict(
     interval: Annotated[
         float | None, Option(metavar="P", help="Add bands that hold this share, such as 0.9.")
     ] = None,
+    state: State = None,
     skip_unusable: Skip = False,
     plot: Plot = None,
 ) -> None:
     """Write a prediction for each row of the logs, as one table."""
-    check_outputs([output, plot], [*logs, *reading.joined_paths, model_path])
+    _check_state(state)
+    check_outputs([output, plot, state], [*logs, *reading.joined_paths, model_path])
     check_plot(plot)
     import pandas as pd
 
     import ftrnn
     from ftrnn.data.systems import system_by_system
     from ftrnn.data.writing import check_table_path, write_pieces
+    from ftrnn.fleet.track import daily
+    from ftrnn.fleet.track.log import Schedule
     from ftrnn.parallel import Workers
 
     def predicted(
@@ -58,6 +69,9 @@ def predict(
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The table to write, and the details."""
         run = model.predict(given, system, **options, details=True, skip_unusable=skip).set_axis(table.index)
+        if state is not None:
+            is_new = ~run.pop(("flags", "seen")).eq(True).to_numpy()
+            table, run = table[is_new], run[is_new]
         keys = [system_column if reading.system_column or several else None, columns.episode, columns.time]
         values, parts = run["predicted"], [table[[key for key in keys if key in table]], run["predicted"]]
         if isinstance(model, ftrnn.SoftSensor) or track:
@@ -67,7 +81,8 @@ def predict(
     def piece(name: str, tables: list[pd.DataFrame]) -> pd.DataFrame:
         return predicted(_end_to_end(model, {name: tables}, reading), {name: tables}, None, True, False)[0]
 
-    with destination(output, "predicted.csv") as path:
+    # The table is written before the state, so that no row is lost if the run is cut short.
+    with ExitStack() as saving, destination(output, "predicted.csv") as path:
         check_table_path(path)
         model = open_model(model_path).with_reading(**reading.given())
         columns = model.columns()
@@ -79,22 +94,29 @@ def predict(
             "delay": delay,
             **reading.rows(model),
         }
+        if state is not None:
+            schedule = Schedule.of(track, delay, horizon)
+            options["state"] = saving.enter_context(daily.opened(state, model._fitted, schedule))
         if (folder := reading.folder(logs, model)) is not None:
             if plot is not None:
                 raise InputError("--plot draws one system. Name its own folder, with --system.")
-            reader = model._reader.over(**reading.rows(model), workers=Workers(**vars(sharing)))
+            workers = Workers() if state else Workers(**vars(sharing))
+            reader = model._reader.over(**reading.rows(model), workers=workers)
             systems = reader.partitioned(folder, isinstance(model, ftrnn.Simulator), skip_unusable)
-            rows = write_pieces((x for _, x in system_by_system(systems, piece, skip_unusable)), path)
+            pieces: Iterable = (x for _, x in system_by_system(systems, piece, skip_unusable))
         else:
             table, given, system = _to_predict(model, logs, reading, skip_unusable)
             owners = table[system_column].nunique() if system is None and system_column in table else 0
             if plot is not None and owners > 1:
                 raise InputError("--plot draws one system, and these logs have several.")
             written, run = predicted(table, given, system, owners > 1, skip_unusable)
-            rows = write_pieces([written], path)
-        show(f"wrote {rows:,} rows to {output}")
-    if plot is not None:
-        index = table.index if columns.time is None else pd.Index(table[columns.time])
+            pieces = [written]
+        if state is not None and not any(map(len, pieces := list(pieces))) and path.is_file():
+            show(f"no row is new, so {output} is as it was")
+            return
+        show(f"wrote {write_pieces(pieces, path):,} rows to {output}")
+    if plot is not None and len(run):
+        index = run.index if columns.time is None else pd.Index(written[columns.time])
         figure = ftrnn.plots.prediction(
             run["predicted"].set_axis(index), run["measured"].set_axis(index), tracked=track
         )
@@ -145,30 +167,48 @@ def monitor(
     false_alarms: Annotated[
         float, Option(metavar="P", help="The share of sound logs that may raise an alarm.")
     ] = 0.01,
+    state: State = None,
+    report: Annotated[Path | None, Option(metavar="PATH", help="Also write an HTML page.")] = None,
+    fail_on_alarm: Annotated[
+        bool, Option("--fail-on-alarm", help=f"Exit with {ALARM} if a system has an alarm.")
+    ] = False,
     skip_unusable: Skip = False,
     as_json: Json = False,
     plot: Plot = None,
 ) -> None:
     """Say which systems no longer behave like their model, since when, and by how much."""
-    check_outputs([plot], [*logs, *reading.joined_paths, model_path])
+    _check_state(state)
+    check_outputs([plot, state, report], [*logs, *reading.joined_paths, model_path])
     check_plot(plot)
     model = open_model(model_path).with_reading(**reading.given())
     found = model.monitor(
         _systems(model, logs, reading, skip_unusable),
         false_alarms=false_alarms,
+        state=state,
         **vars(sharing),
         skip_unusable=skip_unusable,
         **reading.rows(model),
     )
     table = found.table.reset_index()
-    if not as_json:
+    changes = records(found.changes.reset_index())
+    if as_json:
+        systems: dict[str, Any] = {x["system"]: x | {"changes": []} for x in records(table)}
+        for change in changes:
+            systems[change.pop("system")]["changes"].append(change)
+        show_json(list(systems.values()))
+    else:
         table = table.astype(object).assign(alarm=table["alarm"].map({True: "yes", False: "no"}))
-        table = table.where(table.notna(), "")
-    _show(table, as_json)
+        _show(table.where(table.notna(), ""), as_json)
+        for line in [""] * bool(changes) + [f"{x['system']}: {x['text']}" for x in changes]:
+            show(line)
+    if report is not None:
+        found.report(report)
     if plot is not None:
         from ftrnn import plots
 
         plots.save_figure(plots.monitoring(found.table, found.blocks), plot)
+    if fail_on_alarm and found.table["alarm"].any():
+        raise Exit(ALARM)
 
 
 @grouped
@@ -199,6 +239,11 @@ def similarity(
         from ftrnn import plots
 
         plots.save_figure(plots.similarity(matrix), plot)
+
+
+def _check_state(state: Path | None) -> None:
+    if state == STDOUT:
+        raise InputError("the state is read and replaced, so --state needs a file.")
 
 
 def _to_predict(

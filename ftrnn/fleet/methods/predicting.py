@@ -17,11 +17,14 @@ from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.free_run import predict
 from ftrnn.fleet.model.system import System
 from ftrnn.fleet.reading import Join, LogReader
+from ftrnn.fleet.track import daily
 from ftrnn.fleet.track import log as tracking
 from ftrnn.fleet.track.backtest import backtest
-from ftrnn.fleet.track.monitor import Monitoring, examine, ranked
+from ftrnn.fleet.track.monitor import Monitoring, monitor
+from ftrnn.fleet.track.state_file import StateFile
 from ftrnn.fleet.use import reports, scores
 from ftrnn.parallel import Workers
+from ftrnn.storage import StrPath
 
 
 class Predicting(FleetEstimator):
@@ -35,6 +38,7 @@ class Predicting(FleetEstimator):
         track: bool = False,
         delay: int = 0,
         details: bool = False,
+        state: StrPath | StateFile | None = None,
         start: Stamp | None = None,
         end: Stamp | None = None,
         join: Join | None = None,
@@ -66,6 +70,9 @@ class Predicting(FleetEstimator):
             Give three groups of columns: ``predicted``; ``measured``, as `score` reads it; and ``flags``,
             whose column ``warmup`` marks the rows at the start of an episode, which are not scored.
             With `track`, its column ``wild`` marks the rows with a reading that was not believed.
+        state
+            With `track`, a file that carries the filter from one call to the next. It is made if missing.
+            Rows that it has seen are left empty, and marked in the column ``seen`` of ``flags``.
         start, end
             Time stamps. Only the rows from the first up to the second are given. Earlier ones warm a soft
             sensor's state, or the filter. A simulator's free run starts from the state at `start`.
@@ -75,20 +82,22 @@ class Predicting(FleetEstimator):
             Leave empty, with a warning, the rows of a system that is unknown or cannot be predicted.
             A folder's are left out.
         jobs, scheduler
-            As for `fit`. They share out the systems of a folder.
+            As for `fit`. They share out the systems of a folder, unless there is a `state`.
         """
         model = self._fitted
         schedule = _schedule(model, track, delay, horizon)
         reports.check_interval(model, interval)
         if system is not None and isinstance(log, Mapping):
             raise InputError("a mapping names its systems, so leave out `system`.")
-        reader = self._reader.over(start, end, join, Workers(jobs, scheduler))
+        reader = self._reader.over(start, end, join, Workers() if state else Workers(jobs, scheduler))
         need_outputs = model.kind.lead > 0
+        options: dict[str, Any] = {"horizon": horizon, "interval": interval, "track": track, "delay": delay}
+        options |= {"details": details, "start": start, "end": end, "join": reader.shared}
+        if state is not None and not isinstance(state, StateFile):
+            with daily.opened(state, model, schedule) as opened:
+                return self.predict(log, system, **options, state=opened, skip_unusable=skip_unusable)
         if system is None and reader.is_partitioned(log):
-            options = {"horizon": horizon, "interval": interval, "track": track, "delay": delay}
-            alone = partial(
-                self.predict, **options, details=details, start=start, end=end, join=reader.shared
-            )
+            alone: Any = partial(self.predict, **options, state=state)
             folder = reader.partitioned(log, need_outputs, skip_unusable)
             return pd.concat(
                 for_each_system(folder, lambda name, x: alone({name: x}), skip_unusable).values()
@@ -106,10 +115,14 @@ class Predicting(FleetEstimator):
             if schedule is None:
                 run = predict(system, part, horizon, bands=bands, need_outputs=False)
                 return reports.prediction_table(model, run, width, details)
-            tracked = tracking.track(system, part, schedule, bands=bands)
+            if state is None:
+                tracked, flags = tracking.track(system, part, schedule, bands=bands), {}
+            else:
+                tracked, seen = daily.follow(system, part, schedule, state)
+                flags = {"seen": seen}
             found = reports.prediction_table(model, tracked, width, details)
-            if details:
-                found["flags", "wild"] = tracked.wild.any(1)
+            for flag, rows in ({"wild": tracked.wild.any(1)} | flags).items() if details else ():
+                found["flags", flag] = rows
             return found
 
         def of_system(name: str | None, parts: list[tuple[pd.DataFrame, np.ndarray]]) -> pd.DataFrame:
@@ -203,6 +216,7 @@ class Predicting(FleetEstimator):
         logs: Logs,
         *,
         false_alarms: float = 0.01,
+        state: StrPath | None = None,
         start: Stamp | None = None,
         end: Stamp | None = None,
         join: Join | None = None,
@@ -217,7 +231,10 @@ class Predicting(FleetEstimator):
         logs
             As for `score`. A system's tables follow one another, in the order of their stamps if any.
         false_alarms
-            The share of sound logs that may raise an alarm, if their errors are like the held-out ones.
+            The share of sound logs that may ever raise an alarm, however long they go on.
+        state
+            A file that carries all that is known from one call to the next. It is made if it is missing.
+            Rows that it has seen are passed over.
         start, end, join, skip_unusable, jobs, scheduler
             As for `predict`.
         """
@@ -225,14 +242,9 @@ class Predicting(FleetEstimator):
         if not 0 < false_alarms < 1:
             raise InputError(f"the share of false alarms must be between 0 and 1, not {false_alarms}.")
         reader = self._reader.over(start, end, join, Workers(jobs, scheduler))
-        systems = reader.systems(logs, lambda: model.system_name(None), skip_unusable)
-        return ranked(
-            for_each_system(
-                systems,
-                lambda name, x: examine(System.of(model, name), x, false_alarms, reader.span),
-                skip_unusable,
-            )
-        )
+        stored = None if state is None else StateFile(state, "monitor", model)
+        systems = reader.systems(logs, lambda: model.system_name(None), skip_unusable, earlier_labels=True)
+        return monitor(model, systems, reader.span, false_alarms, stored, skip_unusable)
 
     def similarity(
         self,

@@ -258,28 +258,8 @@ RUNNING_MEMORY = 40.0
 READING_DRIFT = 1.5e-3
 # Of the Student distribution that tracked bands are read from. Real errors have heavy tails.
 BAND_FREEDOM = 8
-# Alarms
-
-# Labels in a block, whose mean squared error is judged. Fewer would be noisy, and more would date coarsely.
-ALARM_BLOCK = 16
-# A simulator is also watched along so many modes.
+# A simulator is also watched along so many modes. `track.watch.defaults` has the other thresholds of alarms.
 ALARM_MODES = 2
-# A mean square below this share of the expected one is no better a sign than one at it.
-LEAST_MISFIT = 0.25
-# An error must grow by this factor to count as evidence: a system's expected error is not known better.
-LEAST_CHANGE = 1.3
-# The weight of evidence that has faded by the end of a log: rare conditions make passing errors.
-FADED_EVIDENCE = 0.6
-# The least threshold, in standard deviations of a block, since a short record shows no rare swings.
-LEAST_EVIDENCE = 5.0
-# Sound logs that a threshold is tried on, and the blocks in each of the runs that they are pieced from.
-ALARM_TRIALS, ALARM_RUN = 1000, 64
-# With fewer held-out blocks, misfits are taken to have this spread, and this correlation with the last.
-LEAST_USUAL_BLOCKS, DEFAULT_MISFIT = 32, (0.9, 0.6)
-# An input counts as new once it leaves the fleet's range by this share of it.
-ALARM_MARGIN = 0.05
-# With more than this share of its rows outside, too little of a log is judged to call it usual.
-MUCH_OUTSIDE = 0.25
 
 # Updating
 

@@ -51,14 +51,13 @@ class NoiseModel:
     white: np.ndarray  # (outputs,): the variance of a measurement
     shocks: np.ndarray  # (outputs,): that of the white noise in a simulator's step
     correlation: np.ndarray  # (outputs, outputs), of the offsets
-    # (blocks, channels): the misfits of held-out rows in order, of each output and then along some modes
-    usual: np.ndarray
+    usual: np.ndarray  # (any, channels): only release 0.2 reads it, and needs it in the file
 
     @classmethod
     def of(
         cls, modes: np.ndarray, processes: np.ndarray, variances: np.ndarray, white: np.ndarray
     ) -> "NoiseModel":
-        """With no shocks and no misfits."""
+        """With no shocks."""
         outputs = len(white)
         centres, usual = np.zeros((outputs, len(modes))), np.zeros((0, outputs))
         return cls(

@@ -8,7 +8,7 @@ import numpy as np
 from ftrnn.data.episodes import Past
 from ftrnn.fleet.model.dynamics import ANY_SYSTEM, Dynamics
 from ftrnn.graphs.differentiable import Values
-from ftrnn.graphs.stacked import stepping
+from ftrnn.graphs.stacked import stack, stepping
 
 if TYPE_CHECKING:
     from ftrnn.graphs.compiled_step import CompiledStep
@@ -22,6 +22,7 @@ class Stepper:
         self._local = dynamics.local(own)
         self._starting = self._loop.start.given(self._local, ANY_SYSTEM)
         self._stepping = self._loop.step.given(self._local, ANY_SYSTEM)
+        self.cases = own.shape[1]
         self.typical_first = dynamics.spec.kind.first_of(*dynamics.scalings).mean
 
     @cached_property
@@ -38,6 +39,26 @@ class Stepper:
         with stepping():
             *moved, outputs = self._loop.step.function.value(*state, *self._stepping, row[None, :, None])
         return moved, self.joined([outputs])
+
+    def run(
+        self, inputs: np.ndarray, state: np.ndarray | None, past: Past | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Through (windows, steps, inputs), from a `state` that it gave, or else from the start.
+
+        Gives the state (members, cases, units, windows), and (members, cases, windows, steps, outputs).
+        """
+        shape, windows = self._own.shape[:2], len(inputs)
+        count = shape[0] * shape[1]
+        with stepping():
+            if state is None:
+                parts = self._dynamics.start(self._local, inputs[:, 0], past)
+            else:
+                parts = np.split(state.reshape(count, -1, windows), np.cumsum(self.sizes)[:-1], 1)
+            parts = [np.broadcast_to(x, (count, x.shape[1], windows)).copy() for x in parts]
+            parts, outputs = self._loop.run(self._stepping, parts, stack(inputs[None]))
+        outputs = np.broadcast_to(stack(outputs), (count, *stack(outputs).shape[1:]))
+        state = _side_by_side(parts, count).reshape(*shape, -1, windows)
+        return state, outputs.reshape(*shape, *outputs.shape[1:])
 
     def joined(self, state: Values) -> np.ndarray:
         """(members, cases, units)."""

@@ -1,7 +1,7 @@
 """Track a whole log: each row is predicted from the readings that it may see."""
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,8 @@ from ftrnn.fleet.model.free_run import (
     warn_of_ranges,
 )
 from ftrnn.fleet.model.system import System
+from ftrnn.fleet.track.position import Position
+from ftrnn.fleet.track.state_file import fit_digest
 
 _CHUNK = 20_000  # steps
 _FAR_OFF = 10**12
@@ -67,38 +69,90 @@ def tracked_calibration(model: Model) -> Calibration:
     return replace(model.calibration, quantiles=quantiles)
 
 
+@dataclass(frozen=True)
+class Progress:
+    """A tracker after some rows, from which it can go on."""
+
+    position: Position = field(default_factory=Position)
+    age: int = 0  # the steps of the last episode
+    vector: np.ndarray = field(default_factory=lambda: np.zeros(0))  # `Tracker.arrays`, end to end
+    upcoming: np.ndarray = field(default_factory=lambda: np.zeros(0))  # a simulator's next mean and error
+    fit: str = ""
+
+
 def track(system: System, table: pd.DataFrame, schedule: Schedule, *, bands: bool) -> TrackedLog:
+    run, _ = track_on(system, table, schedule, bands, None, False)
+    if np.isnan(run.measured).all():
+        source, outputs = table.attrs.get("source", system.name), ", ".join(system.layout.outputs)
+        problem = f"{source} has no measurement of {outputs}, so there is nothing to track."
+        warnings.warn(problem, DataWarning, stacklevel=2)
+    return run
+
+
+def track_on(
+    system: System,
+    table: pd.DataFrame,
+    schedule: Schedule,
+    bands: bool,
+    start: Progress | None,
+    extends: bool,
+) -> tuple[TrackedLog, Progress]:
+    """From `start`; without one, nothing will follow these rows. `extends` is as in `Unseen`."""
     from ftrnn.fleet.track.tracker import Tracker  # it loads Numba
 
     layout, source, lead = system.layout, table.attrs.get("source", system.name), system.kind.lead
-    episodes = unscreened_episodes(system, table, need_outputs=False)
-    episodes = resumed_to_predict(system, episodes)
+    known, episodes = start or Progress(), unscreened_episodes(system, table, need_outputs=False)
+    position, age = known.position, known.age
+    continued = position.continued(episodes[0], extends, layout)
+    episodes = (
+        [continued, *resumed_to_predict(system, episodes[1:])]
+        if continued
+        else resumed_to_predict(system, episodes)
+    )
     warn_of_ranges(system, episodes, source)
-    tracker = Tracker(system, schedule.delay, schedule.horizon, sum(map(len, episodes)), bands)
+    begins = np.array(first_steps(episodes, table, layout))
+    if position.clock >= 0:
+        gap = 1 if continued else (episodes[0].times[0] - position.time) / (layout.period or 1)
+        begins += position.clock + round(np.fmax(gap, 1)) - begins[0]
+    most_rows = sum(map(len, episodes)) if start is None else _FAR_OFF
+    tracker = Tracker(system, schedule.delay, schedule.horizon, most_rows, bands)
     mean, error, measured = np.full((3, len(table), len(layout.outputs)), np.nan)
+    if known.vector.size:
+        tracker.restore(known.vector)
+        if known.fit != fit_digest(system):
+            tracker.forget_corrections()
+    if continued and lead and not continued.steps[0]:
+        mean[continued.rows[0]], error[continued.rows[0]] = known.upcoming
     starting, (clock, owners, counts) = np.zeros(len(table), bool), np.full((3, len(table)), -1)
     doubted = []
-    for at, (episode, begin) in enumerate(zip(episodes, first_steps(episodes, table, layout), strict=True)):
+    for at, (episode, begin) in enumerate(zip(episodes, begins.tolist(), strict=True)):
         rows, steps = episode.rows, episode.steps
-        measured[rows], starting[rows] = episode.measured, episode.age + steps < unscored_steps(system.model)
+        age = age if episode is continued else episode.age
+        measured[rows], starting[rows] = episode.measured, age + steps < unscored_steps(system.model)
         clock[rows], owners[rows], counts[rows] = begin + steps, at, tracker.rows + steps
-        for start in range(0, len(episode), _CHUNK):
-            end = min(start + _CHUNK, len(episode))
-            part = episode.inputs[start:end], episode.outputs[start:end]
-            found = tracker.advance(begin + np.arange(start, end), *part, begins=not start, past=episode.past)
-            filled = slice(*np.searchsorted(steps, [start + lead, end + lead]))
-            places = steps[filled] - start - lead
+        for first in range(0, len(episode), _CHUNK):
+            end = min(first + _CHUNK, len(episode))
+            part = episode.inputs[first:end], episode.outputs[first:end]
+            is_first = not first and episode is not continued
+            found = tracker.advance(begin + np.arange(first, end), *part, begins=is_first, past=episode.past)
+            filled = slice(*np.searchsorted(steps, [first + lead, end + lead]))
+            places = steps[filled] - first - lead
             mean[rows[filled]], error[rows[filled]] = found.mean[places], found.error[places]
             doubted.append(found.wild)
+        position, age = position.after(episode, begin), age + len(episode)
     when, which = np.concatenate(doubted).T
     wild = np.column_stack([np.isin(counts, when[which == at]) for at in range(len(layout.outputs))])
     if system.measured_states:  # nothing is known before one may be seen
         starting |= (owners >= 0) & np.isnan(mean).any(1)
     scored = (owners >= 0) & ~starting
-    _warn_of_readings(table, layout, measured, wild, source)
+    _warn_of_wild(table, layout, measured, wild, source)
     warn_if_diverged(system, mean, scored, table, source)
-    return TrackedLog(
+    run = TrackedLog(
         mean, error if bands else None, measured, starting, scored, np.ones_like(scored), clock, owners, wild
+    )
+    vector = np.concatenate([x.ravel() for x in tracker.arrays])
+    return run, Progress(
+        position, age, vector, np.array([found.mean[-1], found.error[-1]]), fit_digest(system)
     )
 
 
@@ -129,12 +183,9 @@ def first_steps(episodes: list[Episode], table: pd.DataFrame, layout: Layout) ->
     return begins
 
 
-def _warn_of_readings(
+def _warn_of_wild(
     table: pd.DataFrame, layout: Layout, measured: np.ndarray, wild: np.ndarray, source: str
 ) -> None:
-    if np.isnan(measured).all():
-        problem = f"{source} has no measurement of {', '.join(layout.outputs)}, so there is nothing to track."
-        warnings.warn(problem, DataWarning, stacklevel=3)
     for at in np.flatnonzero(wild.any(0)):
         row, found = wild[:, at].argmax(), counted(int(wild[:, at].sum()), "wild reading")
         warnings.warn(

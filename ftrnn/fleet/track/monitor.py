@@ -1,151 +1,160 @@
-"""Say whether a system still behaves like its model, and if not, since when and by how much."""
+"""Say whether each system still behaves like its model, and if not, what changed, when and by how much."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from ftrnn.data.columns import find_columns
+from ftrnn.data.columns import listed
+from ftrnn.data.display import as_html
 from ftrnn.data.span import Span
-from ftrnn.errors import InputError
-from ftrnn.fleet.model import defaults
+from ftrnn.data.systems import for_each_system
+from ftrnn.errors import DataWarning
 from ftrnn.fleet.model.fitted import Model
-from ftrnn.fleet.model.free_run import warn_of_cold_start
 from ftrnn.fleet.model.system import System
-from ftrnn.fleet.track.alarms import Detector
-from ftrnn.fleet.track.residuals import Residuals
+from ftrnn.fleet.track.position import stamps_from, warn_of_seen
+from ftrnn.fleet.track.state_file import StateFile
+from ftrnn.fleet.track.watch.blocks import Observed, block_steps, observe
+from ftrnn.fleet.track.watch.findings import VERDICTS, Columns, Findings
+from ftrnn.fleet.track.watch.memory import Memory
+from ftrnn.fleet.track.watch.siblings import shared_values
+from ftrnn.storage import StrPath
+
+# Of all series together, and the least and the most of each.
+_POINTS = 300_000, 200, 20_000
+_CHANGES = ["since", "until", "ongoing", "output", "kind", "size", "error", "fleet", "text"]
 
 
 @dataclass(frozen=True)
 class Monitoring:
-    """What an estimator's ``monitor`` found.
+    """What an estimator's ``monitor`` found. Tables have a column ``time`` if the logs have stamps.
 
     Parameters
     ----------
     table
         A row for each system, the worst first. The manual's page on service explains the columns.
     blocks
-        For `ftrnn.plots.monitoring`. For each system and block of labels of the output that `table` names:
+        For `ftrnn.plots.monitoring`. For each system and block of steps of the output that `table` names:
         its first ``row``, the ``ratio`` of its error to the expected one, the ``evidence`` as a share of
         the threshold, and whether it had inputs ``outside`` the range.
+    changes
+        A row for each change, indexed by system. The same page explains the columns.
+    trends
+        For each system, ``output`` and ``kind`` of change: its ``size`` about each of some ``row``s, and
+        that size's standard ``error``.
+    series
+        For each system and ``output``: the ``measured`` and the ``expected`` value at each ``row``. In a
+        long log or a large fleet, neighbouring rows are averaged.
     """
 
     table: pd.DataFrame
     blocks: pd.DataFrame
+    changes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    trends: pd.DataFrame = field(default_factory=pd.DataFrame)
+    series: pd.DataFrame = field(default_factory=pd.DataFrame)
+
+    def report(self, path: StrPath) -> None:
+        """Write one HTML file, which needs no network.
+
+        Parameters
+        ----------
+        path
+            A file that is there is replaced whole, or not at all.
+        """
+        from ftrnn.fleet.track.watch.report import write_report  # it loads Jinja and Plotly
+
+        write_report(self.table, self.changes, self.trends, self.series, path)
+
+    def _repr_html_(self) -> str:
+        return as_html({"systems": self.table, "changes": self.changes.filter(["text"])})
 
 
-def ranked(found: dict[str, tuple[dict[str, Any], pd.DataFrame]]) -> Monitoring:
-    """From what `examine` gives for each system."""
-    table = pd.DataFrame([x for x, _ in found.values()], pd.Index(found, name="system"))
-    table = table.astype({"since": "Int64", "until": "Int64"})
-    blocks = pd.concat({name: x for name, (_, x) in found.items()}, names=["system", "block"])
-    return Monitoring(table.sort_values(["alarm", "ratio"], ascending=False, kind="stable"), blocks)
+def monitor(
+    model: Model,
+    logs: Mapping[str, list[pd.DataFrame]],
+    span: Span,
+    false_alarms: float,
+    state: StateFile | None,
+    skip_unusable: bool,
+) -> Monitoring:
+    """A system that has been removed from the model stays in the state file, and is not watched."""
+    known: dict[str, Memory] = {}
+    if state is not None:
+        known = {
+            name: state.read(name, Memory.from_values) for name in state.systems if name in model.systems
+        }
+    before = {name: x.seen for name, x in known.items()}
+
+    def alone(name: str, tables: list[pd.DataFrame]) -> Observed:
+        system = System.of(model, name)
+        return observe(system, tables, span, before.get(system.name))
+
+    observed = {model.system_name(name): x for name, x in for_each_system(logs, alone, skip_unusable).items()}
+    return _across_fleet(model, observed, known, false_alarms, state)
 
 
-@dataclass(frozen=True)
-class _Watch:
-    """One channel's evidence."""
-
-    channel: int
-    spans: np.ndarray  # (blocks, 2): the first and the last step of each
-    misfits: np.ndarray
-    evidence: np.ndarray  # as a share of the threshold
-
-    @property
-    def strength(self) -> float:
-        """Above 1 it is an alarm. Evidence that has faded again counts for less."""
-        return float(max(self.evidence[-1:].sum(), defaults.FADED_EVIDENCE * self.evidence.max(initial=0)))
-
-
-def examine(
-    system: System, tables: Sequence[pd.DataFrame], false_alarms: float, judged: Span
-) -> tuple[dict[str, Any], pd.DataFrame]:
-    """A row of `Monitoring.table`, and the system's blocks. Only rows within the range can raise an alarm."""
-    model, outputs = system.model, system.layout.outputs
-    detector = Detector.of(model.noise_model.usual if model.noise_model else np.zeros(0), len(outputs))
-    channels = range(detector.usual.shape[1])
-    residuals = Residuals.of(system, tables, (len(channels) - len(outputs)) // 2)
-    counts = np.concatenate([judged.holds(table, system.layout) for table in tables])[residuals.rows]
-    outside, known = (
-        np.asarray(residuals.outside.any(1)),
-        system.facts.labels // defaults.ALARM_BLOCK,
-    )
-    whole = [residuals.misfits(at, np.ones_like(outside)) for at in channels]
-    is_blind = not any(len(spans) for spans, _ in whole[: len(outputs)])
-    if residuals.unsettled > (~np.isnan(residuals.errors)).any(1).sum():
-        source = tables[0].attrs.get("source", f"the log of {system.name}")
-        warn_of_cold_start(model.settling, source, " Those are not judged.")
-    elif is_blind:
-        raise InputError(f"too few rows: monitor needs {defaults.ALARM_BLOCK} labels after the warm-up.")
-    thresholds = [
-        detector.threshold(at, max(len(whole[at][0]), 1), known, false_alarms / len(channels))
-        for at in channels
-    ]
-
-    def strongest(series: list[tuple[np.ndarray, np.ndarray]]) -> _Watch:
-        found = (_Watch(at, *x, detector.evidence(x[1], at) / thresholds[at]) for at, x in enumerate(series))
-        return max(found, key=lambda x: (x.strength, len(x.spans)))
-
-    within, anywhere = strongest([residuals.misfits(at, ~outside) for at in channels]), strongest(whole)
-    alarm, span = within.strength > 1, slice(0, len(outside))
-    if (shown := within if alarm else anywhere).strength > 1:
-        first, last = detector.change(shown.misfits, shown.channel)
-        start, end = shown.spans[first]
-        if shown.channel < len(outputs):
-            # A block may straddle the change, so its first label that is nearer the new size than the old.
-            halfway = (detector.usual[:, shown.channel].mean() + shown.misfits[first : last + 1].mean()) / 2
-            start += np.argmax(residuals.scores[start : end + 1, shown.channel] ** 2 > np.exp(halfway))
-        span = slice(start, shown.spans[last, 1] + 1)
-    sizes = residuals.sizes(span)
-    output = (
-        shown.channel
-        if shown.strength > 1 and shown.channel < len(outputs)
-        else int(sizes["ratio"].fillna(-1).argmax())
-    )
-    since, until = (int(residuals.rows[x]) if alarm else None for x in (span.start, span.stop - 1))
-    unjudged = (
-        anywhere.strength > 1 or not len(within.spans) or outside[counts].mean() > defaults.MUCH_OUTSIDE
-    )
-    record = {
-        "alarm": alarm,
-        "since": since,
-        "until": until,
-        **_whereabouts(model, tables, since),
-        "verdict": "changed"
-        if alarm
-        else "no data"
-        if is_blind
-        else "new inputs"
-        if unjudged
-        else "as usual",
-        "output": outputs[output],
-        **sizes.iloc[output],
-        "evidence": within.strength,
-        "outside": float(outside[counts].mean()),
-        "inputs": ", ".join(np.array(model.layout.inputs, str)[residuals.outside[counts].any(0)]),
+def _across_fleet(
+    model: Model,
+    observed: dict[str, Observed],
+    known: dict[str, Memory],
+    false_alarms: float,
+    state: StateFile | None,
+) -> Monitoring:
+    warn_of_seen([x.skipped for x in observed.values()])
+    systems = {name: System.of(model, name) for name in known | observed}
+    memories = known | {
+        name: replace(known[name], seen=x) if name in known else Memory.new(systems[name], x)
+        for name, x in observed.items()
     }
-    steps = residuals.blocks(output, np.ones_like(outside))
-    blocks = {
-        "row": residuals.rows[steps[:, 0]],
-        "ratio": np.hypot.reduce(residuals.scores[steps, output], 1) / np.sqrt(defaults.ALARM_BLOCK),
-        "evidence": np.append(0, within.evidence)[np.searchsorted(within.spans[:, 1], steps[:, -1], "right")],
-        "outside": outside[steps].any(1),
-    }
-    return record, pd.DataFrame(blocks)
-
-
-def _whereabouts(model: Model, tables: Sequence[pd.DataFrame], row: int | None) -> dict[str, str | None]:
-    """The row's episode and stamp, as its log has them, if the model has such columns."""
-    ends, found = np.cumsum([len(x) for x in tables]), {}
-    at = int(np.searchsorted(ends, row or 0, "right"))
-    table, place = tables[at], (row or 0) - ends[at]
-    for role, column in (("episode", model.layout.episode_column), ("time", model.layout.time_column)):
-        if column is not None:
-            where = find_columns(table.columns, [column], "the log")
-            values = table.iloc[:, where[column]].array if where else table.index
-            found[role] = (
-                str(values[place]) if row is not None and (where or table.index.name == column) else None
-            )
+    blocks, judged = [x.seen.blocks for x in memories.values()], [len(x.shared) for x in memories.values()]
+    shared = shared_values(blocks, judged, block_steps(model.layout))
+    # In a daily job, a system whose rows have stopped coming is late. Other logs may be of any time.
+    latest = max(x.seen.position.date for x in memories.values()) if state else -np.inf
+    findings = {}
+    for (name, memory), common in zip(memories.items(), shared, strict=True):
+        memory, date = memory.judged(systems[name], common, false_alarms), memory.seen.position.date
+        now = max(latest, date) if np.isfinite(date) else np.nan
+        findings[name] = Findings(systems[name], memory, false_alarms, now)
+    found = _tables(findings)
+    if state is not None:
+        state.systems |= {name: x.memory.trimmed().to_values() for name, x in findings.items()}
+        state.save()
+    if blind := list(found.table.index[found.table["verdict"] == "no data"]):
+        message = f"there is no data to judge {listed(blind)} by: readings have stopped, or are too few."
+        warnings.warn(message, DataWarning, stacklevel=4)
     return found
+
+
+def _tables(findings: dict[str, Findings]) -> Monitoring:
+    table = pd.DataFrame([x.record() for x in findings.values()], pd.Index(findings, name="system"))
+    table = table.astype({"since": "Int64", "until": "Int64", "ratio": float, "rmse": float, "bias": float})
+    table = table.iloc[np.lexsort([-table["ratio"], table["verdict"].map(VERDICTS.index)])]
+    ranked = {name: findings[name] for name in table.index}
+    owners = pd.Index([name for name, x in ranked.items() for _ in x.changes], str, name="system")
+    changes = [change for x in ranked.values() for change in x.changes]
+    styles = {x.memory.seen.position.style for x in findings.values()}
+    style = styles.pop() if len(styles) == 1 else ""
+    blocks = _stacked({name: [x.blocks()] for name, x in findings.items()}, style)
+    outputs = sum(len(x.system.layout.outputs) for x in findings.values())
+    points = int(np.clip(_POINTS[0] // outputs, *_POINTS[1:]))
+    return Monitoring(
+        table,
+        blocks.set_index(blocks.groupby(level=0).cumcount().rename("block"), append=True),
+        pd.DataFrame(changes, owners, None if changes else _CHANGES),
+        _stacked({name: x.trends() for name, x in ranked.items()}, style),
+        _stacked({name: x.series(points) for name, x in ranked.items()}, style),
+    )
+
+
+def _stacked(systems: dict[str, Sequence[Columns]], style: str) -> pd.DataFrame:
+    """One table, which is much quicker than one for each of a thousand systems."""
+    parts = [(name, x) for name, found in systems.items() for x in found]
+    owners = np.repeat(np.array([name for name, _ in parts], object), [len(x["row"]) for _, x in parts])
+    columns = {key: np.concatenate([x[key] for _, x in parts]) for key in (parts[0][1] if parts else ())}
+    if style and columns:
+        columns["time"] = stamps_from(columns["time"], style).array
+    else:
+        columns.pop("time", None)
+    return pd.DataFrame(columns, pd.Index(owners, str, name="system"))

@@ -134,6 +134,10 @@ class Tracker:
             else 0
         )
 
+    def forget_corrections(self) -> None:
+        """Once the system has been fitted again, they would count twice. Errors of measured states stay."""
+        self._memory.mean[:, self._networks.states :] = 0
+
     def report(self, readings: np.ndarray, age: int) -> None:
         """Add readings to the row that lies so many before the last."""
         if not 0 <= age < self._waiting:
