@@ -1,4 +1,4 @@
-"""Default models in service: sparse readings, forecasts, ageing, alarms, and what tracking costs."""
+"""Default models in service: sparse readings, forecasts, ageing, and what tracking costs."""
 
 import argparse
 import copy
@@ -27,7 +27,7 @@ READINGS = {
     "beijing": ((7, 25, 169), {"judged": "beijing-Dingling", "development": "beijing-Huairou"}),
 }
 _SPACINGS = (7, 25, 169)  # none divides a day
-_LOGS, _EPISODES, _DATED = 10, 10, 200
+_EPISODES = 10
 
 
 def readings(fleet: str, folder: Path, group: str, seed: int) -> Iterator[Row]:
@@ -36,9 +36,6 @@ def readings(fleet: str, folder: Path, group: str, seed: int) -> Iterator[Row]:
     model = fitted_on_sources(case, seed)[0].adapt(case.targets, jobs=1)
     for spacing in spacings:
         yield {"case": f"a reading every {spacing}", **_tracking(model, case, spacing)}
-    yield _alarms("the target, untouched", model, case.tests)
-    if fleet == "beijing":
-        yield _alarms("the sources' next year", model, cases.stations_next_year(folder, list(case.sources)))
     yield from _costs(model, case.target_name, case.test[0])
 
 
@@ -96,31 +93,16 @@ def transformers(folder: Path, group: str, seed: int) -> Iterator[Row]:
             **service_peers.day_ahead(log, first, last),
             "free run": rmse(model.predict(table, name)["OT"].loc[first:] - truth),
         }
-    yield _alarms(
-        "the next four months", model, {name: x[cases.TRAINING_ROWS : 11520] for name, x in logs.items()}
-    )
 
 
 def cells(folder: Path, group: str, seed: int) -> Iterator[Row]:
     logs, targets = cases.cells(folder), cases.CELLS[group]
-    watched = (*targets, "B0050", *["B0052"] * (group == "judged"))
     model = SoftSensor(cases.CELL_INPUTS, cases.CELL_OUTPUTS, episode_column="run", seed=seed)
     model.fit(cases.young_cells(logs, targets), jobs=1)
-    model.adapt({name: logs[name].query("run == 2") for name in watched}, jobs=1)
+    model.adapt({name: logs[name].query("run == 2") for name in targets}, jobs=1)
     table = pd.DataFrame([_ageing(model, name, logs[name]) for name in targets], targets)
     table.loc["geometric mean"] = np.exp(np.log(table).mean())
     yield from table.rename_axis("case").reset_index().to_dict("records")
-    yield _alarms(
-        "sound cells, runs 3 to 12", model, {name: logs[name].query("2 < run <= 12") for name in targets}
-    )
-    for name, found in model.monitor(
-        {x: logs[x].query("run > 2") for x in watched[len(targets) :]}
-    ).table.iterrows():
-        yield {
-            "case": name,
-            "alarms": int(found["alarm"]),
-            "since run": float(found["episode"]) if found["alarm"] else None,
-        }
 
 
 def _ageing(model: SoftSensor, name: str, log: pd.DataFrame) -> Row:
@@ -152,22 +134,9 @@ def poles(folder: Path, group: str, seed: int) -> Iterator[Row]:
     rng, states = np.random.default_rng([seed, group == "judged"]), list(CartPole.states)
     model = Simulator(CartPole.inputs, states, episode_column="run", seed=seed)
     model.fit({str(x): cases.cart_poles([x] * 30, rng) for x in cases.POLE_LENGTHS}, jobs=1)
-    lengths, lags, false_alarms = np.resize(cases.POLE_LENGTHS, _LOGS).tolist(), [], 0
-    for at, length in enumerate(lengths):
-        sound = cases.cart_poles([length] * _EPISODES, rng)
-        false_alarms += model.monitor({str(length): sound}).table["alarm"].item()
-        before = int(rng.integers(2, _EPISODES - 1))
-        log = cases.cart_poles([length] * before + [length * (1.1, 0.9)[at % 2]] * (_EPISODES - before), rng)
-        since = model.monitor({str(length): log}).table["since"].item()
-        lags.append(np.inf if pd.isna(since) else abs(since - np.argmax(log["run"] == before)))
-    yield {"case": "sound logs", "alarms": false_alarms, "logs": _LOGS}
-    yield {
-        "case": "changed logs",
-        "dated": int(np.sum(np.array(lags) <= _DATED)),
-        "logs": _LOGS,
-        "worst date": max(lags),
-    }
-    name, spread = str(lengths[-1]), sound[states].std()
+    length = cases.POLE_LENGTHS[-1]
+    name, sound = str(length), cases.cart_poles([length] * _EPISODES, rng)
+    spread = sound[states].std()
     for horizon in (1, 50):
         found, plain = (
             model.score(sound, name, track=True, horizon=horizon),
@@ -180,16 +149,6 @@ def poles(folder: Path, group: str, seed: int) -> Iterator[Row]:
             "restarted": (plain["rmse"] / spread).mean(),
         }
     yield from _costs(model, name, sound)
-
-
-def _alarms(case: str, model: SoftSensor, logs: dict) -> Row:
-    table = model.monitor(logs).table
-    return {
-        "case": case,
-        "alarms": int(table["alarm"].sum()),
-        "new inputs": int((table["verdict"] == "new inputs").sum()),
-        "logs": len(table),
-    }
 
 
 def _costs(model: SoftSensor | Simulator, name: str, log: pd.DataFrame) -> Iterator[Row]:

@@ -63,6 +63,8 @@ COMMANDS = {
     "descriptors": ([DATA, "--cases", "battery-0C", *ONE], {}, "battery-0C"),
     "rivers": ([DATA, "--unlabelled"], {}, "without"),
     "service": ([DATA, "--parts", "turbine", *ONE], {"_costs": lambda _: lambda *_: []}, "every 24"),
+    "alarms": ([DATA, "--parts", "daily"], {"_HEATERS": 4, "_DAYS": 3}, "kB of state"),
+    "daily": (["--systems", 4, "--days", 3], {"subprocess": SimpleNamespace(run=command_here)}, "monitor"),
     "functions": (["--ways", "ftrnn"], {"_WINDOWS": 8, "_STEPS": 2}, "ftrnn"),
     "nist": ([DATA], {"MODELS": {"Misra1a": nist.MODELS["Misra1a"]}}, "Misra1a"),
     "addition": (["--steps", 10, "--seconds", 0, *ONE], {"_UNITS": {"RNN": 4}}, "RNN"),
