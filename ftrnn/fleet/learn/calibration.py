@@ -40,11 +40,10 @@ def calibrate(tables: Sequence[HeldOut], data: Dataset) -> tuple[Calibration, np
     # Most held-out blocks lie between training rows, but a model is used on later ones.
     late = np.ma.masked_invalid(_means(relative[is_late], systems[is_late], len(data.labels)))
     later = np.ma.median(late, 0).filled(1).clip(1)
-    errors = (later * _at_every_step(data.kind.horizons, x) for x in (fleet, unexplained))
     calibration = Calibration(
         np.arange(data.kind.horizons[-1]) + 1,
-        next(errors),
-        next(errors),
+        later * _at_every_step(data.kind.horizons, fleet),
+        later * _at_every_step(data.kind.horizons, unexplained),
         defaults.LEVELS,
         np.nanquantile(scores, defaults.LEVELS),
         profile=profile,

@@ -81,7 +81,7 @@ def _expected_pilots(options: LearningOptions, plan: defaults.Plan) -> int:
 def _chooses_memory(trainer: Trainer, options: LearningOptions) -> bool:
     """The thesis's models and a user's own stay as they are, and a given window says what the memory is."""
     kind = trainer.data.kind
-    ours = kind is SENSOR and trainer.spec.architecture in map(kind.architecture, ("default", "pooled"))
+    ours = kind is SENSOR and trainer.spec.architecture in [*map(kind.architecture, ("default", "pooled"))]
     return ours and options.memory is options.window is None and trainer.budget.allows(defaults.SEARCH_ENDS)
 
 
