@@ -40,7 +40,7 @@ class Effort:
     name: str
     draws: int  # of the data
     starts: int  # from random weights, on each draw
-    judged_starts: int  # likewise, where claims 1 to 6 are judged
+    judged_starts: int  # likewise, where claims 1 to 4 are judged
     members: int  # of an ensemble
     test_windows: int  # at most
     training: Training

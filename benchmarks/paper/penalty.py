@@ -7,19 +7,17 @@ import pandas as pd
 
 from benchmarks.paper.effort import Effort
 from benchmarks.paper.figures import curves
-from benchmarks.paper.multitask import JUDGED
 from benchmarks.paper.report import Findings, Quoted
 from benchmarks.paper.runner import Labelled
 from benchmarks.paper.simulations import SIZES, Design, Fit
-from benchmarks.paper.verdicts import LEEWAY, Claim, Headline, paired
-from benchmarks.paper.windows import CAR, CART, SET_UPS, USUAL, Simulation
+from benchmarks.paper.verdicts import LEEWAY, Claim, Headline, paired, typical
+from benchmarks.paper.windows import CAR, CART, Simulation
 
 PAIRS = {
     Design(Simulation(CART, "iid", 1000), 10, (10, 2), 150): (0.5, 1.0),
     Design(Simulation(CAR), 10, (10, 2), 100, updates=5000, curvature_batch=10_000): (0.0005, 0.0009),
 }
 _PENALTIES = {CART: (0, 1e-4, 1e-3, 1e-2), CAR: (0, 1e-3, 1e-2, 1e-1)}
-_BEST = 1e-2  # in the thesis, at the judged sizes
 _CART_TEST = 30_000
 
 
@@ -37,54 +35,34 @@ def fits(effort: Effort, draw: int) -> Iterator[Labelled]:
     for design, pair in PAIRS.items():
         name = design.simulation.name
         test = min(effort.test_windows, _CART_TEST) if name == CART else effort.test_windows
-        cells = [
-            *product([False], [USUAL], _cells(name, effort), range(effort.starts)),
-            *product([True], SET_UPS[name], product([JUDGED[name]], (0, _BEST)), range(effort.judged_starts)),
-        ]
-        for judged, set_up, (size, penalty), start in cells:
-            common = (draw, start, effort.training, test)
+        for (size, penalty), start in product(_cells(name, effort), range(effort.starts)):
             yield (
-                {
-                    "simulation": name,
-                    "penalty": penalty,
-                    "windows": size,
-                    "judged": judged,
-                    "set-up": str(set_up),
-                },
-                Fit(design, "FTRNN", pair, size, pair[1:], *common, penalty=penalty, set_up=set_up),
+                {"simulation": name, "penalty": penalty, "windows": size},
+                Fit(
+                    design, "FTRNN", pair, size, pair[1:], draw, start, effort.training, test, penalty=penalty
+                ),
             )
 
 
 def findings(table: pd.DataFrame) -> Findings:
     """As in the thesis, the cart-pole has the median of its starts and the car has the best."""
-    judged, drawn = (
-        {
-            name: paired(
-                table[(table.simulation == name) & (table.judged == x)], ["penalty", by], median=name == CART
-            )
-            for name in JUDGED
-        }
-        for x, by in ((True, "set-up"), (False, "windows"))
+    cart, car = (
+        paired(table[table.simulation == name], ["penalty", "windows"], median=name == CART)
+        for name in (CART, CAR)
     )
-    cart, car = (judged[name][0] / judged[name][_BEST] for name in (CART, CAR))
+    scarce, cut = cart.xs(625, axis=1, level="windows"), car[0] / car[1e-2]
+    helps = Headline("no penalty / each penalty", typical(scarce.drop(columns=0).rdiv(scarce[0], axis=0)))
+    cuts = Headline("no penalty / 0.01", typical(cut[[156]]), 1 / (1 - 0.83) / LEEWAY)
     claims = [
-        Claim("5", "On the cart-pole, the penalty helps.", [Headline(f"no penalty / {_BEST:g}", cart)]),
-        Claim(
-            "6",
-            "On the car, the penalty cuts the error by about 83 %.",
-            [Headline(f"no penalty / {_BEST:g}", car, 1 / (1 - 0.83) / LEEWAY)],
-        ),
+        Claim("5", "On the cart-pole, the penalty helps.", [helps]),
+        Claim("6", "On the car, the penalty cuts the error by about 83 %.", [cuts]),
     ]
     quoted = [
-        Quoted(
-            "car: no penalty / 0.001, at 312 windows",
-            "4.2, a cut of 76 %",
-            drawn[CAR][0, 312] / drawn[CAR][1e-3, 312],
-        ),
-        Quoted("car: no penalty / 0.01, at 156 windows", "5.9, a cut of 83 %", car[str(USUAL)]),
+        Quoted("car: no penalty / 0.001, at 312 windows", "4.2, a cut of 76 %", car[0, 312] / car[1e-3, 312]),
+        Quoted("car: no penalty / 0.01, at 156 windows", "5.9, a cut of 83 %", cut[156]),
     ]
     panels = {
         f"{name}, by penalty": error.rename(columns=lambda x: f"{x:g}" if x else "none", level=0)
-        for name, error in drawn.items()
+        for name, error in ((CART, cart), (CAR, car))
     }
     return Findings(claims, quoted, {"4.5": curves(panels, "training windows of the target")})

@@ -77,10 +77,8 @@ def _likeness(crossed: pd.DataFrame) -> Claim:
 
 
 def _order(adapted: pd.DataFrame) -> Claim:
-    headlines = []
-    for name in SOURCES:
-        others = adapted[name].drop(columns="FTRNN", level="model").T.groupby("tested").min().T
-        headlines.append(
-            Headline(f"{name}: the best of the others / FTRNN", typical(others / adapted[name]["FTRNN"]))
-        )
-    return Claim("8", "Adapted to a new system on 156 windows, the FTRNN is the best model.", headlines)
+    headlines = [
+        Headline(f"{name}: {worse} / {better}", typical(adapted[name][worse] / adapted[name][better]))
+        for name, (worse, better) in product(SOURCES, (("RNN+ID", "FTRNN"), ("Naive", "RNN+ID")))
+    ]
+    return Claim("8", "Adapted to a new system, the FTRNN beats RNN+ID, which beats Naive.", headlines)

@@ -78,7 +78,6 @@ def shortened(design):
 
 
 def test_a_tiny_suite_stores_its_fits_and_a_stopped_run_contradicts_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr(penalty, "SET_UPS", {CART: [SetUp()], CAR: [SetUp()]})
     monkeypatch.setattr(penalty, "PAIRS", {shortened(x): pair for x, pair in penalty.PAIRS.items()})
     text = suite.report([penalty], TINY, Runner(Journal("paper", tmp_path)), tmp_path)
     rows = Journal("paper", tmp_path).rows.values()
