@@ -68,9 +68,9 @@ def along(sums: np.ndarray) -> list[np.ndarray]:
 
 
 def block_steps(layout: Layout) -> int:
-    """A day, if that has about the usual number, since errors that follow the clock then cancel."""
+    """A day, unless that has very few or very many, since errors that follow the clock then cancel."""
     daily = _DAY / layout.period if layout.period and layout.in_seconds else 0
-    return round(daily) if 0.5 <= daily / defaults.BLOCK_STEPS <= 2 else defaults.BLOCK_STEPS
+    return round(daily) if 0.5 <= daily / defaults.BLOCK_STEPS <= 6 else defaults.BLOCK_STEPS
 
 
 @dataclass(frozen=True)
