@@ -66,6 +66,14 @@ def test_an_output_that_is_dead_from_the_first_row_is_found_however_wide_its_ban
     assert found[["kind", "size"]].to_numpy().tolist() == [["gain", pytest.approx(-1, abs=0.05)]]
 
 
+def test_a_log_of_quarter_hours_is_judged_by_days_so_that_a_daily_swing_is_no_change(sensor):
+    log = heater(1.4, 96 * 10, 7).assign(time=pd.date_range("2024-01-01", periods=96 * 10, freq="15min"))
+    log["heat"] += 0.1 * np.sign(log["time"].dt.hour - 11.5)
+    found = sensor.with_reading(time_column="time", resample="15min").monitor({"b": log})
+    assert found.blocks["row"].tolist() == list(range(0, 960, 96))
+    assert not found.table.alarm.item()
+
+
 def test_every_change_is_listed(sensor):
     log = heater(1.4, 800, 7)
     log.loc[100:159, "heat"] += 1.2
