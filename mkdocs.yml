@@ -19,11 +19,11 @@ plugins:
 nav:
   - index.md
   - tutorial.md
-  - Fleets: [commands.md, logs.md, fleets.md, service.md, deployment.md, cluster.md]
-  - Control: [explaining.md, planning.md]
-  - Graphs: [graphs.md, mathematics.md]
+  - Fleets: [commands.md, logs.md, fleets.md, physics.md, service.md, deployment.md, cluster.md]
+  - Control: [explaining.md, planning.md, policy.md]
+  - Graphs: [graphs.md, pymc.md, mathematics.md]
   - Symbol sequences: [sequences.md, sequences-theory.md]
-  - Evidence: [benchmarks.md, benchmarks-service.md, benchmarks-speed.md, benchmarks-control.md, benchmarks-sequences.md, papers.md, limits.md]
+  - Evidence: [benchmarks.md, benchmarks-service.md, benchmarks-speed.md, benchmarks-control.md, benchmarks-physics.md, benchmarks-sequences.md, papers.md, limits.md]
   - Reference:
       - glossary.md
       - format.md

@@ -30,7 +30,7 @@ def scripts(page, language, released):
 PAGES = ["sequences", "sequences-theory", "fleets", "graphs", "deployment"]
 NEWER = [
     pytest.param(examples(f"{page}.md", "python"), id=page)
-    for page in ("explaining", "planning", "service", "../README")
+    for page in ("explaining", "planning", "policy", "physics", "service", "../README")
 ]
 
 

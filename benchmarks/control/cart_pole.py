@@ -1,4 +1,4 @@
-"""Model-predictive control of a new pole, on a fleet's model that was adapted to it from 156 windows."""
+"""A planner and a policy for a new pole, on a fleet's model that was adapted to it from 156 windows."""
 
 import argparse
 import time
@@ -11,6 +11,7 @@ import pytensor
 import pytensor.tensor as pt
 from scipy.optimize import lsq_linear
 
+from benchmarks.control.policy import near_rest, policy_of
 from benchmarks.harness import Row, show
 from ftrnn import DataWarning, Simulator
 from ftrnn.data import CartPole, simulate
@@ -39,8 +40,7 @@ def planner_of(model: Simulator, system: str) -> Planner:
 
 
 def balance(improved: Planner, pole: CartPole, rng: np.random.Generator) -> Row:
-    position, velocity, angle, spin = rng.uniform(-0.05, 0.05, 4)
-    state, plan = np.array([position, velocity, np.cos(angle), np.sin(angle), spin]), np.zeros(_HORIZON)
+    [state], plan = near_rest(1, rng), np.zeros(_HORIZON)
     states, began = [], time.process_time()
     while len(states) < _STEPS and abs(np.arcsin(state[3])) < _FALLEN:
         plan = improved(state, plan)
@@ -55,8 +55,8 @@ def balance(improved: Planner, pole: CartPole, rng: np.random.Generator) -> Row:
     }
 
 
-def measure(model: Simulator, system: str, pole: CartPole) -> Row:
-    improved, rng = planner_of(model, system), np.random.default_rng(0)
+def measure(improved: Planner, pole: CartPole) -> Row:
+    rng = np.random.default_rng(0)
     improved(np.array(pole.first_state), np.zeros(_HORIZON))  # compiles
     runs = pd.DataFrame(balance(improved, pole, rng) for _ in range(_STARTS))
     return runs.median().to_dict() | {"held": runs["held"].sum()}
@@ -83,7 +83,11 @@ def main() -> None:
             "target only": (fitted(few), "new"),
             "pooled": (pooled, str(SOURCES[0])),
         }
-        rows = {name: measure(*rival, pole) for name, rival in rivals.items()}
+        rows = {name: measure(planner_of(*rival), pole) for name, rival in rivals.items()}
+        began = time.process_time()
+        force = policy_of(model, list(fleet), "new", options.seed)
+        print(f"the policy took {time.process_time() - began:.0f} s to train")
+        rows["policy"] = measure(lambda state, _, force=force: force(state[None])[0], pole)
         show(pd.DataFrame(rows).T.rename_axis(f"pole of {pole.pole_length} m"))
 
 

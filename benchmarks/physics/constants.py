@@ -62,17 +62,22 @@ PLANTS = {
 NOISES = ("white", "lasting", "disturbed")
 
 
-def simulated(plant: str, noise: str, true: dict[str, float], rows: int, rng: np.random.Generator) -> Any:
-    """By SciPy's integrator. Lasting noise has a time constant of ten rows. A disturbance is a drive."""
+def simulated(plant: str, noise: str, true: dict[str, Any], rows: int, rng: np.random.Generator) -> Any:
+    """By SciPy's integrator. A constant may be given for each row.
+
+    Lasting noise has a time constant of ten rows. A disturbance adds to the drive, unseen.
+    """
     _, outputs, equations = PLANTS[plant]
     drive = rng.standard_normal(rows).repeat(rng.integers(1, 12, rows))[:rows]
     felt, states = drive + (noise == "disturbed") * 0.15 * rng.standard_normal(rows), np.zeros((rows, 2))
 
-    def slopes(state: np.ndarray, _: float, drive: float) -> list[float]:
-        return list(equations.rates(*state, drive, **true).values())
+    constants = pd.DataFrame(true, range(rows)).to_dict("records")
+
+    def slopes(state: np.ndarray, _: float, row: int) -> list[float]:
+        return list(equations.rates(*state, felt[row], **constants[row]).values())
 
     for row in range(rows - 1):
-        states[row + 1] = odeint(slopes, states[row], [0, equations.step], (felt[row],))[1]
+        states[row + 1] = odeint(slopes, states[row], [0, equations.step], (row,))[1]
     kept = 0.9 * (noise == "lasting")
     errors = lfilter([np.sqrt(1 - kept**2)], [1, -kept], rng.standard_normal((rows + 100, 2)), 0)[100:]
     measured = pd.DataFrame(states + 0.05 * errors, columns=list(equations.start))

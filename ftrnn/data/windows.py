@@ -132,6 +132,17 @@ class SimulatorWindows(Windows):
         return starts[useful], starts[useful] + 1, ends[useful]
 
 
+class SettlingWindows(SimulatorWindows):
+    """For a simulator that guesses some states. Each has a warm-up, of at most half of its steps."""
+
+    @staticmethod
+    def _spans(record: Record, rows: np.ndarray, frame: Frame, tiled: bool) -> Spans:
+        starts, firsts, ends = SimulatorWindows._spans(record, rows, frame, tiled)
+        later = firsts + np.minimum(frame.warmup, (ends - firsts) // 2)
+        before = np.concatenate([[0], np.cumsum(record.labelled)])
+        return starts, np.where(before[ends] > before[later], later, firsts), ends
+
+
 def _hops(positions: np.ndarray, reach: np.ndarray) -> np.ndarray:
     """Indices into ascending `positions`: the first, then each next one that the last does not `reach`."""
     following, hops = np.searchsorted(positions, reach), [0]

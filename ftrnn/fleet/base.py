@@ -215,12 +215,12 @@ class FleetEstimator(LogOptions, LearningOptions):
             reader.layout, transform=transforms_of(self.transform), bounds=bounds_of(self.bounds)
         )
         count = len(layout.inputs)
-        kind.check(count, self.warmup, self.memory)
         design = kind.architecture(design) if isinstance(design, str) else design
         if is_physical(design, count, len(outputs), self.hidden or kind.plan.sizes[0]):
             if self.memory:
                 raise InputError("a physical cell has states of its own, so it takes no memory.")
             kind = PHYSICAL[kind]
+        kind.check(count, self.warmup, self.memory)
         return replace(reader, layout=layout), NetworkSpec(design, kind, count, len(outputs))
 
 

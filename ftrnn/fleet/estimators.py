@@ -12,6 +12,7 @@ from ftrnn.data.rows import Row
 from ftrnn.errors import InputError
 from ftrnn.fleet.methods import FleetModel
 from ftrnn.fleet.model.kinds import SENSOR, SIMULATOR
+from ftrnn.fleet.model.physical import in_pytensor
 from ftrnn.fleet.model.system import System
 from ftrnn.fleet.use.stream import Stream
 
@@ -32,9 +33,10 @@ class SoftSensor(FleetModel):
         ``"sqrt"`` or ``"log"`` for some outputs. They are learned so, and given in the log's units.
     bounds : dict or None
         ``(low, high)`` for some outputs, with None for an open end. Predictions and bands stay within.
-    architecture : str, Architecture or callable
+    architecture : str, Architecture, Equations or callable
         ``"default"``, ``"pooled"``, ``"described"``, one of the thesis's (``"rnn"``, ``"naive"``,
-        ``"rnn+id"``, ``"tensor"``, ``"ftrnn"``, ``"linear"``), an `ftrnn.nn.Architecture`, or your own cell.
+        ``"rnn+id"``, ``"tensor"``, ``"ftrnn"``, ``"linear"``), an `ftrnn.nn.Architecture`,
+        `ftrnn.nn.Equations`, or your own cell.
     hidden : int or None
         The number of hidden units.
     window : int or None
@@ -153,7 +155,7 @@ class SoftSensor(FleetModel):
         def outputs(inputs: Any) -> TensorVariable:
             inputs = _tensor(inputs, "inputs", ("windows", "steps"), fitted.layout.inputs)
             run = fitted.dynamics.graph(fitted.own, inputs[:, 0], inputs)
-            return fitted.layout.output_map.outward(run, _in_pytensor)
+            return fitted.layout.output_map.outward(run, in_pytensor)
 
         return outputs
 
@@ -173,12 +175,13 @@ class Simulator(FleetModel):
         The columns that it predicts, and starts from.
     transform, bounds : dict or None
         For some states: ``"sqrt"`` or ``"log"`` to learn on, and ``(low, high)`` for predictions to keep to.
-    architecture : str, Architecture or callable
-        A name, an `ftrnn.nn.Architecture`, or a cell of your own.
+    architecture : str, Architecture, Equations or callable
+        A name, an `ftrnn.nn.Architecture`, `ftrnn.nn.Equations`, or a cell of your own.
     hidden, window : int or None
         The number of hidden units, and of steps in a training window. None is chosen on held-out rows.
-    warmup, memory : None
-        A simulator starts from a logged state, and takes no warm-up and no linear states.
+    warmup, memory : int or None
+        A simulator starts from a logged state, and takes no linear states. Only a physical cell takes a
+        warm-up, for the states that are not measured.
     l2, pull : float or None
         The weight decay, and the pull of a little-observed system toward the others' mean. None is chosen.
     members, restarts : int
@@ -269,14 +272,10 @@ class Simulator(FleetModel):
             first_state = _tensor(first_state, "the first state", ("windows",), fitted.layout.outputs)
             inputs = _tensor(inputs, "inputs", ("windows", "steps"), fitted.layout.inputs)
             output_map = fitted.layout.output_map
-            run = fitted.dynamics.graph(fitted.own, output_map.inward(first_state, _in_pytensor), inputs)
-            return output_map.outward(run, _in_pytensor)
+            run = fitted.dynamics.graph(fitted.own, output_map.inward(first_state, in_pytensor), inputs)
+            return output_map.outward(run, in_pytensor)
 
         return states
-
-
-def _in_pytensor(function: str, *arguments: Any) -> TensorVariable:
-    return getattr(pt, {"multiply": "mul", "less": "lt"}.get(function, function))(*arguments)
 
 
 def _tensor(value: Any, what: str, axes: tuple[str, ...], columns: Sequence[str]) -> TensorVariable:

@@ -81,6 +81,21 @@ def test_it_is_tracked_streamed_and_explained(model):
     assert gain == pytest.approx(2 * 3000 * (INFLOW / 0.05) ** 2, rel=0.1)
 
 
+@pytest.mark.parametrize(("name", "before"), [("outlet", 0.05), ("drain", DRAIN)])
+def test_the_monitor_names_the_constant_that_has_moved_also_day_by_day(model, name, before, tmp_path):
+    moved = {name: before * np.where(np.arange(400) < 200, 1, 1.1)}
+    log = tanks(**{"outlet": 0.05} | moved, rows=400, seed=5)
+    found = (watched := model.monitor({"a": log})).table.iloc[0]
+    assert (found["kind"], found["size"]) == (f"constant {name}", pytest.approx(0.1, abs=0.025))
+    assert 0 <= found["since"] - 200 < 50
+    # A wider outlet lowers the level much as a weaker pump does.
+    assert ("or else constant inflow" in watched.changes["text"].iloc[-1]) == (name == "outlet")
+    assert not model.monitor({"a": log[:200]}, state=tmp_path / "state").table["alarm"].item()
+    with pytest.warns(DataWarning, match="passed over 200 rows"):
+        later = model.monitor({"a": log}, state=tmp_path / "state").table.iloc[0]
+    assert (later["kind"], later["size"]) == (found["kind"], pytest.approx(found["size"]))
+
+
 def test_a_file_keeps_its_constants_whatever_first_values_the_cell_has_by_then(model, logs, tmp_path):
     model.adapt({"new": tanks(0.066, 40, 7)}, jobs=1).save(path := tmp_path / "tanks.ftrnn")
     edited = replace(TANKS, constants={**TANKS.constants, "inflow": nn.Constant(1.0)})
@@ -139,12 +154,15 @@ def test_a_pair_that_cannot_be_told_apart_is_named_unless_a_prior_decides(logs):
     assert table["std"]["inflow"] / table["value"]["inflow"] == pytest.approx(0.05, rel=0.1)
 
 
-def test_a_wrong_start_is_left_out_of_the_fit():
+@pytest.mark.parametrize("estimator", [SoftSensor, Simulator])
+def test_a_wrong_start_is_left_out_of_the_fit(estimator):
     logs = {name: tanks(x, 300, at, first=(9, 1)) for at, (name, x) in enumerate(OUTLETS.items())}
-    model = of_tanks(TANKS).fit(logs, jobs=1)
+    model = estimator(["pump"], ["level"], architecture=TANKS, members=1).fit(logs, jobs=1)
     assert 30 < model.chosen_["warmup"] < 100
     assert_holds(model.parameters("a"), 0.02, inflow=INFLOW, drain=DRAIN, outlet=0.05)
-    assert model.expected_errors()["rmse"].max() < 0.04
+    model.adapt({"new": tanks(0.09, 200, 7, first=(1, 3))}, jobs=1)
+    assert_holds(model.parameters("new"), 0.02, outlet=0.09)
+    assert model.score(logs)["rmse"].max() < 0.04
 
 
 @pytest.mark.parametrize(
@@ -242,6 +260,8 @@ def test_a_simulator_finds_a_shared_matrix_and_is_compared_with_networks(monkeyp
     true = {"stiffness": 1.5, "motion[0,0]": 1, "motion[1,0]": 0.2, "motion[1,1]": 0.8}
     assert values == pytest.approx(true, rel=1e-4)
     assert model.score({"b": spring(1.5, 100, 9)}, track=True)["rmse"].max() < 1e-3
+    weakened = model.monitor({"b": [spring(1.5, 200, 3), spring(1.2, 200, 4)]}).table.iloc[0]
+    assert (weakened["kind"], weakened["size"] < 0) == ("constant stiffness", True)
     monkeypatch.setattr(comparison, "_NETWORKS", dict(list(comparison._NETWORKS.items())[:2]))
     model.set_params(hidden=2, window=10, l2=0, updates=4)
     table = package.compare(

@@ -119,7 +119,9 @@ def _adapt(job: _Job, task: _Task) -> _Adapted | None:
     units = units if known is None else known.units
     record = in_fleet_units(task.record, {} if units is None else {0: units})
     is_cold = known is not None or model.kind.is_physical  # a network has learned how a recording starts
-    learned = _after_warmup(record, model.hyperparameters.warmup) if is_cold else record
+    learned = (
+        _after_warmup(record, model.hyperparameters.warmup) if is_cold and not model.kind.lead else record
+    )
     try:
         fits = [_fit(job, task, learned, prior, member) for member in range(len(prior.own))]
         beliefs, uncertainty = _posteriors(model, learned, fits, known.labels if known else 0)

@@ -142,7 +142,7 @@ class Dataset:
         """A few episodes cannot teach a sensor how one starts, and their unknown states would mislead it."""
         record = self.record
         counted = (self.weights > 0)[record.systems]
-        if self.warmup:
+        if self.warmup and not self.kind.lead:  # a simulator needs those rows to start from
             counted &= record.ages >= self.warmup
         if self.kind.warmup_for(1) and len(record.episode_systems) < FOLDS:
             for start, end in pairwise(record.bounds):

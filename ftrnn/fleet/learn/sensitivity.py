@@ -59,6 +59,7 @@ class Sensitivity:
         order = np.argsort(rows, kind="stable")
         self._rows, self._places = rows[order], tuple(x[order] for x in places)
         self._measured = windows.outputs(chosen)[self._places]
+        self._first_spreads = spreads[: len(spreads) * member.spec.kind.lead]
         self._spreads = spreads[self._places[2]]
         self.weight = windows.record.labelled.sum() / windows.label_counts[chosen].sum()
 
@@ -66,6 +67,11 @@ class Sensitivity:
     def outputs(self) -> np.ndarray:
         """The output of each label."""
         return self._places[2]
+
+    @property
+    def steps(self) -> np.ndarray:
+        """The step of its window that each label is at."""
+        return self._places[1]
 
     def errors(self, own: np.ndarray) -> np.ndarray:
         outputs, _ = self._member.jacobian(own, *self._windows, np.zeros((0, len(own))), places=self._places)
@@ -76,6 +82,14 @@ class Sensitivity:
         errors = self.errors(own)
         with np.errstate(all="ignore"):
             return float(self.weight * (errors @ errors))
+
+    def by_first_states(self, own: np.ndarray) -> np.ndarray:
+        """(labels, measured states): the slopes by their window's first states, all over `spreads`."""
+        if not (count := len(self._first_spreads)):
+            return np.zeros((len(self._rows), 0))
+        directions = np.zeros((count, len(own))), np.diag(self._first_spreads)
+        _, slopes = self._member.jacobian(own, *self._windows, *directions, places=self._places)
+        return slopes / self._spreads[:, None]
 
     def linear(self, own: np.ndarray) -> Linear:
         outputs, jacobian = self._member.jacobian(own, *self._windows, np.eye(len(own)), places=self._places)

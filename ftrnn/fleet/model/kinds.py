@@ -10,7 +10,14 @@ from ftrnn import nn
 from ftrnn.checks import check_count
 from ftrnn.data.episodes import Episode
 from ftrnn.data.record import Record
-from ftrnn.data.windows import Frame, RecordingWindows, SensorWindows, SimulatorWindows, Windows
+from ftrnn.data.windows import (
+    Frame,
+    RecordingWindows,
+    SensorWindows,
+    SettlingWindows,
+    SimulatorWindows,
+    Windows,
+)
 from ftrnn.errors import InputError
 from ftrnn.fleet.model import defaults, physical_defaults
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
@@ -266,8 +273,12 @@ class PhysicalSensorKind(SensorKind):
 
 class PhysicalSimulatorKind(SimulatorKind):
     is_physical = True
+    windows = SettlingWindows
     plan = physical_defaults.SIMULATOR_PLAN
     sliding_steps = 0  # error bars count each label once
+
+    def check(self, inputs: int, warmup: int | None, memory: int | None) -> None:
+        """It takes a warm-up, for the states that are not measured."""
 
 
 SENSOR, SIMULATOR = SensorKind(), SimulatorKind()

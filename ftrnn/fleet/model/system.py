@@ -1,6 +1,7 @@
 """One fitted system as a state-space model, on plain arrays in the log's units."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ftrnn.fleet.model.dynamics import Dynamics
 from ftrnn.fleet.model.errors import horizon_bins
 from ftrnn.fleet.model.fitted import Model, SystemFacts
 from ftrnn.fleet.model.kinds import Kind
+from ftrnn.fleet.model.physical import entries_of
 from ftrnn.fleet.model.stepper import Stepper
 
 
@@ -71,6 +73,31 @@ class System:
     def stepper(self, bands: bool = False) -> Stepper:
         """To step row by row."""
         return Stepper(self.dynamics, self._cases(bands))
+
+    @cached_property
+    def constants(self) -> dict[str, np.ndarray]:
+        """Of a physical cell: the change of `unshared.own` that doubles each, to first order."""
+        if not self.kind.is_physical:
+            return {}
+        entries = entries_of(self.dynamics.spec)
+        changes = np.diag(np.divide(*entries.values(self.unshared.own.mean((0, 1)))))
+        return {str(entries.names[at]): changes[at] for at in np.flatnonzero(~entries.is_decayed)}
+
+    @cached_property
+    def unshared(self) -> "System":
+        """The same system, with the shared parameters as further ones of its own."""
+        dynamics = replace(self.dynamics, weights=self.dynamics.weights.with_own(self.own)).unshared
+        return replace(self, dynamics=dynamics, own=dynamics.weights.own)
+
+    def nudged_stepper(self, share: float) -> Stepper:
+        """The cases of one with bands, and then one with each of the `constants` changed by this share."""
+        if not self.constants:
+            return self.stepper(bands=True)
+        usual, whole = self._cases(bands=True), self.unshared
+        cases = whole.own.repeat(usual.shape[1], 1)
+        cases[..., : usual.shape[2]] = usual
+        nudged = whole.own + share * np.array([*self.constants.values()])
+        return Stepper(whole.dynamics, np.concatenate([cases, nudged], 1))
 
     def jacobian(
         self,

@@ -30,15 +30,15 @@ def posteriors(
     shared = replace(SharedPart.of(model), dynamics=model.dynamics.unshared)
     for member, (prior, pool) in enumerate(priors):
         held = np.append(own[member], shared.dynamics.weights.own[member, 0, size:])
-        linear = shared.sensitivity(record, member, sliding=False).linear(held)
+        errors = shared.sensitivity(record, member, sliding=False)
+        linear = errors.linear(held)
         spread = np.sqrt(model.label_variance)
         linear = replace(linear, errors=linear.errors / spread, jacobian=linear.jacobian / spread)
         of_labels = Arrow.of([(linear.jacobian.T @ linear.jacobian, 0 * held)], size)
         floor = np.diag(vague * (not prior.precision.any()))
         plain = inverse(of_labels.own[0] + prior.precision + floor)
-        conditional = plain + excess(
-            replace(linear, jacobian=linear.jacobian[:, :size]), plain, fleet.correlation
-        )
+        by_own = replace(linear, jacobian=linear.jacobian[:, :size])
+        conditional = plain + excess(by_own, plain, fleet.correlation, errors.by_first_states(held))
         weight = 1 + labels / record.labelled.sum()
         curvature = weight * of_labels.own[0] + pool.precision + floor
         coupling = inverse(curvature) @ np.hstack([-weight * of_labels.border[0], pool.precision])

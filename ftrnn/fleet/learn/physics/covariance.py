@@ -20,7 +20,8 @@ def of_fleet(
     for system in range(len(estimate.own)):
         local = carried(whole.coupling[system])
         plain = with_common(whole.conditional[system], whole.coupling[system], whole.covariance)
-        added = excess(joint.labels.linear(estimate, system), plain, correlation)
+        by_first = joint.labels.by_first_states(estimate, system)
+        added = excess(joint.labels.linear(estimate, system), plain, correlation, by_first)
         # A system's errors reach the common parameters through its own and the shared ones.
         onward = whole.covariance @ local.T @ inverse(plain)
         shared_out = onward @ added @ onward.T

@@ -20,6 +20,7 @@ from ftrnn.fleet.model.dynamics import Dynamics
 from ftrnn.fleet.model.fitted import Model
 from ftrnn.fleet.model.network import Ensemble, NetworkSpec
 from ftrnn.fleet.model.physical import entries_of
+from ftrnn.fleet.model.physical_defaults import CAUTIOUS_LOGARITHM
 from ftrnn.fleet.model.uncertainty import FleetUncertainty, OwnUncertainty
 from ftrnn.optimize import Stop
 
@@ -32,6 +33,10 @@ def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Dea
     chosen, entries = task.hyperparameters, entries_of(spec)
     data = replace(data, warmup=chosen.warmup)
     dynamics, joint = _joint(spec, data, task, data.rows(task.fold, held_out=False))
+    is_vague = entries.is_logarithm & ~entries.has_prior
+    joint = replace(
+        joint, entries=entries._replace(stds=np.where(is_vague, CAUTIOUS_LOGARITHM, entries.stds))
+    )
     held_out = Labels(dynamics, data, data.rows(task.fold, held_out=True), chosen, task.loss)
     if not held_out.systems:
         raise InputError("too few rows: none is left to validate on after the warm-up or a logged state.")
@@ -58,6 +63,15 @@ def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Dea
     losses = np.nan_to_num(np.reshape(history, (-1, 2)), nan=_BLOWN_UP).clip(0, _BLOWN_UP)
     stop = Stop.INTERRUPTED if finishing.interrupted else stop
     return Trained(task, dynamics.weights, stop, errors, diverged or stop is Stop.NOT_FINITE, losses)
+
+
+def errors_by_age(spec: NetworkSpec, data: Dataset, pilot: Trained) -> np.ndarray:
+    """(2, labels): the steps from the cell's start to each training label, and its squared error."""
+    task = replace(pilot.task, hyperparameters=replace(pilot.task.hyperparameters, warmup=0))
+    _, joint = _joint(spec, data, task, data.rows(task.fold, held_out=False))
+    estimate = joint.estimate(*_values(pilot.weights))
+    systems = joint.labels.systems.items()
+    return np.hstack([(x.steps, x.errors(estimate.of_system(at)) ** 2) for at, x in systems])
 
 
 @dataclass(frozen=True)

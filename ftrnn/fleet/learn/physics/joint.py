@@ -85,6 +85,13 @@ class Labels:
             found, errors=found.errors / spreads, jacobian=found.jacobian / spreads[:, None], weight=1.0
         )
 
+    def by_first_states(self, estimate: Estimate, system: int) -> np.ndarray:
+        """As `Sensitivity` gives them, for the errors of `linear`."""
+        if (labels := self.systems.get(system)) is None:
+            return np.zeros((0, 0))
+        slopes, spreads = labels.by_first_states(estimate.of_system(system)), np.sqrt(estimate.variances)
+        return slopes * spreads[: slopes.shape[1]] / spreads[labels.outputs, None]
+
     def equations(self, estimate: Estimate) -> Arrow:
         """Raises FloatingPointError where a slope is not finite."""
 

@@ -36,8 +36,13 @@ def autocorrelation(systems: Iterable[Linear], outputs: int) -> np.ndarray:
     return (found * taper[:, None, None])[: 2 * last + 1]
 
 
-def excess(linear: Linear, covariance: np.ndarray, correlation: np.ndarray) -> np.ndarray:
-    """What to add to the `covariance` that the parameters would have under independent errors."""
+def excess(
+    linear: Linear, covariance: np.ndarray, correlation: np.ndarray, by_first: np.ndarray
+) -> np.ndarray:
+    """What to add to the `covariance` that the parameters would have under independent errors.
+
+    `by_first` (labels, measured states) is how the noise of a window's first row reaches its errors.
+    """
     if not len(linear.errors):
         return 0 * covariance
     scales = np.sqrt(covariance.diagonal())
@@ -45,10 +50,13 @@ def excess(linear: Linear, covariance: np.ndarray, correlation: np.ndarray) -> n
     root = scales[:, None] * axes * np.sqrt(variances.clip(0))
     jacobian = linear.jacobian @ root
     independent = jacobian.T @ jacobian
+    starts = np.flatnonzero(np.diff(linear.rows - linear.ahead, prepend=-np.inf))
+    known = independent.copy()
+    for slopes in by_first.T:
+        shifts = np.add.reduceat(slopes[:, None] * jacobian, starts)
+        known += shifts.T @ shifts
     # Either estimate may look calm by chance, so the largest counts in each direction.
-    found = _larger(
-        _larger(independent, _by_lags(linear, jacobian, correlation)), _by_blocks(linear, jacobian)
-    )
+    found = _larger(_larger(known, _by_lags(linear, jacobian, correlation)), _by_blocks(linear, jacobian))
     return root @ (found - independent) @ root.T
 
 

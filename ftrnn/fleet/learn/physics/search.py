@@ -8,8 +8,8 @@ import numpy as np
 
 from ftrnn.data.splits import LATEST
 from ftrnn.errors import DataWarning
-from ftrnn.fleet.learn.held_out import HeldOut
 from ftrnn.fleet.learn.options import LearningOptions
+from ftrnn.fleet.learn.physics.fitting import errors_by_age
 from ftrnn.fleet.learn.trainer import Trainer
 from ftrnn.fleet.learn.training import Task, Trained
 from ftrnn.fleet.model import defaults
@@ -42,7 +42,7 @@ def search(trainer: Trainer, options: LearningOptions) -> Trained:
     # taken that is not clearly worse.
     for window in windows[1:]:
         longer = tried(best, window=window)
-        if options.window is None and longer.rank > (best.diverged, defaults.CLOSE * best.error):
+        if options.window is None and _is_worse(longer, best):
             break
         best = longer
     while options.warmup is None and (warmup := _unsettled(trainer, best)) > best.task.hyperparameters.warmup:
@@ -58,24 +58,37 @@ def search(trainer: Trainer, options: LearningOptions) -> Trained:
     return best
 
 
+def _is_worse(longer: Trained, shorter: Trained) -> bool:
+    """Held-out runs start from guessed states too, which flatters a short window. So the fits count."""
+    losses = [x.history[-1:, 0].min(initial=np.inf) for x in (longer, shorter)]
+    fits_worse = losses[0] > defaults.CLOSE * losses[1]
+    return longer.diverged > shorter.diverged or (
+        fits_worse and longer.error > defaults.CLOSE * shorter.error
+    )
+
+
 def _unsettled(trainer: Trainer, pilot: Trained) -> int:
-    """The rows for which a soft sensor's errors show that its `start` misses the recordings' first states."""
-    data, chosen = trainer.data, pilot.task.hyperparameters
-    if data.kind.lead or pilot.diverged:
+    """The rows for which the errors show that a cell's `start` misses the first states."""
+    if pilot.diverged:
         return 0
-    dynamics = data.dynamics(trainer.spec, chosen, pilot.weights)
-    table = HeldOut.of(dynamics, chosen.training_frame, data, [LATEST], defaults.FREE_RUN_STEPS)
-    scored = table.stretch.scored
-    ages, squares = data.record.ages[table.stretch.rows[scored]], np.nanmean(table.errors[scored] ** 2, 1)
-    most, warmup = int(np.quantile(ages, UNSETTLED_SHARE)), chosen.warmup
-    while warmup < most:
-        end = min(max(2 * warmup, _LEAST_WARMUP, ages.min() + 1), most)
-        early = squares[(warmup <= ages) & (ages < end)]
-        if not early.size or early.mean() <= UNSETTLED * squares[ages >= most].mean():
-            break
-        warmup = int(end)
+    chosen = pilot.task.hyperparameters
+    ages, squares = errors_by_age(trainer.spec, trainer.data, pilot)
+    most = int(np.quantile(ages, UNSETTLED_SHARE))
+
+    def excess(start: int, end: int) -> float:
+        early = squares[(start <= ages) & (ages < min(end, most))]
+        return float(early.sum() / max(len(early) * squares[ages >= most].mean(), 1e-300))
+
+    # A state that is not measured may take a while to show.
+    end = max(2 * chosen.warmup, _LEAST_WARMUP)
+    while excess(chosen.warmup, end) <= UNSETTLED:
+        if end >= most:
+            return chosen.warmup
+        end *= 2
+    while excess(end, 2 * end) > np.sqrt(UNSETTLED):
+        end *= 2
     # What is left of a wrong start is still a bias when it has sunk into the noise.
-    return warmup if warmup == chosen.warmup else min(2 * warmup, most)
+    return min(2 * end, most)
 
 
 def _windows(trainer: Trainer, options: LearningOptions) -> list[int]:

@@ -44,6 +44,9 @@ class Change:
     end: int | None = None  # the first block after it
     until: Moment | None = None
     acknowledged: bool = False  # the system has been fitted again since it was found
+    # The number of the last directions that are physical constants, and of those, the first that are its own.
+    constants: int = 0
+    own_constants: int = 0
 
     def summed(self, sums: np.ndarray, shared: np.ndarray, dropped: int, end: int) -> "Change":
         """With the blocks before `end`. The arrays are of its output, and lack the `dropped` oldest."""
@@ -67,6 +70,8 @@ class Change:
     @cached_property
     def kind(self) -> int:
         """The direction that explains its errors best, or SIZE if none explains half of their excess."""
+        if self.constants:
+            return next(iter(self.causes), SIZE)
         if self.is_pooled:
             return self.watched
         sums = np.asarray(self.sums)
@@ -83,6 +88,26 @@ class Change:
         is_earned &= np.abs(sizes(sums)[:SIZE]) < defaults.MOST_INPUT_GAIN
         best = int((explained * is_earned).argmax()) if is_earned.any() else plain
         return best if 2 * explained[best] > excess else SIZE
+
+    @property
+    def causes(self) -> list[int]:
+        """With a physical cell, the directions that explain its errors about equally well.
+
+        A system's own constants come first, since those are the ones that differ, and then the shared ones.
+        The equations say how an input acts, so its gain is no further cause.
+        """
+        sums = np.asarray(self.sums)
+        scores, squares, _ = along(sums)
+        explained, first = scores**2 / np.maximum(squares, 1e-300), len(scores) - self.constants
+        explained[FIRST_INPUT:first] = 0
+        left = (1 - explained / sums[SCORES]).clip(defaults.LEAST_LEFT)
+        is_rival = (explained >= defaults.RIVAL * explained.max()) & (
+            left <= defaults.RIVAL_LEAVES * left.min()
+        )
+        if 2 * explained.max() <= sums[SCORES] - sums[LABELS]:
+            return []
+        rivals = np.flatnonzero(is_rival).tolist()
+        return sorted(rivals, key=lambda x: (x < first, x >= first + self.own_constants, -explained[x]))
 
     @property
     def size(self) -> float:

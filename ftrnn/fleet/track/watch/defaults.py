@@ -41,3 +41,8 @@ MOST_INPUT_GAIN = 3.0
 # The size of a state file: the blocks that it keeps, those whose rows it keeps, and the candidates for the
 # onset of a change.
 KEPT_BLOCKS, DATED_BLOCKS, CANDIDATES = 400, 5, 10
+
+# A constant's direction is right only to first order, and once the change has settled. So another cause is
+# its rival if it explains this share of what the best does, and leaves at most so many times as much. No
+# cause counts as leaving less than the last share.
+RIVAL, RIVAL_LEAVES, LEAST_LEFT = 0.97, 3.0, 0.002

@@ -48,6 +48,7 @@ class Findings:
         """Of the channels."""
         inputs = [f"gain of {name}" for name in self.system.layout.logged]
         modes = [f"dynamics {at + 1}" for at in range(mode_count(self.system))]
+        modes = [f"constant {name}" for name in self.system.constants] or modes
         return ["offset", "gain", *inputs, *modes, "error size"]
 
     @cached_property
@@ -156,6 +157,8 @@ class Findings:
         found = self._entry(change.since, until, change.end is None, name, self.kinds[kind], size, text)
         error = self._error_bars(change.output, np.asarray(change.sums), np.array(change.blocks))[kind]
         text = found["text"] + ", with the whole fleet" * change.is_shared
+        if change.constants and (others := change.causes[1:]):
+            text += f" (or else {', '.join(self.kinds[x] for x in others)})"
         return found | {"error": error, "fleet": change.is_shared, "text": text}
 
     def _entry(

@@ -94,8 +94,11 @@ class Memory:
             else:
                 at = len(changes)
                 is_pooled = first_mode(system) <= step.channel < direction_count(system)
+                found = Change(
+                    output, step.channel, is_pooled, number, first, evidence[step.found], number + 1
+                )
                 changes.append(
-                    Change(output, step.channel, is_pooled, number, first, evidence[step.found], number + 1)
+                    replace(found, constants=len(system.constants), own_constants=system.own.shape[2])
                 )
         self.evidence[:, output] = evidence
 

@@ -57,7 +57,7 @@ function drawTrend() {
   const trace = { x: places(data.trends, run), y: column(data.trends, "size", run), mode: "markers",
                   marker: { color: "#1f6fb4" },
                   error_y: { array: column(data.trends, "error", run).map((x) => 2 * x), thickness: 1, width: 2 } };
-  const isShare = kind.startsWith("gain") || kind === "error size";
+  const isShare = /^(gain|constant)/.test(kind) || kind === "error size";
   const found = layout({ tickformat: isShare ? "+.1~%" : "", rangemode: "tozero" });
   found.xaxis.range = [...byId("series").layout.xaxis.range];
   Plotly.react("trend", [trace], found, CONFIG);

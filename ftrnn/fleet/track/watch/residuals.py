@@ -12,9 +12,11 @@ from ftrnn.fleet.model.misfit import Stretch
 from ftrnn.fleet.model.system import System
 from ftrnn.fleet.track.watch import defaults
 
-# The directions: an offset, a gain, the gain of each logged input, and then a simulator's modes.
+# The directions: an offset, a gain, the gain of each logged input, and then the modes. Those are a
+# physical cell's constants, or else a simulator's principal ones.
 OFFSET, GAIN, FIRST_INPUT = range(3)
 _NUDGE = -0.1  # of an input's swing about its mean. It is inward, where the network is known.
+_CONSTANT_NUDGE = 1e-4  # of its value
 _STEPS_AT_ONCE = 4000
 
 
@@ -39,6 +41,8 @@ class Residuals(NamedTuple):
 
 
 def mode_count(system: System) -> int:
+    if system.constants:
+        return len(system.constants)
     noise = system.model.noise_model
     return 0 if noise is None else min(len(noise.modes), system.kind.alarm_modes)
 
@@ -74,15 +78,17 @@ def _nudged(system: System, inputs: np.ndarray) -> np.ndarray:
 def _free(
     system: System, episode: Episode, piece: slice, places: np.ndarray, carry: Carry
 ) -> tuple[Residuals, Carry]:
-    inputs, stepper, hidden = episode.inputs[piece], system.stepper(bands=True), None
+    inputs, stepper, hidden = episode.inputs[piece], system.nudged_stepper(_CONSTANT_NUDGE), None
     if carry.hidden.size:  # an update may have added or removed the draws of its parameters
         cases = stepper.cases
         hidden = carry.hidden if carry.hidden.shape[1] == cases else carry.hidden[:, :1].repeat(cases, 1)
     hidden, outputs = stepper.run(_nudged(system, inputs), hidden, episode.past)
+    outputs, moved = np.split(outputs, [stepper.cases - len(system.constants)], 1)
     ages, means = carry.age + np.arange(len(inputs)), outputs[:, 0].mean(0)
     spread = np.sqrt(system.error_variance(outputs[:, :, 0], ages + 1))
     measured = np.where((ages >= system.model.settling)[:, None], episode.outputs[piece], np.nan)
-    directions = np.stack([means[0], *(means[1:] - means[0]) / _NUDGE], -1)
+    by_constants = (moved[:, :, 0].mean(0) - means[0]) / _CONSTANT_NUDGE
+    directions = np.stack([means[0], *(means[1:] - means[0]) / _NUDGE, *by_constants], -1)
     found = Residuals(places, inputs, measured, means[0], spread, directions)
     return found, Carry(carry.age + len(inputs), hidden)
 
@@ -119,7 +125,12 @@ def _in_windows(system: System, stretch: Stretch) -> tuple[np.ndarray, np.ndarra
     mean, variance = system.run(stretch.first, stretch.inputs, True)
     nudged = [system.run(stretch.first, x)[0] for x in _nudged(system, stretch.inputs)[1:]]
     directions = np.stack([mean - stretch.first[:, None], *((x - mean) / _NUDGE for x in nudged)], -1)
-    if (count := mode_count(system)) and system.model.noise_model:
+    if system.constants:
+        along = system.unshared.jacobian(
+            stretch.first, stretch.inputs, np.array([*system.constants.values()])
+        )
+        directions = np.concatenate([directions, along], -1)
+    elif (count := mode_count(system)) and system.model.noise_model:
         along = system.jacobian(stretch.first, stretch.inputs, system.model.noise_model.modes[:count])
         directions = np.concatenate([directions, along], -1)
     # The noise of the first state shifts a whole window, so each one's mean says nothing.
