@@ -43,6 +43,14 @@ def tables(rng):
         log = lagging(["prcp", "srad", "tmax", "tmin", "vp", "q"], len(days), rng)
         yield f"camels_us/{name}.csv.gz", log.abs().assign(date=days + pd.to_timedelta(3 * log.index, "D"))
     yield "camels_us/descriptors.csv", pd.DataFrame({"unit": basins, "aridity": rng.random(5)})
+    people, minutes = [f"p{at}" for at in range(16)], np.arange(21) / 2
+    for name in people:
+        rate = 100.0 * (minutes < 5)
+        level = rng.uniform(0.03, 0.06) * lfilter([0, 1], [1, -0.8], rate) * rng.uniform(0.9, 1.1, 21)
+        log = pd.DataFrame({"time": minutes, "rate": rate, "conc": np.where(minutes > 0, level, np.nan)})
+        yield f"remifentanil/{name}.csv.gz", log
+    bodies = {"unit": people, "age": rng.uniform(20, 80, 16), "lean_mass": rng.uniform(40, 70, 16)}
+    yield "remifentanil/descriptors.csv", pd.DataFrame(bodies)
     events = {"case:concept:name": np.arange(600) // 3, "concept:name": rng.choice(["pay", "ship"], 600)}
     yield "event_logs/receipt.csv.gz", pd.DataFrame(events)
     cases = {"case:concept:name": range(200), "case:channel": ["desk", "post"] * 100}
