@@ -55,6 +55,7 @@ def search(trainer: Trainer, options: LearningOptions) -> list[Trained]:
     for shorter, longer in pairwise(frames[1:]):
         if pilots[0].task.hyperparameters.window == shorter["window"]:
             try_on_best(longer)
+    try_on_best({"memory": given}, {"memory": memory})  # each window has had only one of them
     if options.l2 is None:
         try_on_best(*({"l2": l2} for l2 in plan.l2s[1:]))
     if options.hidden is None and len(plan.sizes) > 1:

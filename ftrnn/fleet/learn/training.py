@@ -97,7 +97,7 @@ def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Dea
         settings = replace(settings, max_updates=more, damping=result.history[-1].damping)
 
     dynamics, finishing = Dynamics(spec, data.scalings, Ensemble.of(network.parameters)), Budget()
-    errors, diverged = finishing.insist(lambda: free_run_errors(dynamics, data, task.fold))
+    errors, diverged = finishing.insist(lambda: free_run_errors(dynamics, data, task))
     stop = Stop.INTERRUPTED if finishing.interrupted else result.stop
     return Trained(task, dynamics.weights, stop, errors, diverged, history)
 
@@ -110,12 +110,12 @@ def _still_falling(losses: np.ndarray) -> bool:
     return losses.min() < defaults.STILL_FALLING * losses[: 2 * len(losses) // 3].min()
 
 
-def free_run_errors(dynamics: Dynamics, data: Dataset, fold: int) -> tuple[np.ndarray, bool]:
+def free_run_errors(dynamics: Dynamics, data: Dataset, task: Task) -> tuple[np.ndarray, bool]:
     """Each output's RMSE, as a geometric mean over systems and horizons; and whether the run diverged."""
-    frames, count, diverged = data.kind.free_run_frames, dynamics.spec.outputs, False
+    frames, count, diverged = data.kind.judging_frames(task.hyperparameters), dynamics.spec.outputs, False
     logs, totals = np.zeros((2, count))
     for frame in frames:
-        table = HeldOut.of(dynamics, frame, data, [fold], defaults.FREE_RUN_STEPS // len(frames))
+        table = HeldOut.of(dynamics, frame, data, [task.fold], defaults.FREE_RUN_STEPS // len(frames))
         window, step, output = np.nonzero(~np.isnan(table.measured) & table.unseen[0, ..., None])
         systems, bins = table.systems[window], horizon_bins(data.kind.horizons, step + 1)
         groups = (systems * count + output) * len(data.kind.horizons) + bins

@@ -59,7 +59,7 @@ def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Dea
         stops = {KeyboardInterrupt: Stop.INTERRUPTED, TimeoutError: Stop.TIME_LIMIT}
         stop = stops.get(type(error), Stop.NOT_FINITE)
     dynamics, finishing = replace(dynamics, weights=_ensemble(dynamics.weights, estimate)), Budget()
-    errors, diverged = finishing.insist(lambda: free_run_errors(dynamics, data, task.fold))
+    errors, diverged = finishing.insist(lambda: free_run_errors(dynamics, data, task))
     losses = np.nan_to_num(np.reshape(history, (-1, 2)), nan=_BLOWN_UP).clip(0, _BLOWN_UP)
     stop = Stop.INTERRUPTED if finishing.interrupted else stop
     return Trained(task, dynamics.weights, stop, errors, diverged or stop is Stop.NOT_FINITE, losses)
