@@ -37,6 +37,17 @@ class Record:
             {at: x.past for at, x in enumerate(episodes) if x.past is not None},
         )
 
+    @classmethod
+    def joined(cls, systems: Sequence[Sequence["Record"]]) -> "Record":
+        """From each system's records, which have no pasts."""
+        parts = [record for system in systems for record in system]
+        return cls(
+            np.concatenate([x.inputs for x in parts]),
+            np.concatenate([x.outputs for x in parts]),
+            np.cumsum(np.concatenate([[0], *(np.diff(x.bounds) for x in parts)])),
+            np.repeat(np.arange(len(systems)), [sum(len(x.bounds) - 1 for x in own) for own in systems]),
+        )
+
     def __len__(self) -> int:
         return len(self.inputs)
 

@@ -193,10 +193,11 @@ def compare(
     with warnings.catch_warnings(action="ignore", category=DataWarning):  # a divergence shows in the table
         for done, (name, (architecture, shares)) in enumerate(_NETWORKS.items()):
             budget.report(done / len(_NETWORKS), name)
-            variant, data = wrapped(spec, layout, for_own.scalings.outputs, estimator.hidden), for_own
             if architecture:
                 variant = replace(spec, architecture=kind.architecture(architecture), kind=kind)
                 data = together if shares else alone
+            else:
+                variant, data = wrapped(spec, layout, for_own.scalings.outputs, estimator.hidden), for_own
             left = max(budget.deadline(defaults.WORK_ENDS).seconds_left / (len(_NETWORKS) - done), 1e-3)
             trainer = Trainer(variant, pipeline.weighted(data, variant, estimator), workers, Budget(left))
             units = data.units.get(at) if shares else None

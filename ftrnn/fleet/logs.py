@@ -14,9 +14,10 @@ from ftrnn.data.episodes import Episode, episodes_of, wide, with_period
 from ftrnn.data.joining import recordings
 from ftrnn.data.layout import Layout
 from ftrnn.data.lost_labels import LostLabels
+from ftrnn.data.mapped import MappedRows
 from ftrnn.data.record import Record
 from ftrnn.data.screening import is_dead, span_of_moving
-from ftrnn.data.systems import Unread, for_each_system, part_of, rows_by_name, tidy_names
+from ftrnn.data.systems import Unread, for_each_system, part_of, rows_by_name, system_by_system, tidy_names
 from ftrnn.data.thinning import steps_for_each, thinned
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet.model.bookmarks import Ending, name_digest
@@ -95,11 +96,12 @@ def labelled_episodes(
 
 
 def fleet_record(
-    systems: Named, layout: Layout, kind: Kind, skip_unusable: bool = False
+    systems: Named, layout: Layout, kind: Kind, skip_unusable: bool = False, mapped: MappedRows | None = None
 ) -> tuple[Record, dict[str, Ending], Layout]:
     """Also where each system ends, and the layout with the longest log's period, which all must have.
 
-    Systems that are still `Unread` may be beyond memory, so a long one keeps only some stretches.
+    Systems that are still `Unread` may be beyond memory, so a long one keeps only a sample of
+    stretches. Its others are added to `mapped`.
     """
     largest, most = systems, None
     if isinstance(systems, Unread):
@@ -110,13 +112,17 @@ def fleet_record(
         ((name, x) for name, tables in largest.items() for x in tables), key=lambda x: len(x[1])
     )
     layout, lost = with_period(layout, table, name), LostLabels(layout)
-    found = for_each_system(systems, partial(_Read.of, layout, kind, most), skip_unusable)
-    for read in found.values():
+    found = {}
+    for name, read in system_by_system(systems, partial(_Read.of, layout, kind, most), skip_unusable):
+        if mapped is not None and read.others:
+            mapped.add(name, Record.of([read.others]))
+        found[name] = replace(read, others=[])
         lost.add(read.lost)
     lost.refuse_if_most()
     extents = {name: x.extent for name, x in found.items()}
     usual = span_of_moving(np.array(list(extents.values())))
     alive = for_each_system(extents, partial(check_alive, layout, usual), skip_unusable)
+    _warn_of_idle_inputs(np.array([extents[x] for x in alive]), layout)
     return Record.of([found[x].episodes for x in alive]), {x: found[x].ending for x in alive}, layout
 
 
@@ -126,6 +132,7 @@ class _Read:
     ending: Ending
     extent: np.ndarray
     lost: LostLabels
+    others: list[Episode]  # that the sample leaves out
 
     @classmethod
     def of(
@@ -134,16 +141,18 @@ class _Read:
         lost = LostLabels(layout)
         episodes = labelled_episodes(tables, layout, kind, name, lost=lost)
         ending, extent = Ending.of(episodes), extent_of(Record.of([episodes]), layout)
-        if most is not None:
-            episodes, last = thinned(episodes, most, ending.last, seed=name_digest(name))
-            ending = replace(ending, last=last)
-        return cls(episodes, ending, extent, lost)
+        if most is None:
+            return cls(episodes, ending, extent, lost, [])
+        cut = thinned(episodes, most, ending.last, seed=name_digest(name))
+        return cls(cut.sample, replace(ending, last=cut.last), extent, lost, cut.others)
 
 
-def warn_of_idle_inputs(record: Record, layout: Layout) -> None:
-    for at in np.flatnonzero(np.ptp(record.inputs, 0) == 0):
-        message = f'input "{layout.inputs[at]}" never moves from {record.inputs[0, at]:.10g}'
-        warnings.warn(f"{message}, so its effect cannot be learned.", DataWarning, stacklevel=3)
+def _warn_of_idle_inputs(extents: np.ndarray, layout: Layout) -> None:
+    """From each system's `extent_of`."""
+    for name, least, most in zip(layout.inputs, extents[:, 0].min(0), extents[:, 1].max(0), strict=False):
+        if least == most:
+            message = f'input "{name}" never moves from {least:.10g}, so its effect cannot be learned.'
+            warnings.warn(message, DataWarning, stacklevel=4)
 
 
 def extent_of(record: Record, layout: Layout) -> np.ndarray:

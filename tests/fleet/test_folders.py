@@ -1,6 +1,9 @@
 """A folder of Parquet files gives what the same tables give in memory."""
 
 import shutil
+import tempfile
+from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -9,7 +12,12 @@ from distributed import LocalCluster
 
 from ftrnn import DataWarning, InputError, SoftSensor, load
 from ftrnn.data import thinning
+from ftrnn.data.mapped import MappedRows
+from ftrnn.data.record import Record
 from ftrnn.fleet import partitioned
+from ftrnn.fleet.learn import trainer
+from ftrnn.fleet.model import defaults
+from ftrnn.parallel import Workers
 from tests.fleets import NOISE, QUICK, heater
 from tests.test_parallel import ON_LOOPBACK
 
@@ -20,6 +28,17 @@ LONG = pd.concat(x.assign(unit=name) for name, x in LOGS.items())
 
 def estimator():
     return SoftSensor(["power", "wind"], ["heat"], system_column="unit", **QUICK | {"members": 1})
+
+
+@contextmanager
+def files_of_at_most(size):
+    resource = pytest.importorskip("resource")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 
 
 @pytest.fixture(scope="module")
@@ -56,9 +75,75 @@ def test_files_that_mix_systems_are_taken_apart_in_the_order_of_their_numbers(sa
     np.testing.assert_array_equal(found, expected)
 
 
-def test_a_long_log_is_fitted_on_stretches_and_remembered_whole(folder, monkeypatch):
+@pytest.fixture
+def scratch(monkeypatch, tmp_path):
+    """Makes the logs too long to hold. Gives the folder for scratch files."""
     monkeypatch.setattr(thinning, "_CELLS", 0)
     monkeypatch.setattr(thinning, "_LEAST_STEPS", 240)
+    monkeypatch.setattr(defaults, "DRAWN_UPDATES", 10)
+    (path := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(path))
+    return path
+
+
+def test_drawn_stretches_are_whole_ones_of_that_system_and_reach_all():
+    rows, rng = np.arange(60.0).reshape(20, 3), np.random.default_rng(0)
+    with MappedRows.scratch() as mapped:
+        for name, x in (("a", -rows), ("b", rows)):
+            mapped.add(name, Record(x[:, :2], x[:, 2:], np.array([0, 4, 10, 15, 20]), np.zeros(4, int)))
+        draws = [mapped.drawn("b", 8, rng)[0] for _ in range(10)]
+        assert mapped.drawn("c", 8, rng) == []
+    assert {len(x.bounds) for x in draws} == {3}
+    found = {y.tobytes() for x in draws for y in np.split(np.hstack([x.inputs, x.outputs]), x.bounds[1:-1])}
+    assert found == {x.tobytes() for x in np.split(rows, [4, 10, 15])}
+    assert not mapped.path.parent.exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*no better than")
+def test_members_learn_what_only_the_mapped_rows_show(scratch, tmp_path, monkeypatch):
+    """In the sample, the valve opens only on held-out rows. The systems get units of their own."""
+    logs = {name: heater(1, 1200, at).assign(unit=name) for at, name in enumerate("abc")}
+    for at, log in enumerate(logs.values()):
+        log["valve"] = 1.0 * (log.index % 20 < 10) * ((log.index < 1000) | (log.index > 1160))
+        log["heat"] = (log["heat"] + log["valve"]) * 10**at
+    pd.concat(logs.values()).to_parquet(path := tmp_path / "logs", index=False, partition_cols=["unit"])
+
+    def last_rows(episodes, *rest, **seed):
+        cut = thinning.thinned([episodes[0].part(0, 1000)], *rest, **seed)
+        return thinning.Thinned([episodes[0].part(1000, 1200)], 0, cut.sample + cut.others)
+
+    def error():
+        options = QUICK | {"members": 1, "updates": 60}
+        model = SoftSensor(["power", "wind", "valve"], ["heat"], system_column="unit", **options)
+        model.fit(path, jobs=1)
+        return (model.score(path, jobs=1)["rmse"] / [1, 10, 100]).max()
+
+    monkeypatch.setattr("ftrnn.fleet.logs.thinned", last_rows)
+    with_mapped = error()
+    monkeypatch.setattr(MappedRows, "add", lambda *_: None)
+    assert with_mapped < error() / 3
+    assert not any(scratch.iterdir())
+
+
+def test_members_that_no_worker_can_map_are_trained_by_the_caller(folder, scratch, monkeypatch):
+    expected, run = estimator().fit(folder, jobs=1).predict(LOGS), Workers.map
+
+    def elsewhere(workers, function, job, tasks, deadline):
+        if function is trainer._train_in_time:
+            job = job[0], replace(job[1], mapped=replace(job[1].mapped, path=scratch / "none")), job[2]
+        return run(workers, function, job, tasks, deadline)
+
+    monkeypatch.setattr(Workers, "map", elsewhere)
+    pd.testing.assert_frame_equal(estimator().fit(folder, jobs=1).predict(LOGS), expected)
+
+
+def test_a_full_scratch_disk_is_one_error_and_leaves_nothing(folder, saved, scratch):
+    with files_of_at_most(1000), pytest.raises(InputError, match=r"cannot write the scratch file.*TMPDIR"):
+        estimator().fit(folder, jobs=1)
+    assert not any(scratch.iterdir())
+
+
+def test_a_long_log_is_fitted_on_stretches_and_remembered_whole(folder, scratch):
     model = estimator().fit(folder, jobs=1)
     assert all(120 <= x.labels <= 240 for x in model._model.systems.values())
     assert model.score(folder, jobs=1)["rmse"].max() < 3 * NOISE
@@ -105,15 +190,10 @@ def test_a_damaged_file_is_named_and_leaves_nothing_behind(ftrnn, folder, saved,
 
 
 def test_a_full_disk_is_one_error_and_keeps_the_old_file(ftrnn, folder, saved, tmp_path):
-    resource = pytest.importorskip("resource")
     (path := tmp_path / "out.parquet").write_text("old")
     load(saved).predict(LOGS)  # so that nothing is left to compile and to cache
-    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, usual[1]))
-    try:
+    with files_of_at_most(5000):
         outcome = ftrnn("predict", saved, folder, "--jobs", 1, "-o", path)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
     assert (outcome.code, outcome.err.count("\n")) == (2, 1)
     assert "cannot write" in outcome.err
     assert [x.read_text() for x in tmp_path.iterdir()] == ["old"]

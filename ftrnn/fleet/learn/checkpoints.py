@@ -28,6 +28,8 @@ class Checkpoints:
         self._digest = hashlib.sha256(repr((code_version(), data.kind.name, record.inputs.shape)).encode())
         for array in (record.inputs, record.outputs, record.bounds, record.episode_systems, data.weights):
             self._digest.update(np.ascontiguousarray(array).data)
+        if data.mapped:
+            self._digest.update(data.mapped.digest)
         if data.inside is not None:
             self._digest.update(data.inside.tobytes())
 

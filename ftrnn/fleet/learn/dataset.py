@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ftrnn.data.columns import listed
+from ftrnn.data.mapped import MappedRows
 from ftrnn.data.record import Record
 from ftrnn.data.scaling import Scaling, Scalings
 from ftrnn.data.splits import FOLDS, LATEST, block_folds
@@ -38,6 +39,7 @@ class Dataset:
     descriptors: pd.DataFrame | None = None  # by the systems' names
     inside: np.ndarray | None = None  # (systems, descriptors), standardised, if the networks train on them
     warmup: int = 0  # the rows at the start of each recording that do not count
+    mapped: MappedRows | None = None  # the rest of logs that the record holds a sample of
 
     @classmethod
     def of(cls, record: Record, weights: dict[str, float], kind: Kind) -> "Dataset":
@@ -125,6 +127,18 @@ class Dataset:
             return self
         record = linear.widened(self.record, self.scalings.inputs)
         return replace(self, record=record, scalings=linear.widened_scalings(self.scalings))
+
+    def with_drawn(self, rng: np.random.Generator) -> "Dataset":
+        """With about as many rows again, drawn from the mapped ones. Those are in no fold."""
+        assert self.mapped
+        starts = np.searchsorted(self.record.systems, np.arange(1, len(self.names)))
+        systems, folds = [], []
+        for at, own_folds in enumerate(np.split(self.folds, starts)):
+            units = {0: self.units[at]} if at in self.units else {}
+            more = [in_fleet_units(x, units) for x in self.mapped.drawn(self.names[at], len(own_folds), rng)]
+            systems.append([self.record.of_system(at), *more])
+            folds += [own_folds, np.full(sum(map(len, more)), -1, np.int8)]
+        return replace(self, record=Record.joined(systems), folds=np.concatenate(folds))
 
     def sized(self, spec: NetworkSpec, chosen: Hyperparameters) -> NetworkSpec:
         linear = self.linear_states(chosen.memory)

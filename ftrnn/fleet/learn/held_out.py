@@ -10,7 +10,7 @@ from ftrnn.data.windows import Frame, Windows
 from ftrnn.fleet.learn.dataset import Dataset
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.dynamics import Dynamics
-from ftrnn.fleet.model.misfit import Stretch
+from ftrnn.fleet.model.stretch import Stretch
 
 _MOST_VALUES = 20_000_000  # of all members' outputs
 _CASES_AT_ONCE = 1024

@@ -28,6 +28,7 @@ def train_members(
             shared,
             hyperparameters=candidates[member % len(candidates)],
             fold=member % FOLDS,
+            draws=bool(trainer.data.mapped),
             seed=(options.seed, 1 + member, restart),
         )
         for member in range(options.members)

@@ -48,6 +48,7 @@ class Trainer:
         awaited = budget.deadline(share + 1 - defaults.WORK_ENDS)
         with budget.interruptible(), self.workers.map(_train_in_time, job, waiting, awaited) as finished:
             for done, (at, result) in enumerate(finished, len(tasks) - len(missing) + 1):
+                result = result or _train_in_time(job, waiting[at])  # a worker may not see the mapped rows
                 results[missing[at]] = result and self._noted(result)
                 if budget.interrupted:
                     break
@@ -77,7 +78,8 @@ class Trainer:
 
 def _train_in_time(job: tuple[NetworkSpec, Dataset, Deadline], task: Task) -> Trained | None:
     spec, data, deadline = job
-    return None if deadline.passed else _train(spec, data, task, deadline)
+    is_unseen = task.draws and data.mapped is not None and not data.mapped.path.exists()
+    return None if deadline.passed or is_unseen else _train(spec, data, task, deadline)
 
 
 def _train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline) -> Trained:

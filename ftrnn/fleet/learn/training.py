@@ -34,6 +34,7 @@ class Task:
     most_updates: int = 0  # it goes on toward these while its validation loss falls fast
     eases_decay: bool = False  # as that loss falls
     output_weights: tuple[float, ...] = (1.0,)  # on their squared errors
+    draws: bool = False  # whether it also learns from the data's mapped rows
     start: "Trained | None" = None  # a network to go on from, which held out the same fold
 
 
@@ -63,13 +64,19 @@ class Trained:
 def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Deadline()) -> Trained:
     chosen, rng = task.hyperparameters, np.random.default_rng(task.seed)
     linear, frame = data.linear_states(chosen.memory), data.kind.validation_frame(chosen)
-    data, spec = data.widened(linear), spec.sized(chosen)
+    sample, data, spec = data, data.widened(linear), spec.sized(chosen)
     spec = replace(spec, inputs=data.record.inputs.shape[1])
-    training = data.windows(data.rows(task.fold, held_out=False), chosen.training_frame)
-    validation = data.windows(data.rows(task.fold, held_out=True), frame, tiled=True)
-    if not len(training) or not len(validation):
-        raise InputError("too few rows: no unbroken stretch of states is left to train or validate on.")
 
+    def columns(rows: Dataset, held_out: bool) -> list[Column]:
+        flagged = rows.rows(task.fold, held_out)
+        if not len(windows := rows.windows(flagged, frame if held_out else chosen.training_frame, held_out)):
+            raise InputError("too few rows: no unbroken stretch of states is left to train or validate on.")
+        return standardised(windows, data, task.output_weights)
+
+    def training() -> list[Column]:
+        return columns(sample.with_drawn(rng).widened(linear) if task.draws else data, held_out=False)
+
+    validation = columns(data, held_out=True)
     network = spec.network
     network.assign(task.start.weights if task.start else _start(spec, len(data.weights), rng))
     network.l2.set_value(chosen.l2)
@@ -79,22 +86,22 @@ def train(spec: NetworkSpec, data: Dataset, task: Task, deadline: Deadline = Dea
     settings = task.optimizer or chosen.optimizer(
         task.updates, frame, int(data.labels.sum()), int(np.count_nonzero(data.labels))
     )
-    columns = [standardised(x, data, task.output_weights) for x in (training, validation)]
     history = task.start.history if task.start else np.empty((0, 2))
+    planned = len(history) + settings.max_updates
     while True:
+        updates = min(planned - len(history), defaults.DRAWN_UPDATES if task.draws else planned)
         with to_train(network, task.loss, data.inside) as (problem, parameters):
-            optimizer = HessianFree(problem, parameters, settings)
-            result = optimizer.fit(*columns, rng=rng, max_seconds=deadline.seconds_left)
+            optimizer = HessianFree(problem, parameters, replace(settings, max_updates=updates))
+            result = optimizer.fit(training(), validation, rng=rng, max_seconds=deadline.seconds_left)
         history = np.vstack([history, *((update.training, update.validation) for update in result.history)])
-        more = min(len(history) // 2, task.most_updates - len(history))
-        if (
-            result.stop not in (Stop.MAX_UPDATES, Stop.NO_IMPROVEMENT)
-            or more <= 0
-            or not _still_falling(history[:, 1])
-        ):
+        if result.stop not in (Stop.MAX_UPDATES, Stop.NO_IMPROVEMENT):
             break
-        network.l2.set_value(eased(chosen.l2, history) if task.eases_decay else chosen.l2)
-        settings = replace(settings, max_updates=more, damping=result.history[-1].damping)
+        if result.stop is Stop.NO_IMPROVEMENT or len(history) == planned:
+            planned = min(len(history) + len(history) // 2, task.most_updates)
+            if planned <= len(history) or not _still_falling(history[:, 1]):
+                break
+            network.l2.set_value(eased(chosen.l2, history) if task.eases_decay else chosen.l2)
+        settings = replace(settings, damping=result.history[-1].damping)
 
     dynamics, finishing = Dynamics(spec, data.scalings, Ensemble.of(network.parameters)), Budget()
     errors, diverged = finishing.insist(lambda: free_run_errors(dynamics, data, task))

@@ -2,13 +2,17 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
 from typing import Self
 
 import pandas as pd
 
 from ftrnn.budget import Budget, Progress
 from ftrnn.data.descriptors import Expected, descriptor_table
+from ftrnn.data.mapped import MappedRows
 from ftrnn.data.span import Stamp
+from ftrnn.data.systems import Unread
 from ftrnn.errors import DataWarning, InputError
 from ftrnn.fleet.base import FleetEstimator
 from ftrnn.fleet.learn import pipeline
@@ -18,7 +22,7 @@ from ftrnn.fleet.learn.log_units import with_log_units
 from ftrnn.fleet.learn.ridge import with_ridge
 from ftrnn.fleet.learn.trainer import Trainer
 from ftrnn.fleet.learn.unlabelled import matched, warn_of_far_descriptors, with_unlabelled
-from ftrnn.fleet.logs import Logs, fleet_record, warn_of_idle_inputs
+from ftrnn.fleet.logs import Logs, fleet_record
 from ftrnn.fleet.model.physical import wrapped
 from ftrnn.fleet.offers import offer_output_flags
 from ftrnn.fleet.reading import Join
@@ -85,18 +89,21 @@ class Learning(FleetEstimator):
         given = {str(name): weight for name, weight in (weights or {}).items()}
         if unknown := given.keys() - systems.keys():
             raise InputError(f'there is a weight for "{min(unknown)}", but no log.')
-        record, endings, layout = fleet_record(systems, reader.layout, spec.kind, skip_unusable)
-        names = list(endings)
-        data = Dataset.of(record, {name: given.get(name, 1.0) for name in names}, spec.kind)
-        data = pipeline.weighted(data, spec, self)
-        if descriptors is not None:
-            table = descriptor_table(descriptors, layout.cells, Expected(layout.system_column, names))
-            data = data.described(table, inside=self.architecture == "described")
-        warn_of_idle_inputs(record, layout)
-        offer_output_flags(record, layout)
-        spec = wrapped(spec, layout, data.scalings.outputs, self.hidden)
-        stored = None if checkpoints is None else Checkpoints(checkpoints, spec, data, resume)
-        model = pipeline.fit(Trainer(spec, data, workers, budget, stored), layout, self)
+        with ExitStack() as stack:
+            # A physical cell's fit holds all its rows at once.
+            is_mapped = isinstance(systems, Unread) and not spec.kind.is_physical
+            mapped = stack.enter_context(MappedRows.scratch()) if is_mapped else None
+            record, endings, layout = fleet_record(systems, reader.layout, spec.kind, skip_unusable, mapped)
+            names = list(endings)
+            data = Dataset.of(record, {name: given.get(name, 1.0) for name in names}, spec.kind)
+            data = pipeline.weighted(replace(data, mapped=mapped), spec, self)
+            if descriptors is not None:
+                table = descriptor_table(descriptors, layout.cells, Expected(layout.system_column, names))
+                data = data.described(table, inside=self.architecture == "described")
+            offer_output_flags(record, layout)
+            spec = wrapped(spec, layout, data.scalings.outputs, self.hidden)
+            stored = None if checkpoints is None else Checkpoints(checkpoints, spec, data, resume)
+            model = pipeline.fit(Trainer(spec, data, workers, budget, stored), layout, self)
         model = model.with_units(data.levels, {names[at]: x for at, x in data.units.items()})
         records = {name: record.of_system(at) for at, name in enumerate(names)}
         model = model.with_bookmarks({name: (endings[name], x) for name, x in records.items()})

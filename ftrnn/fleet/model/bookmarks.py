@@ -109,15 +109,15 @@ class Ending:
 
 
 def rows_digest(episode: Episode, steps: int) -> int:
-    return _digest(
+    return short_digest(
         episode.inputs[:steps].tobytes(), np.nan_to_num(episode.outputs[:steps], nan=np.inf).tobytes()
     )
 
 
 def name_digest(name: str | None) -> int:
-    return 0 if name is None else _digest(name.encode(errors="replace"))
+    return 0 if name is None else short_digest(name.encode(errors="replace"))
 
 
-def _digest(*parts: bytes) -> int:
+def short_digest(*parts: bytes) -> int:
     """Of 48 bits, which a float holds exactly."""
     return int.from_bytes(hashlib.sha256(b"".join(parts)).digest()[:6])

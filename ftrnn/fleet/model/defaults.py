@@ -97,6 +97,8 @@ SETTLED = 0.25
 # A member trains half as long again whenever the last third of its updates cut its validation loss to this
 # share.
 STILL_FALLING = 0.85
+# A member draws new stretches from a mapped log after so many updates, which pass over them about twice.
+DRAWN_UPDATES = 200
 # A member's weight decay is at most this times the validation loss so far: less noise needs less decay.
 DECAY_PER_LOSS = 0.02
 # Labels in a gradient's batch, from at least so many windows that they span the operating conditions.

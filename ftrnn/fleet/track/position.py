@@ -1,6 +1,5 @@
 """How far a system's logs have been read, so that the next log goes on from there."""
 
-import hashlib
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +13,7 @@ from ftrnn.data.layout import Layout
 from ftrnn.data.stamps import seconds_of, stamps_of
 from ftrnn.data.timing import LONGEST_BRIDGE
 from ftrnn.errors import DataWarning, InputError
+from ftrnn.fleet.model.bookmarks import short_digest
 
 _MOST_DIGESTS = 100
 _UNIX_FROM = 1e8  # seconds; earlier stamps are a stopwatch's, or dates without a year
@@ -58,8 +58,12 @@ class Position:
         seen, digest, extends = ~(times > self.date), 0, False
         if not _are_dates(times, style):
             hashes = pd.util.hash_pandas_object(table.iloc[:, columns], index=False).to_numpy()
-            known = [int(n) for n, x in self.digests if n <= len(table) and _digest(hashes[: int(n)]) == x]
-            seen, digest = np.arange(len(table)) < max(known, default=0), _digest(hashes)
+            known = [
+                int(n)
+                for n, x in self.digests
+                if n <= len(table) and short_digest(hashes[: int(n)].tobytes()) == x
+            ]
+            seen, digest = np.arange(len(table)) < max(known, default=0), short_digest(hashes.tobytes())
             extends = bool(known) and max(known) == self.digests[-1, 0]
         elif not self.rows:
             seen[:] = False
@@ -158,8 +162,3 @@ def written(time: float, style: str) -> str | None:
         return None
     [stamp] = stamps_from(np.array([time]), style)
     return f"{stamp:.15g}" if isinstance(stamp, float) else str(stamp)
-
-
-def _digest(hashes: np.ndarray) -> int:
-    """Of 48 bits, which a float holds exactly."""
-    return int.from_bytes(hashlib.sha256(hashes.tobytes()).digest()[:6])

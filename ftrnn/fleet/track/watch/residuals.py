@@ -8,7 +8,7 @@ import numpy as np
 
 from ftrnn.data.episodes import Episode
 from ftrnn.data.record import Record
-from ftrnn.fleet.model.misfit import Stretch
+from ftrnn.fleet.model.stretch import Stretch
 from ftrnn.fleet.model.system import System
 from ftrnn.fleet.track.watch import defaults
 
