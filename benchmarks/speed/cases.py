@@ -1,6 +1,6 @@
 """Training problems that ftrnn and its peers share: data, architecture and start."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,10 +10,12 @@ import pandas as pd
 import pytensor
 import pytensor.tensor as pt
 from numpy.lib.stride_tricks import sliding_window_view
+from pytensor.compile import SharedVariable
 
 from benchmarks.real import datasets
 from ftrnn import nn
 from ftrnn.data import CartPole, MountainCar, simulate
+from ftrnn.fleet.model.defaults import SENSOR_PLAN
 from ftrnn.optimize import Problem
 
 Values = dict[str, np.ndarray]
@@ -37,12 +39,18 @@ class Case:
     training: list[np.ndarray]
     validation: list[np.ndarray]
     thesis_cg_steps: int = 150
+    l2: float = 0.0  # on the `decayed` weights, for every method
+
+    @property
+    def decayed(self) -> list[SharedVariable]:
+        return [x for x in self.net.parameters if x.ndim > 1 and not nn.is_per_system(x)]
 
     @cached_property
     def problem(self) -> Problem:
         first, inputs, targets, mask, system = symbols = [pt.matrix(), *pt.tensor3s(3), pt.lvector()]
         run = nn.Recurrence(self.net.step, self.net.start, inputs, first=first, system=system)
-        return Problem(symbols, run, nn.squared_error(targets, mask))
+        penalty = self.l2 * nn.l2(self.decayed) if self.l2 else None
+        return Problem(symbols, run, nn.squared_error(targets, mask), penalty=penalty)
 
     @property
     def values(self) -> Values:
@@ -50,13 +58,17 @@ class Case:
 
     def errors(self, snapshots: list[Values]) -> list[float]:
         """The mean squared validation error, by one judge for all."""
-        cost = pytensor.function(self.problem.inputs, self.problem.cost, on_unused_input="ignore")
         losses = []
-        for snapshot in snapshots:
+        for snapshot in (*snapshots, self.values):  # the last puts the parameters back
             for parameter in self.net.parameters:
                 parameter.set_value(snapshot[parameter.name].astype(float))
-            losses.append(np.nan_to_num(cost(*self.validation), nan=np.inf))
-        return (2 * np.array(losses) / self.validation[3].sum((1, 2)).mean()).tolist()
+            losses.append(np.nan_to_num(self._loss(*self.validation), nan=np.inf))
+        return (2 * np.array(losses[:-1]) / self.validation[3].sum((1, 2)).mean()).tolist()
+
+    @cached_property
+    def _loss(self) -> Callable[..., np.ndarray]:
+        problem = self.problem
+        return pytensor.function(problem.inputs, problem.cost - problem.penalty, on_unused_input="ignore")
 
 
 def load(name: str, seed: int, data_folder: Path | None = None) -> Case:
@@ -67,9 +79,8 @@ def load(name: str, seed: int, data_folder: Path | None = None) -> Case:
         for _, _, _, mask, _ in data:
             mask[:, :72] = 0
             mask /= 144
-        return Case(
-            nn.Sensor(2, 1, 16, 4, nn.Architecture.named("default", simulator=False), rng, memory=36), *data
-        )
+        net = nn.Sensor(2, 1, 16, 4, nn.Architecture.named("default", simulator=False), rng, memory=36)
+        return Case(net, *data, l2=SENSOR_PLAN.l2s[0])  # without the estimators' decay it is overfitted
     systems, hidden, cg_steps = SIMULATED["cart-pole, 2 systems" if name == NOISY else name]
     logs = {str(at): simulate(system, 20_000, rng) for at, system in enumerate(systems)}
     if name == NOISY:

@@ -81,7 +81,7 @@ def _sensor(w: Values, first: jax.Array, inputs: jax.Array) -> jax.Array:
 
 
 def loss_of(case: Case) -> Callable[[Values, list[jax.Array]], jax.Array]:
-    outputs = outputs_of(case)
+    outputs, decayed = outputs_of(case), [x.name for x in case.decayed if case.l2]
 
     def loss(values: Values, data: list[jax.Array]) -> jax.Array:
         first, inputs, targets, mask = data
@@ -89,7 +89,7 @@ def loss_of(case: Case) -> Callable[[Values, list[jax.Array]], jax.Array]:
 
     ours = case.errors([case.values])[0] * case.validation[3].sum((1, 2)).mean() / 2
     np.testing.assert_allclose(loss(case.values, by_system(case.validation)), ours, rtol=1e-3)
-    return loss
+    return lambda values, data: loss(values, data) + case.l2 * sum((values[x] ** 2).sum() for x in decayed)
 
 
 class Descent:

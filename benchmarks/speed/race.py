@@ -7,6 +7,7 @@ import time
 import warnings
 from dataclasses import replace
 from itertools import product
+from operator import getitem
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,8 @@ from ftrnn import DataWarning
 from ftrnn.optimize import HessianFree, Settings
 
 PEERS = ("Adam", "SOAP", "L-BFGS-B", "thesis preset")
-_GRID = list(product((0.003, 0.01, 0.03), (32, 128), jax_peers.SCHEDULES))
+# A peer's rates, batches and schedules. Its search starts in the middle of each.
+_GRID = ((3e-4, 0.001, 0.003, 0.01, 0.03, 0.1), (8, 32, 128, 512), tuple(jax_peers.SCHEDULES))
 _NEAR = 1.05  # the clocks stop within this factor of the least error that a peer reaches
 # A schedule that is stretched over a long budget makes a peer look slow, so it also gets these shares of it.
 _SHARES = (1 / 15, 2 / 15, 4 / 15, 8 / 15, 1)
@@ -51,28 +53,43 @@ def hessian_free(case: cases.Case, settings: Settings, seconds: float, goal: flo
     return run
 
 
-def tune(name: str, method: str, seconds: float, folder: Path | None) -> Row:
-    case = cases.load(name, 0, folder)
-    peer = jax_peers.Descent(case, method)
-    errors = case.errors([peer.run(seconds / 10, *setting).snapshots[-1] for setting in _GRID])
-    return dict(zip(("rate", "batch", "schedule"), _GRID[np.argmin(errors)], strict=True))
+def tuned(case: cases.Case, peer: jax_peers.Descent, seconds: float) -> tuple[tuple, float]:
+    """Each setting in turn moves along its grid while that helps. Also the seconds of the first compiling."""
+    best, errors, compiling = tuple(len(x) // 2 for x in _GRID), {}, []
+
+    def error(at: tuple[int, ...]) -> float:
+        if at not in errors:
+            run = peer.run(seconds, *map(getitem, _GRID, at))
+            errors[at] = min(case.errors(run.snapshots[-2:]))
+            compiling.append(run.compile_seconds)
+        return errors[at]
+
+    for axis, step in product(range(len(_GRID)), (-1, 1)):
+        while 0 <= best[axis] + step < len(_GRID[axis]):
+            moved = (*best[:axis], best[axis] + step, *best[axis + 1 :])
+            if error(best) <= error(moved):
+                break
+            best = moved
+    return tuple(map(getitem, _GRID, best)), compiling[0]
 
 
-def race(name: str, method: str, seed: int, seconds: float, folder: Path | None, given: Row) -> Row:
+def race(name: str, method: str, seed: int, seconds: float, folder: Path | None, goal: float) -> Row:
     """Its "runs" are one for each budget, from the shortest."""
-    case = cases.load(name, seed, folder)
+    case, row = cases.load(name, seed, folder), {}
     if method in jax_peers.DIRECTIONS:
         peer = jax_peers.Descent(case, method)
-        runs = [peer.run(x * seconds, given["rate"], given["batch"], given["schedule"]) for x in _SHARES]
+        settings, compiling = tuned(case, peer, seconds / 10)
+        row = {"compile": compiling, "settings": str(settings)}
+        runs = [peer.run(x * seconds, *settings) for x in _SHARES]
     elif method == "L-BFGS-B":
         runs = [jax_peers.lbfgs(case, seconds)]
     elif method == "thesis preset":
         runs = [hessian_free(case, Settings.thesis(cg_steps=case.thesis_cg_steps, **_ENDLESS), seconds)]
     else:
-        settings = Settings(**_ENDLESS, **(_LONG_WINDOWS if name == "battery" else {}))
-        runs = [hessian_free(case, settings, seconds, given["goal"])]
+        own = Settings(**_ENDLESS, **(_LONG_WINDOWS if name == "battery" else {}))
+        runs = [hessian_free(case, own, seconds, goal)]
     curves = [(run.seconds, np.minimum.accumulate(case.errors(run.snapshots)).tolist()) for run in runs]
-    return {"compile": runs[0].compile_seconds, "error": min(x[-1] for _, x in curves), "runs": curves}
+    return {"compile": runs[0].compile_seconds, "error": min(x[-1] for _, x in curves), "runs": curves} | row
 
 
 def _reaching(entrant: pd.Series, error: float) -> float:
@@ -132,11 +149,8 @@ def main() -> None:
         for seed, name in product(range(options.seeds), [x for x in cases.NAMES if folder or x != "battery"]):
             goal = np.inf
             for method in (*options.peers, "ftrnn"):
-                labels, given = {"case": name, "method": method, "budget": seconds}, {"goal": goal}
-                if method in jax_peers.DIRECTIONS:
-                    given = journal.measured(labels, tune, name, method, seconds, folder)
-                work = (race, name, method, seed, seconds, folder, given)
-                rows.append(journal.measured(labels | {"seed": seed}, *work))
+                labels = {"case": name, "method": method, "budget": seconds, "seed": seed}
+                rows.append(journal.measured(labels, race, name, method, seed, seconds, folder, goal))
                 goal = min(goal, rows[-1]["error"])
     runs = pd.DataFrame(rows)
     show(summary(runs))

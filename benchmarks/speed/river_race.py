@@ -17,7 +17,7 @@ from ftrnn.optimize import Settings
 _WINDOW, _WARMUP = 144, 72
 _WINDOWS = 48  # of each basin to train on; 4 more are for validation
 _LAGS = (10, 30, 100)  # of the inputs' moving means, which stand in for the linear states
-_RATES = (0.003, 0.01, 0.03)
+_RATES = (0.003, 0.01, 0.03, 0.1)
 _DEFAULT = nn.Architecture.named("default", simulator=False)
 NETWORKS = {
     "default": lambda *sizes: nn.Sensor(*sizes, _DEFAULT, memory=_WARMUP / 2),
@@ -55,11 +55,9 @@ def race(data: list[list[np.ndarray]], network: str, units: int, method: str, se
         settings = Settings(max_updates=10**9, patience=10**9, damping=0.03, **batches)
         run = hessian_free(case, settings, seconds)
     else:
-        peer, start = jax_peers.Descent(case, method), case.values
+        peer = jax_peers.Descent(case, method)
         tried = [peer.run(seconds / 5, rate, systems, "cosine").snapshots[-1] for rate in _RATES]
         row["rate"] = _RATES[np.argmin(case.errors(tried))]
-        for parameter in case.net.parameters:
-            parameter.set_value(start[parameter.name])
         run = peer.run(seconds, row["rate"], systems, "cosine")
     halfway = np.searchsorted(run.seconds, seconds / 2).clip(max=len(run.seconds) - 1)
     errors = case.errors([run.snapshots[halfway], run.snapshots[-1]])

@@ -77,7 +77,7 @@ COMMANDS = {
     "exports": ([], {"models": lambda x: lambda: [next(x())]}, "largest"),
     "tracking-c": ([DATA], {"_SPACINGS": [24]}, "24 "),
     "oom-sharing": ([DATA, "--cases", "symbols", "channel", *ONE], {"FITTED": 2, "NEW": 1}, "channel"),
-    "race": (["--seconds", 0.2, *ONE], {"_GRID": lambda x: x[:1]}, "SOAP"),
+    "race": (["--seconds", 0.2, *ONE], {"_GRID": lambda x: (x[0][2:4], x[1][1:2], x[2])}, "SOAP"),
     "river-race": (
         [DATA, "--units", 4, "--methods", "ftrnn", "--seconds", 0],
         {"_WINDOWS": 8, "_WINDOW": 8, "_WARMUP": 4},
