@@ -3,6 +3,7 @@
 import hashlib
 import json
 import multiprocessing
+import os
 import resource
 import sys
 import time
@@ -25,6 +26,11 @@ T = TypeVar("T")
 def timed(work: Callable[..., T], *arguments: Any, **keywords: Any) -> tuple[T, float]:
     began = time.perf_counter()
     return work(*arguments, **keywords), time.perf_counter() - began
+
+
+def processor_seconds() -> float:
+    """Of this process, and of its children that have ended."""
+    return sum(os.times()[:4])
 
 
 def least_seconds(work: Callable[[], object], repeats: int) -> float:

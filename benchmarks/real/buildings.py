@@ -5,7 +5,6 @@ All buildings with electricity in 2018 are fitted on that year, and scored on 20
 
 import argparse
 import json
-import resource
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import Journal, Row, show
+from benchmarks.harness import Journal, Row, processor_seconds, show
 from ftrnn import InputError
 
 INPUTS = {
@@ -32,10 +31,6 @@ def ftrnn(*arguments: str) -> str:
     if done.returncode:
         raise InputError(f"ftrnn {arguments[0]} failed: {done.stderr[-1000:]}")
     return done.stdout
-
-
-def processor_seconds() -> float:
-    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
 def measure(logs: list[str], flags: list[str]) -> Row:

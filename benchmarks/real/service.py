@@ -2,7 +2,6 @@
 
 import argparse
 import copy
-import time
 import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
@@ -12,9 +11,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import Journal, Row, show
+from benchmarks.harness import Journal, Row, least_seconds, show
 from benchmarks.real import datasets, service_peers
 from benchmarks.real import service_cases as cases
+from benchmarks.real.alarm_cases import fitted_poles
 from benchmarks.real.fleets import fitted_on_sources
 from benchmarks.real.known_and_new import FLEETS
 from benchmarks.real.service_peers import rmse
@@ -132,8 +132,7 @@ def _ageing(model: SoftSensor, name: str, log: pd.DataFrame) -> Row:
 
 def poles(folder: Path, group: str, seed: int) -> Iterator[Row]:
     rng, states = np.random.default_rng([seed, group == "judged"]), list(CartPole.states)
-    model = Simulator(CartPole.inputs, states, episode_column="run", seed=seed)
-    model.fit({str(x): cases.cart_poles([x] * 30, rng) for x in cases.POLE_LENGTHS}, jobs=1)
+    model = fitted_poles(rng, seed=seed)
     length = cases.POLE_LENGTHS[-1]
     name, sound = str(length), cases.cart_poles([length] * _EPISODES, rng)
     spread = sound[states].std()
@@ -158,18 +157,12 @@ def _costs(model: SoftSensor | Simulator, name: str, log: pd.DataFrame) -> Itera
         if "run" in table:
             table["run"] = table["run"].diff().ne(0).cumsum()
         plain, tracked = (partial(model.predict, table, name, track=x) for x in (False, True))
-        seconds = np.min([[_processor_seconds(x) for x in (plain, tracked)] for _ in range(3)], 0)
+        seconds = [least_seconds(x, 3) for x in (plain, tracked)]
         yield {
             "case": f"{rows:,} rows",
             "time / plain": seconds[1] / seconds[0],
             "extra MB": (_peak_bytes(tracked) - _peak_bytes(plain)) / 1e6,
         }
-
-
-def _processor_seconds(work: Callable[[], object]) -> float:
-    began = time.process_time()
-    work()
-    return time.process_time() - began
 
 
 def _peak_bytes(work: Callable[[], object]) -> int:

@@ -1,7 +1,6 @@
 """One day of a large fleet, by the commands of the daily job. Its state files already hold earlier days."""
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -12,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import show
+from benchmarks.harness import processor_seconds, show
 from benchmarks.real.alarm_cases import fitted_heaters, heater
 from ftrnn import DataWarning
 
@@ -39,10 +38,6 @@ def prepare(folder: Path, systems: int, days: int) -> None:
     )
 
 
-def _processor_seconds() -> float:
-    return sum(os.times()[:4])
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--systems", type=int, default=1000)
@@ -54,12 +49,12 @@ def main() -> None:
         folder = (options.folder or Path(scratch)).resolve()
         prepare(folder, options.systems, options.days)
         for name, line in _JOB.items():
-            began, used = time.perf_counter(), _processor_seconds()
+            began, used = time.perf_counter(), processor_seconds()
             command = [sys.executable, "-m", "ftrnn", *line.split(), "--system-column", "unit"]
             subprocess.run(command, cwd=folder, check=True, capture_output=True)
             rows[name] = {
                 "seconds": time.perf_counter() - began,
-                "of the processor": _processor_seconds() - used,
+                "of the processor": processor_seconds() - used,
             }
         show(pd.DataFrame(rows).T)
         print({x.name: f"{x.stat().st_size / 1e6:.1f} MB" for x in sorted(folder.iterdir())})

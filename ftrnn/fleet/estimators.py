@@ -4,13 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import pytensor.tensor as pt
-from pytensor.raise_op import Assert
 from pytensor.tensor import TensorVariable
 
 from ftrnn.data.rows import Row
-from ftrnn.errors import InputError
 from ftrnn.fleet.methods import FleetModel
+from ftrnn.fleet.model.fitted_cell import checked_tensor
 from ftrnn.fleet.model.kinds import SENSOR, SIMULATOR
 from ftrnn.fleet.model.physical import in_pytensor
 from ftrnn.fleet.model.system import System
@@ -153,7 +151,7 @@ class SoftSensor(FleetModel):
         fitted = System.of(self._fitted, system)
 
         def outputs(inputs: Any) -> TensorVariable:
-            inputs = _tensor(inputs, "inputs", ("windows", "steps"), fitted.layout.inputs)
+            inputs = checked_tensor(inputs, "inputs", ("windows", "steps"), fitted.layout.inputs)
             run = fitted.dynamics.graph(fitted.own, inputs[:, 0], inputs)
             return fitted.layout.output_map.outward(run, in_pytensor)
 
@@ -269,21 +267,10 @@ class Simulator(FleetModel):
         fitted = System.of(self._fitted, system)
 
         def states(first_state: Any, inputs: Any) -> TensorVariable:
-            first_state = _tensor(first_state, "the first state", ("windows",), fitted.layout.outputs)
-            inputs = _tensor(inputs, "inputs", ("windows", "steps"), fitted.layout.inputs)
+            first_state = checked_tensor(first_state, "the first state", ("windows",), fitted.layout.outputs)
+            inputs = checked_tensor(inputs, "inputs", ("windows", "steps"), fitted.layout.inputs)
             output_map = fitted.layout.output_map
             run = fitted.dynamics.graph(fitted.own, output_map.inward(first_state, in_pytensor), inputs)
             return output_map.outward(run, in_pytensor)
 
         return states
-
-
-def _tensor(value: Any, what: str, axes: tuple[str, ...], columns: Sequence[str]) -> TensorVariable:
-    tensor = pt.as_tensor(value).astype("float64")
-    if tensor.ndim != len(axes) + 1 or tensor.type.shape[-1] not in (None, len(columns)):
-        raise InputError(
-            f"{what} must have the shape ({', '.join(axes)}, {len(columns)}), not {tensor.type.shape}. "
-            f"The columns are: {', '.join(columns)}."
-        )
-    # One column would otherwise be broadcast to all of them, in silence.
-    return Assert(f"{what} must have {len(columns)} columns")(tensor, pt.eq(tensor.shape[-1], len(columns)))

@@ -307,6 +307,9 @@ def test_a_fitted_cell_equals_predict_for_each_of_its_systems(model, sensor, sim
                 np.testing.assert_allclose(found[: len(log) - lead], fitted.predict(log, name)[lead:])
         by_hand = cell.step(cell.start(first), inputs[:, 0])[1].eval(mode="FAST_COMPILE")
         np.testing.assert_allclose(by_hand[0], found[0])
+    cell, row = sensor.cell("a"), pt.matrix()
+    with pytest.raises(AssertionError, match="must have 2 columns"):  # one is not broadcast to both
+        cell.start(row)[0].eval({row: np.ones((3, 1))}, mode="FAST_COMPILE")
 
 
 def test_the_commands_take_a_cell(ftrnn, logs, tmp_path, monkeypatch):

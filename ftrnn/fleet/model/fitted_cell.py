@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from pytensor.raise_op import Assert
 from pytensor.tensor import TensorVariable
 
 from ftrnn.data.scaling import Scaling, Scalings
@@ -45,7 +46,9 @@ class FittedCell:
             An index into the names, if there are several.
         """
         layout, (start, _), index = self._layout, *self._of(system)
-        first = _matrix(first, self._kind.first_of(layout.inputs, layout.outputs))
+        first = checked_tensor(
+            first, "the first row", ("windows",), self._kind.first_of(layout.inputs, layout.outputs)
+        )
         return start(layout.output_map.inward(first, in_pytensor) if self._kind.lead else first, index)
 
     def step(self, state: Any, inputs: Any, system: Any = 0) -> tuple[tuple, TensorVariable]:
@@ -61,7 +64,9 @@ class FittedCell:
             As for `start`.
         """
         (_, step), index = self._of(system)
-        state, outputs = step(tuple(state), _matrix(inputs, self._layout.inputs), index)
+        state, outputs = step(
+            tuple(state), checked_tensor(inputs, "a step's inputs", ("windows",), self._layout.inputs), index
+        )
         return state, self._layout.output_map.outward(outputs, in_pytensor)
 
     def _of(self, system: Any) -> tuple[Any, TensorVariable]:
@@ -70,11 +75,12 @@ class FittedCell:
         return scaled(self._cell, self._kind, scalings), index
 
 
-def _matrix(value: Any, columns: Sequence[str]) -> TensorVariable:
-    matrix = pt.as_tensor(value).astype("float64")
-    if matrix.ndim != 2 or matrix.type.shape[1] not in (None, len(columns)):
+def checked_tensor(value: Any, what: str, axes: tuple[str, ...], columns: Sequence[str]) -> TensorVariable:
+    tensor = pt.as_tensor(value).astype("float64")
+    if tensor.ndim != len(axes) + 1 or tensor.type.shape[-1] not in (None, len(columns)):
         raise InputError(
-            f"the cell takes the shape (windows, {len(columns)}), not {matrix.type.shape}. "
+            f"{what} must have the shape ({', '.join(axes)}, {len(columns)}), not {tensor.type.shape}. "
             f"The columns are: {', '.join(columns)}."
         )
-    return matrix
+    # One column would otherwise be broadcast to all of them, in silence.
+    return Assert(f"{what} must have {len(columns)} columns")(tensor, pt.eq(tensor.shape[-1], len(columns)))
