@@ -28,12 +28,21 @@ class HeldOut:
 
     @classmethod
     def of(
-        cls, dynamics: Dynamics, frame: Frame, data: Dataset, folds: Sequence[int], steps: int
+        cls,
+        dynamics: Dynamics,
+        frame: Frame,
+        data: Dataset,
+        folds: Sequence[int],
+        steps: int,
+        rows: np.ndarray | None = None,
     ) -> "HeldOut":
-        """Member m did not train on `folds[m]`. Long logs are sampled, by about so many `steps`."""
+        """Member m did not train on `folds[m]`. Long logs are sampled, by about so many `steps`.
+
+        Only the flagged `rows` are scored; by default, all that count.
+        """
         dynamics, data = dynamics.of_windows, data.widened(dynamics.linear)
         record = data.kind.cut_at(data.record, np.flatnonzero(np.diff(data.folds)) + 1)
-        windows = data.kind.windows(record, data.counted, frame, True)
+        windows = data.kind.windows(record, data.counted if rows is None else rows, frame, True)
         steps = min(steps, _MOST_VALUES // (len(folds) * dynamics.spec.outputs))
         chosen = _sample(windows, data, np.isin(data.folds, folds), steps)
         stretch, systems, scaling = (

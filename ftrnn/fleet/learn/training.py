@@ -1,6 +1,6 @@
 """Train one network from one start."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -15,6 +15,7 @@ from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.dynamics import Dynamics
 from ftrnn.fleet.model.errors import horizon_bins
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
+from ftrnn.fleet.model.kinds import SENSOR
 from ftrnn.fleet.model.limits import MAX_PARAMETERS
 from ftrnn.fleet.model.network import Ensemble, NetworkSpec
 from ftrnn.optimize import HessianFree, Settings, Stop
@@ -119,10 +120,9 @@ def _still_falling(losses: np.ndarray) -> bool:
 
 def free_run_errors(dynamics: Dynamics, data: Dataset, task: Task) -> tuple[np.ndarray, bool]:
     """Each output's RMSE, as a geometric mean over systems and horizons; and whether the run diverged."""
-    frames, count, diverged = data.kind.judging_frames(task.hyperparameters), dynamics.spec.outputs, False
+    count, diverged = dynamics.spec.outputs, False
     logs, totals = np.zeros((2, count))
-    for frame in frames:
-        table = HeldOut.of(dynamics, frame, data, [task.fold], defaults.FREE_RUN_STEPS // len(frames))
+    for table in _judged_runs(dynamics, data, task):
         window, step, output = np.nonzero(~np.isnan(table.measured) & table.unseen[0, ..., None])
         systems, bins = table.systems[window], horizon_bins(data.kind.horizons, step + 1)
         groups = (systems * count + output) * len(data.kind.horizons) + bins
@@ -133,6 +133,22 @@ def free_run_errors(dynamics: Dynamics, data: Dataset, task: Task) -> tuple[np.n
         totals += np.bincount(output[first], shares, count)
         diverged |= bool((np.abs(table.predicted[window, step]) >= defaults.DIVERGED).any())
     return np.exp(logs / np.where(totals > 0, totals, np.nan) / 2), diverged
+
+
+def _judged_runs(dynamics: Dynamics, data: Dataset, task: Task) -> Iterator[HeldOut]:
+    """A sensor also runs through the same rows in its training windows.
+
+    Where those are too short to settle, more training would only learn their cold starts.
+    """
+    frames, folds = data.kind.free_run_frames, [task.fold]
+    for frame in frames:
+        yield (table := HeldOut.of(dynamics, frame, data, folds, defaults.FREE_RUN_STEPS // len(frames)))
+    if data.kind is SENSOR:
+        rows = np.zeros(len(data.record), bool)
+        rows[table.stretch.rows[table.stretch.scored & table.unseen[0]]] = True
+        if rows.any():
+            frame = task.hyperparameters.training_frame
+            yield HeldOut.of(dynamics, frame, data, folds, defaults.HELD_OUT_STEPS, rows)
 
 
 def standardised(windows: Windows, data: Dataset, output_weights: tuple[float, ...] = (1.0,)) -> list[Column]:

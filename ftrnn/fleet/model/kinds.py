@@ -45,7 +45,7 @@ class Kind(ABC):
     windows: ClassVar[type[Windows]]
     plan: ClassVar[defaults.Plan]
     horizons: ClassVar[np.ndarray]  # errors are kept apart by steps ahead, in bins that end at these
-    free_run_frames: ClassVar[tuple[Frame, ...]]
+    free_run_frames: ClassVar[tuple[Frame, ...]]  # that settings are chosen on
     lead: ClassVar[int]  # the rows from a step's inputs to the outputs that it predicts
     modes: ClassVar[tuple[int, float]]  # the number that are tracked, and the isotropy of their prior
     alarm_modes: ClassVar[int]  # those of them that are also watched
@@ -65,10 +65,6 @@ class Kind(ABC):
         squares = np.nan_to_num(squared_errors, nan=np.nanmax(squared_errors)) + 1e-30
         squares = squares.clip(squares.max() / self.most_output_weight)
         return squares.mean() / squares
-
-    def judging_frames(self, chosen: Hyperparameters) -> tuple[Frame, ...]:
-        """The runs that settings are chosen on."""
-        return self.free_run_frames
 
     @abstractmethod
     def architecture(self, name: str) -> nn.Architecture: ...
@@ -167,10 +163,6 @@ class SensorKind(Kind):
 
     def warmup_for(self, window: int) -> int:
         return max(window // 2, self.plan.frames[0][1])
-
-    def judging_frames(self, chosen: Hyperparameters) -> tuple[Frame, ...]:
-        """Also its own windows. Where those have not settled, more training only learns their cold starts."""
-        return *self.free_run_frames, chosen.training_frame
 
     def validation_frame(self, chosen: Hyperparameters) -> Frame:
         """A sensor is used long after its start, so early stopping judges it after a longer warm-up."""
@@ -274,9 +266,6 @@ class PhysicalSensorKind(SensorKind):
 
     def warmup_for(self, window: int) -> int:
         return 0
-
-    def judging_frames(self, chosen: Hyperparameters) -> tuple[Frame, ...]:
-        return self.free_run_frames
 
     def error_frames(self, chosen: Hyperparameters) -> tuple[Frame, ...]:
         return (chosen.training_frame,)
