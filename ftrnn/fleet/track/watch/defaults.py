@@ -1,4 +1,4 @@
-"""The thresholds of the alarms. The manual's benchmarks say what each is worth."""
+"""The thresholds of the alarms. The page for maintainers says what goes wrong without them."""
 
 # Steps in a block. Fewer would lean on how errors follow one another, and more would date coarsely.
 BLOCK_STEPS = 16
