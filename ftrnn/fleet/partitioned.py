@@ -1,5 +1,6 @@
 """The systems in a folder of Parquet files. They are read a few at a time, by whoever works on them."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -96,8 +97,8 @@ class Partitioned(Unread):
 
 
 def _where_seen(job: tuple[Loader, Callable], group: Group) -> Outcome | None:
-    """None on a machine that lacks the files, which leaves the task to the caller."""
-    is_seen = all(x.partition.path.exists() for holdings in group.values() for x in holdings)
+    """None on a machine that cannot read the files, which leaves the task to the caller."""
+    is_seen = all(os.access(x.partition.path, os.R_OK) for holdings in group.values() for x in holdings)
     return _outcome(job, group) if is_seen else None
 
 

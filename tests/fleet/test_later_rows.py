@@ -11,8 +11,10 @@ from ftrnn import SoftSensor, load
 from ftrnn.data.record import Record
 from ftrnn.data.scaling import Scaling, Scalings
 from ftrnn.data.splits import FOLDS, LATEST, block_folds
+from ftrnn.fleet.learn import trainer
 from ftrnn.fleet.learn.dataset import Dataset
 from ftrnn.fleet.learn.padding import largest, padded
+from ftrnn.fleet.learn.training import Task, free_run_errors, train
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.dynamics import Dynamics
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
@@ -137,3 +139,38 @@ def test_tracked_bands_allow_for_a_days_correction_that_lingers_at_night(array):
     bands = array.predict(log, interval=0.9, track=True)
     evening = log.index % 24 == 19
     assert log.power.between(bands.power_lower, bands.power_upper)[evening].mean() > 0.8
+
+
+def errors_by_frame(inputs, outputs, frames):
+    """Of one network, when it is judged as if it had these windows and warm-ups."""
+    record = Record(inputs[:, None], outputs[:, None], np.array([0, len(inputs)]), np.zeros(1, int))
+    data, chosen = Dataset.of(record, {"a": 1.0}, SENSOR), Hyperparameters(6, 48, 96, 1e-6, 1, 1)
+    spec, task = NetworkSpec(SENSOR.architecture("default"), SENSOR, 1, 1), Task(chosen, LATEST, (0,), 40)
+    dynamics = data.dynamics(spec, chosen, train(spec, data, task).weights)
+    tasks = (replace(task, hyperparameters=replace(chosen, window=x, warmup=y)) for x, y in frames)
+    return [free_run_errors(dynamics, data, x)[0].item() for x in tasks]
+
+
+def test_a_window_that_is_too_short_to_settle_counts_against_a_pilot():
+    force = np.random.default_rng(0).standard_normal(3000)
+    short, long, longer = errors_by_frame(
+        force, lfilter([1], [1, -1.6, 0.9], force), [(16, 8), (144, 144), (432, 216)]
+    )
+    assert short > 1.5 * long
+    assert long == pytest.approx(longer, rel=0.02)
+
+
+def test_all_windows_are_judged_on_the_same_sample_of_a_long_log(monkeypatch):
+    monkeypatch.setattr(defaults, "FREE_RUN_STEPS", 1500)
+    signal, noise = np.random.default_rng(0).standard_normal((2, 6000))
+    louder = noise * np.geomspace(1e-8, 10, 6000)
+    short, long = errors_by_frame(signal, signal + louder, [(48, 96), (432, 216)])
+    assert short == pytest.approx(long, rel=0.01)
+
+
+def test_the_best_window_is_tried_with_linear_states_and_without(monkeypatch):
+    pilots, log = [], heater(1, 3000, 0)
+    monkeypatch.setattr(trainer, "train", lambda *job: pilots.append(job[2].hyperparameters) or train(*job))
+    log["heat"] += 10 * log["wind"].ewm(com=100, adjust=False).mean()
+    model = SoftSensor(["power", "wind"], ["heat"], hidden=4, l2=1e-5, members=1, updates=10).fit(log, jobs=1)
+    assert {x.memory > 0 for x in pilots if x.window == model.chosen_["window"]} == {False, True}

@@ -1,5 +1,6 @@
 """Run training tasks within a budget, keeping whatever has finished when Ctrl-C comes."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -78,7 +79,7 @@ class Trainer:
 
 def _train_in_time(job: tuple[NetworkSpec, Dataset, Deadline], task: Task) -> Trained | None:
     spec, data, deadline = job
-    is_unseen = task.draws and data.mapped is not None and not data.mapped.path.exists()
+    is_unseen = task.draws and data.mapped is not None and not os.access(data.mapped.path, os.R_OK)
     return None if deadline.passed or is_unseen else _train(spec, data, task, deadline)
 
 
