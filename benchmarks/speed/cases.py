@@ -15,7 +15,6 @@ from pytensor.compile import SharedVariable
 from benchmarks.real import datasets
 from ftrnn import nn
 from ftrnn.data import CartPole, MountainCar, simulate
-from ftrnn.fleet.model.defaults import SENSOR_PLAN
 from ftrnn.optimize import Problem
 
 Values = dict[str, np.ndarray]
@@ -80,7 +79,7 @@ def load(name: str, seed: int, data_folder: Path | None = None) -> Case:
             mask[:, :72] = 0
             mask /= 144
         net = nn.Sensor(2, 1, 16, 4, nn.Architecture.named("default", simulator=False), rng, memory=36)
-        return Case(net, *data, l2=SENSOR_PLAN.l2s[0])  # without the estimators' decay it is overfitted
+        return Case(net, *data, l2=5e-5)  # the estimators' first choice; without it the case is overfitted
     systems, hidden, cg_steps = SIMULATED["cart-pole, 2 systems" if name == NOISY else name]
     logs = {str(at): simulate(system, 20_000, rng) for at, system in enumerate(systems)}
     if name == NOISY:
