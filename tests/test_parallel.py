@@ -104,6 +104,8 @@ except KeyboardInterrupt:
 
 def test_ctrl_c_leaves_no_worker_and_no_traceback():
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    # Now and then, joblib's helper process reports a semaphore that has been removed already.
+    pipes["env"] = os.environ | {"PYTHONWARNINGS": "ignore:resource_tracker:UserWarning"}
     with subprocess.Popen([sys.executable, "-c", INTERRUPTED], start_new_session=True, **pipes) as parent:
         parent.stdout.readline()
         workers = psutil.Process(parent.pid).children()
