@@ -1,7 +1,8 @@
 """The addition problem of Martens and Sutskever (2011): give the sum of a sequence's two marked numbers.
 
 One mark lies in the first tenth, and the other before the middle. A sum is wrong if it is off by over 0.04,
-and the problem is solved once under 1 % of the test sums are wrong.
+and the problem is solved once under 1 % of the test sums are wrong. Training stops at half that share of
+the validation sums.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import time
 
 import numpy as np
 import pandas as pd
+import pytensor
 import pytensor.tensor as pt
 
 from benchmarks.harness import Journal, Row, show
@@ -33,18 +35,23 @@ def sequences(count: int, steps: int, rng: np.random.Generator) -> list[np.ndarr
 def measure(cell: str, steps: int, seed: int, seconds: float) -> Row:
     rng, x, y = np.random.default_rng(seed), pt.tensor3(), pt.matrix()
     net = (nn.Sensor if cell == "RNN" else nn.GRU)(2, 1, _UNITS[cell], rng=rng)
-    training, validation, test = (sequences(count, steps, rng) for count in (20_000, 500, 2000))
-    last, began = net(x).outputs[:, -1], time.process_time()
+    training, validation, test = (sequences(count, steps, rng) for count in (20_000, 2000, 2000))
+    last = net(x).outputs[:, -1]
+    predict, began = pytensor.function([x], last, mode="FAST_COMPILE"), time.process_time()
 
-    def done(update: Update) -> bool:  # with normal errors, this would be one wrong sum in a thousand
-        return np.sqrt(2 * update.validation) < _TOLERANCE / 3.3 or time.process_time() - began > seconds
+    def wrong_share(inputs: np.ndarray, sums: np.ndarray) -> float:
+        return float(np.mean(np.abs(predict(inputs) - sums) > _TOLERANCE))
+
+    def done(update: Update) -> bool:
+        may_be_solved = np.sqrt(2 * update.validation) < _TOLERANCE / 2  # counting costs a further pass
+        is_solved = may_be_solved and wrong_share(*validation) < _WRONG_SHARE / 2
+        return is_solved or time.process_time() - began > seconds
 
     optimizer = HessianFree(Problem([x, y], last, nn.squared_error(y)), net.parameters, _SETTINGS)
     result = optimizer.fit(training, validation, rng=rng, callback=done)
-    spent = time.process_time() - began
-    wrong = np.mean(np.abs(last.eval({x: test[0]}, mode="FAST_COMPILE") - test[1]) > _TOLERANCE)
+    spent, wrong = time.process_time() - began, wrong_share(*test)
     return {
-        "solved": bool(wrong < _WRONG_SHARE),
+        "solved": wrong < _WRONG_SHARE,
         "wrong": wrong,
         "updates": len(result.history),
         "seconds": spent,

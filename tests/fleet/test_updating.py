@@ -1,4 +1,5 @@
 import copy
+import hashlib
 from dataclasses import replace
 
 import numpy as np
@@ -6,6 +7,8 @@ import pandas as pd
 import pytest
 
 from ftrnn import DataWarning, InputError
+from ftrnn.data.episodes import episodes_of
+from ftrnn.fleet.model.bookmarks import rows_digest
 from tests.fleets import heater, spring
 
 pytestmark = pytest.mark.filterwarnings("ignore::ftrnn.DataWarning")
@@ -59,3 +62,13 @@ def test_a_simulator_is_updated_too(simulator):
 def test_an_update_needs_the_prior(sensor):
     with pytest.raises(InputError, match="no-prior"):
         sensor.adapt({"b": heater(1.4, 50, 0)}, update=True, prior=False)
+
+
+@pytest.mark.parametrize("steps", [5, 2**16, 70_000])
+def test_the_digest_of_learned_rows_is_that_which_stored_models_hold(sensor, steps):
+    log = heater(1.0, 70_000, 0)
+    log.loc[3, "heat"] = np.nan
+    [episode] = episodes_of(log, sensor._model.layout, "a")
+    labels = np.where(np.isnan(episode.outputs), np.inf, episode.outputs)
+    whole = hashlib.sha256(episode.inputs[:steps].tobytes() + labels[:steps].tobytes())
+    assert rows_digest(episode, steps) == int(whole.hexdigest()[:12], 16)

@@ -6,6 +6,7 @@ judged on the last, after learning from the first four. The one that is stored h
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _MOST_FEATURES = 300
 _MOST_CELLS = 1_000_000  # labels times features, of one system
 _CHOOSING_SYSTEMS = 32
 _JUDGED_RUNS = 1000
+_KEPT_SAMPLES = 8  # each is used three times, and takes a pass over its whole log
 
 _TO_CHOOSE, _TO_JUDGE, _ALL = range(3)  # the first three fifths, the first four, and all five
 
@@ -70,6 +72,7 @@ def with_ridge(model: Model, records: Mapping[str, Record]) -> Model:
     ]
     outputs = range(len(model.layout.outputs))
 
+    @lru_cache(_KEPT_SAMPLES)
     def sample(name: str) -> _Sample:
         return _Sample.of(model, name, records[name], spans)
 
@@ -81,7 +84,7 @@ def with_ridge(model: Model, records: Mapping[str, Record]) -> Model:
     pulls, shrunk = np.divmod(np.reshape(errors, (len(outputs), -1)).argmin(1), len(_PENALTIES))
     centres = np.stack([pooled[at, ..., shrunk[at]] for at in outputs], -1)
     model = replace(model, ridge=FleetRidge(spans, centres[_ALL], _PENALTIES[pulls]))
-    own = {name: _fitted(model, name, record, centres[_TO_JUDGE]) for name, record in records.items()}
+    own = {name: _fitted(model, name, x, sample(name), centres[_TO_JUDGE]) for name, x in records.items()}
     return model.with_facts(ridge=own)
 
 
@@ -92,19 +95,19 @@ def with_own_ridges(model: Model, records: Mapping[str, Record], before: Model |
     found = {}
     for name, record in records.items():
         known = before.systems.get(name) if before else None
+        sample = _Sample.of(model, name, record, model.ridge.spans)
         if known is None or not known.labels:
-            found[name] = _fitted(model, name, record, model.ridge.pooled)
+            found[name] = _fitted(model, name, record, sample, model.ridge.pooled)
         elif known.ridge is not None:
-            found[name] = _updated(
-                known.ridge, known.labels, _Sample.of(model, name, record, model.ridge.spans)
-            )
+            found[name] = _updated(known.ridge, known.labels, sample)
     return model.with_facts(ridge=found)
 
 
-def _fitted(model: Model, name: str, record: Record, centre_to_judge: np.ndarray) -> OwnRidge:
+def _fitted(
+    model: Model, name: str, record: Record, sample: _Sample, centre_to_judge: np.ndarray
+) -> OwnRidge:
     ridge = model.ridge
     assert ridge is not None
-    sample = _Sample.of(model, name, record, ridge.spans)
     weights, rmse = np.empty((2, 1 + len(ridge.pooled), len(ridge.pulls))), np.empty(len(ridge.pulls))
     for at, pull in enumerate(ridge.pulls):
         centres = np.stack([centre_to_judge[:, at], ridge.pooled[:, at]])[..., None]

@@ -1,8 +1,9 @@
 """How far a system has been learned, and its state there, so that a later log can go on from it."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ftrnn.data.timing import LONGEST_BRIDGE
 from ftrnn.fleet.model.dynamics import Dynamics
 
 _MOST_DIGESTS = 1000
+_BLOCK = 2**16  # steps
 
 
 @dataclass(frozen=True)
@@ -109,15 +111,20 @@ class Ending:
 
 
 def rows_digest(episode: Episode, steps: int) -> int:
-    return short_digest(
-        episode.inputs[:steps].tobytes(), np.nan_to_num(episode.outputs[:steps], nan=np.inf).tobytes()
-    )
+    """By blocks, so that a long log is not copied whole."""
+    blocks = [slice(at, min(at + _BLOCK, steps)) for at in range(0, steps, _BLOCK)]
+    inputs = (episode.inputs[x].tobytes() for x in blocks)
+    outputs = (np.nan_to_num(episode.outputs[x], nan=np.inf).tobytes() for x in blocks)
+    return short_digest(chain(inputs, outputs))
 
 
 def name_digest(name: str | None) -> int:
-    return 0 if name is None else short_digest(name.encode(errors="replace"))
+    return 0 if name is None else short_digest([name.encode(errors="replace")])
 
 
-def short_digest(*parts: bytes) -> int:
+def short_digest(parts: Iterable[bytes]) -> int:
     """Of 48 bits, which a float holds exactly."""
-    return int.from_bytes(hashlib.sha256(b"".join(parts)).digest()[:6])
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return int.from_bytes(digest.digest()[:6])

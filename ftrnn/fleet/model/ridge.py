@@ -29,13 +29,13 @@ def moving_means(record: Record, scaling: Scaling, spans: np.ndarray, rows: np.n
     """(*rows.shape, inputs * spans). In each episode they start from its first inputs."""
     starts = record.bounds[record.episode_of(rows)]
     found = np.empty((*rows.shape, record.inputs.shape[1], len(spans)))
-    for at, span in enumerate(spans):
-        decay = 1 - 1 / span
-        kept = decay ** (rows - starts)
-        for column, values in enumerate(record.inputs.T):
-            values = (values - scaling.mean[column]) / scaling.spread[column]
+    decays = 1 - 1 / spans
+    kept = [decay ** (rows - starts) for decay in decays]
+    for column, values in enumerate(record.inputs.T):
+        values = (values - scaling.mean[column]) / scaling.spread[column]
+        for at, decay in enumerate(decays):
             means = lfilter([1 - decay], [1, -decay], values)
-            found[..., column, at] = means[rows] + kept * (values[starts] - means[starts])
+            found[..., column, at] = means[rows] + kept[at] * (values[starts] - means[starts])
     return found.reshape(*rows.shape, record.inputs.shape[1] * len(spans))
 
 

@@ -61,9 +61,9 @@ class Position:
             known = [
                 int(n)
                 for n, x in self.digests
-                if n <= len(table) and short_digest(hashes[: int(n)].tobytes()) == x
+                if n <= len(table) and short_digest([hashes[: int(n)].tobytes()]) == x
             ]
-            seen, digest = np.arange(len(table)) < max(known, default=0), short_digest(hashes.tobytes())
+            seen, digest = np.arange(len(table)) < max(known, default=0), short_digest([hashes.tobytes()])
             extends = bool(known) and max(known) == self.digests[-1, 0]
         elif not self.rows:
             seen[:] = False
