@@ -20,6 +20,22 @@ Step = Callable[[State, TensorVariable, TensorVariable], tuple[State, TensorVari
 Start = Callable[[TensorVariable, TensorVariable], State]
 
 
+class InParts:
+    """A cell whose state is always a tuple, so that another cell can wrap it."""
+
+    def __init__(self, cell: Any) -> None:
+        self._cell = cell
+
+    def start(self, first: TensorVariable, system: TensorVariable) -> tuple[TensorVariable, ...]:
+        state = self._cell.start(first, system)
+        self._has_parts = isinstance(state, tuple | list)
+        return tuple(parts_of(state))
+
+    def step(self, parts: tuple, row: TensorVariable, system: TensorVariable) -> tuple[tuple, TensorVariable]:
+        state, output = self._cell.step(parts if self._has_parts else parts[0], row, system)
+        return tuple(parts_of(state)), output
+
+
 @dataclass(frozen=True)
 class Trace:
     """`started` is the initial state, and `stepped` the next one.
@@ -41,10 +57,10 @@ class Trace:
         first = _floats("first", first_dtype)
         row = _floats("row", row_dtype)
         started = start(first.astype(first_dtype), system)
-        if any(getattr(x, "ndim", None) != 2 for x in _parts(started)):
+        if any(getattr(x, "ndim", None) != 2 for x in parts_of(started)):
             raise ValueError("start must return a matrix with a row for each window, or a tuple of them.")
         dtypes: list[str] = []
-        promoted = [part.dtype for part in _parts(started)]
+        promoted = [part.dtype for part in parts_of(started)]
         while dtypes != promoted:  # trace again until the step no longer promotes the state's types
             dtypes = promoted
             state = [_floats("state", dtype) for dtype in dtypes]
@@ -52,13 +68,15 @@ class Trace:
             stepped, output = step(
                 parts if isinstance(started, tuple | list) else parts[0], row.astype(row_dtype), system
             )
-            if len(_parts(stepped)) != len(state) or any(x.ndim != 2 for x in [*_parts(stepped), output]):
+            if len(parts_of(stepped)) != len(state) or any(x.ndim != 2 for x in [*parts_of(stepped), output]):
                 raise ValueError(
                     "step must return (state, output) as matrices, with as many states as start."
                 )
-            promoted = [np.result_type(x, y.dtype).name for x, y in zip(dtypes, _parts(stepped), strict=True)]
+            promoted = [
+                np.result_type(x, y.dtype).name for x, y in zip(dtypes, parts_of(stepped), strict=True)
+            ]
         initial, following = (
-            [pt.cast(x, like.dtype) for x, like in zip(_parts(xs), state, strict=True)]
+            [pt.cast(x, like.dtype) for x, like in zip(parts_of(xs), state, strict=True)]
             for xs in (started, stepped)
         )
         return cls(system, first, initial, row, state, following, output.astype(_float_type(output.dtype)))
@@ -121,5 +139,5 @@ def _floats(name: str, dtype: str) -> TensorVariable:
     return pt.matrix(name, dtype=_float_type(dtype))
 
 
-def _parts(state: State) -> list[TensorVariable]:
+def parts_of(state: State) -> list[TensorVariable]:
     return list(state) if isinstance(state, tuple | list) else [state]

@@ -19,6 +19,7 @@ from pytensor.tensor import TensorVariable
 from ftrnn import nn
 from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.network import LOSSES, Network
+from ftrnn.nn.parts import InParts
 from ftrnn.optimize import Problem
 
 
@@ -26,7 +27,7 @@ class DescribedNetwork:
     """It trains the `network`'s own variables, whose own parameters then hold the departures."""
 
     def __init__(self, network: Network, loss: str) -> None:
-        self._network, self._table = network, pytensor.shared(np.zeros((2, 2)), "descriptors")
+        self._cell, self._table = InParts(network.cell), pytensor.shared(np.zeros((2, 2)), "descriptors")
         self._slopes = {x: nn.parameter(np.zeros((2,) * x.ndim), f"{x.name}.slopes") for x in network.own}
         self.parameters = [*network.parameters, *self._slopes.values()]
         plain = network.problem(loss)
@@ -52,17 +53,15 @@ class DescribedNetwork:
                 own.get_value() + sign * np.tensordot(self._table.get_value(), slopes.get_value(), 1)
             )
 
-    def _start(self, first: TensorVariable, system: TensorVariable) -> Any:
-        state = self._network.cell.start(first, system)
-        several = isinstance(state, tuple | list)
-        parts = self._described(state if several else [state], system)
-        return tuple(parts) if several else parts[0]
+    def _start(self, first: TensorVariable, system: TensorVariable) -> tuple[TensorVariable, ...]:
+        return tuple(self._described(self._cell.start(first, system), system))
 
-    def _step(self, state: Any, row: TensorVariable, system: TensorVariable) -> tuple[Any, TensorVariable]:
-        state, outputs = self._network.cell.step(state, row, system)
-        several = isinstance(state, tuple | list)
-        *parts, outputs = self._described([*(state if several else [state]), outputs], system)
-        return tuple(parts) if several else parts[0], outputs
+    def _step(
+        self, state: tuple, row: TensorVariable, system: TensorVariable
+    ) -> tuple[tuple, TensorVariable]:
+        state, outputs = self._cell.step(state, row, system)
+        *parts, outputs = self._described([*state, outputs], system)
+        return tuple(parts), outputs
 
     def _described(self, graphs: Sequence[TensorVariable], system: TensorVariable) -> list[TensorVariable]:
         """With the plane added wherever they read `parameter[system]`."""

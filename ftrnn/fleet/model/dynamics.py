@@ -27,6 +27,7 @@ from ftrnn.graphs.linearised import linearise
 from ftrnn.graphs.loop import Loop, routine_of
 from ftrnn.graphs.stacked import stack, stepping
 from ftrnn.graphs.trace import Start, Step
+from ftrnn.nn.parts import InParts
 
 ANY_SYSTEM = np.zeros(1, np.int64)  # own parameters are given as values, so the index is not used
 
@@ -60,30 +61,23 @@ class _MeanCell:
     """An ensemble as one cell, so that a user's graph holds one operation. Its state is all the members'."""
 
     def __init__(self, cell: Any, arrays: list[TensorVariable], members: int) -> None:
-        self._cell = cell
+        self._cell = InParts(cell)
         self._values = [
             dict(zip(cell.parameters, (x[at] for x in arrays), strict=True)) for at in range(members)
         ]
 
     def start(self, first: TensorVariable, system: TensorVariable) -> tuple[TensorVariable, ...]:
         started = self._cell.start(first, system)
-        self._several = isinstance(started, tuple | list)
-        return tuple(
-            x for values in self._values for x in graph_replace(self._parts(started), values, strict=False)
-        )
+        return tuple(x for values in self._values for x in graph_replace(list(started), values, strict=False))
 
     def step(self, state: tuple, row: TensorVariable, system: TensorVariable) -> tuple[tuple, TensorVariable]:
         count, stepped, outputs = len(state) // len(self._values), [], []
         for at, values in enumerate(self._values):
-            own = state[at * count : (at + 1) * count]
-            moved, output = self._cell.step(own if self._several else own[0], row, system)
-            *parts, output = graph_replace([*self._parts(moved), output], values, strict=False)
+            moved, output = self._cell.step(state[at * count : (at + 1) * count], row, system)
+            *parts, output = graph_replace([*moved, output], values, strict=False)
             stepped += parts
             outputs.append(output)
         return tuple(stepped), sum(outputs[1:], outputs[0]) / len(outputs)
-
-    def _parts(self, state: Any) -> list[TensorVariable]:
-        return list(state) if self._several else [state]
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from scipy.signal import lfilter
 
 from ftrnn.data.record import Record
 from ftrnn.data.scaling import Scaling, Scalings
+from ftrnn.nn.parts import InParts
 
 
 @dataclass(frozen=True)
@@ -59,23 +60,18 @@ class BesideUnits:
     """A cell with linear states before it, whose arrays are symbols. They are the last part of its state."""
 
     def __init__(self, cell: Any, linear: LinearStates) -> None:
-        self._cell, self._linear = cell, linear
+        self._cell, self._linear = InParts(cell), linear
 
     def start(self, first: TensorVariable, system: TensorVariable) -> tuple[TensorVariable, ...]:
         before = first @ self._linear.start
-        units = self._cell.start(self._advanced(before, first)[1], system)
-        self._several = isinstance(units, tuple | list)
-        return *self._parts(units), before
+        return *self._cell.start(self._advanced(before, first)[1], system), before
 
     def step(self, state: tuple, row: TensorVariable, system: TensorVariable) -> tuple[tuple, TensorVariable]:
         states, wider = self._advanced(state[-1], row)
-        units, outputs = self._cell.step(state[:-1] if self._several else state[0], wider, system)
-        return (*self._parts(units), states), outputs
+        units, outputs = self._cell.step(state[:-1], wider, system)
+        return (*units, states), outputs
 
     def _advanced(self, states: TensorVariable, row: TensorVariable) -> tuple[TensorVariable, TensorVariable]:
         linear = self._linear
         states = states * linear.decay + row @ linear.drive + linear.push
         return states, pt.concatenate([row, states @ linear.readout + linear.offset], 1)
-
-    def _parts(self, units: Any) -> list[TensorVariable]:
-        return list(units) if self._several else [units]

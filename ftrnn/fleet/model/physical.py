@@ -18,6 +18,7 @@ from ftrnn.errors import InputError
 from ftrnn.fleet.model import physical_defaults as defaults
 from ftrnn.fleet.model.limits import MAX_PHYSICAL_PARAMETERS
 from ftrnn.fleet.model.network import NetworkSpec
+from ftrnn.nn.parts import InParts
 
 _LOG_FLOOR = 20  # standard deviations below the mean, for an output that is learned as its logarithm
 
@@ -132,7 +133,7 @@ class _Wrapped:
     """Its measured states and its outputs are on the model's scale, which `transform` sets."""
 
     def __init__(self, cell: Any, design: PhysicalDesign) -> None:
-        self._cell, self._design = cell, design
+        self._cell, self._design = InParts(cell), design
         self._map = OutputMap.of(design.outputs, design.transform, ())
         self._read: set[Any] = set()
         self._held, scales = {}, design.entries.scales
@@ -146,15 +147,13 @@ class _Wrapped:
 
     def start(self, first: TensorVariable, system: TensorVariable) -> tuple[TensorVariable, ...]:
         first = self._map.undone(first, in_pytensor) if self._design.is_simulator else first
-        state = self._cell.start(first, system)
-        self._several = isinstance(state, tuple | list)
-        return tuple(self._rescaled(state if self._several else [state], system))
+        return tuple(self._rescaled(self._cell.start(first, system), system))
 
     def step(self, state: tuple, row: TensorVariable, system: TensorVariable) -> tuple[tuple, TensorVariable]:
-        state, outputs = self._cell.step(state if self._several else state[0], row, system)
+        state, outputs = self._cell.step(state, row, system)
         if self._design.transform:
             outputs = self._map.inward(pt.maximum(outputs, np.array(self._design.floors)), in_pytensor)
-        *parts, outputs = self._rescaled([*(state if self._several else [state]), outputs], system)
+        *parts, outputs = self._rescaled([*state, outputs], system)
         for unused in (x for x in self._held if nn.is_per_system(x) and x not in self._read):
             raise InputError(f'each system has a constant "{unused.name}", but the equations do not use it.')
         return tuple(parts), outputs
