@@ -18,9 +18,8 @@ def write(folder: Path, rows: int, partitions: int) -> None:
         log.to_parquet(part / "part-0.parquet", compression=None, use_dictionary=False)
 
 
-def fit_and_score(folder: Path, updates: int) -> Row:
+def fit_and_score(folder: Path, options: Row) -> Row:
     warnings.simplefilter("ignore", DataWarning)
-    options = {"hidden": 16, "window": 16, "l2": 1e-5, "members": 1, "updates": updates}
     began = time.process_time()
     model = SoftSensor(INPUTS, ["y"], system_column="unit", **options).fit(folder, jobs=1)
     fitted = time.process_time()
@@ -38,10 +37,12 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=10**8, help="of ten columns, at 40 bytes a row")
     parser.add_argument("--partitions", type=int, default=1000)
     parser.add_argument("--updates", type=int, default=80)
+    parser.add_argument("--defaults", action="store_true", help="in place of one small member")
     options = parser.parse_args()
+    small = {"hidden": 16, "window": 16, "l2": 1e-5, "members": 1, "updates": options.updates}
     with tempfile.TemporaryDirectory(dir=".") as folder:
         write(Path(folder), options.rows, options.partitions)
-        print(isolated(fit_and_score, Path(folder), options.updates))
+        print(isolated(fit_and_score, Path(folder), {} if options.defaults else small))
 
 
 if __name__ == "__main__":

@@ -20,22 +20,6 @@ Step = Callable[[State, TensorVariable, TensorVariable], tuple[State, TensorVari
 Start = Callable[[TensorVariable, TensorVariable], State]
 
 
-class InParts:
-    """A cell whose state is always a tuple, so that another cell can wrap it."""
-
-    def __init__(self, cell: Any) -> None:
-        self._cell = cell
-
-    def start(self, first: TensorVariable, system: TensorVariable) -> tuple[TensorVariable, ...]:
-        state = self._cell.start(first, system)
-        self._has_parts = isinstance(state, tuple | list)
-        return tuple(parts_of(state))
-
-    def step(self, parts: tuple, row: TensorVariable, system: TensorVariable) -> tuple[tuple, TensorVariable]:
-        state, output = self._cell.step(parts if self._has_parts else parts[0], row, system)
-        return tuple(parts_of(state)), output
-
-
 @dataclass(frozen=True)
 class Trace:
     """`started` is the initial state, and `stepped` the next one.
