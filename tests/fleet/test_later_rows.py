@@ -1,5 +1,6 @@
 """A fit is judged as it is used, hedges between close settings, and has bands that follow the level."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -174,3 +175,15 @@ def test_the_best_window_is_tried_with_linear_states_and_without(monkeypatch):
     log["heat"] += 10 * log["wind"].ewm(com=100, adjust=False).mean()
     model = SoftSensor(["power", "wind"], ["heat"], hidden=4, l2=1e-5, members=1, updates=10).fit(log, jobs=1)
     assert {x.memory > 0 for x in pilots if x.window == model.chosen_["window"]} == {False, True}
+
+
+def test_a_worker_judges_a_pilot_as_the_caller_does():
+    force = np.random.default_rng(0).standard_normal((1000, 1))
+    record = Record(force, lfilter([1], [1, -1.6, 0.9], force, 0), np.array([0, 1000]), np.zeros(1, int))
+    data, spec = (
+        Dataset.of(record, {"a": 1.0}, SENSOR),
+        NetworkSpec(SENSOR.architecture("default"), SENSOR, 1, 1),
+    )
+    task = Task(Hyperparameters(6, 16, 8, 1e-6, 1, 1), LATEST, (0,), 10)
+    sent = pickle.loads(pickle.dumps(data))
+    assert train(spec, sent, task).errors == train(spec, data, task).errors

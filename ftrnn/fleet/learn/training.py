@@ -15,7 +15,6 @@ from ftrnn.fleet.model import defaults
 from ftrnn.fleet.model.dynamics import Dynamics
 from ftrnn.fleet.model.errors import horizon_bins
 from ftrnn.fleet.model.hyperparameters import Hyperparameters
-from ftrnn.fleet.model.kinds import SENSOR
 from ftrnn.fleet.model.limits import MAX_PARAMETERS
 from ftrnn.fleet.model.network import Ensemble, NetworkSpec
 from ftrnn.optimize import HessianFree, Settings, Stop
@@ -143,7 +142,7 @@ def _judged_runs(dynamics: Dynamics, data: Dataset, task: Task) -> Iterator[Held
     frames, folds = data.kind.free_run_frames, [task.fold]
     for frame in frames:
         yield (table := HeldOut.of(dynamics, frame, data, folds, defaults.FREE_RUN_STEPS // len(frames)))
-    if data.kind is SENSOR:
+    if data.kind.judges_own_windows:
         rows = np.zeros(len(data.record), bool)
         rows[table.stretch.rows[table.stretch.scored & table.unseen[0]]] = True
         if rows.any():

@@ -46,6 +46,7 @@ class Kind(ABC):
     plan: ClassVar[defaults.Plan]
     horizons: ClassVar[np.ndarray]  # errors are kept apart by steps ahead, in bins that end at these
     free_run_frames: ClassVar[tuple[Frame, ...]]  # that settings are chosen on
+    judges_own_windows: ClassVar[bool] = False  # whether they are also chosen on their training windows
     lead: ClassVar[int]  # the rows from a step's inputs to the outputs that it predicts
     modes: ClassVar[tuple[int, float]]  # the number that are tracked, and the isotropy of their prior
     alarm_modes: ClassVar[int]  # those of them that are also watched
@@ -126,6 +127,7 @@ class SensorKind(Kind):
     plan = defaults.SENSOR_PLAN
     horizons = np.array([1])
     free_run_frames = (Frame(*defaults.SENSOR_RUN),)
+    judges_own_windows = True
     lead = 0
     modes = defaults.SENSOR_MODES
     alarm_modes = 0
@@ -262,6 +264,7 @@ class PhysicalSensorKind(SensorKind):
     windows = RecordingWindows
     plan = physical_defaults.SENSOR_PLAN
     free_run_frames = (Frame(physical_defaults.WINDOW),)
+    judges_own_windows = False
     takes_own_units = False
 
     def warmup_for(self, window: int) -> int:
