@@ -7,6 +7,7 @@ import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 
 from ftrnn.graphs.recurrence import Recurrence, State
+from ftrnn.graphs.trace import parts_of
 from ftrnn.nn import initial
 from ftrnn.nn.architecture import Architecture
 from ftrnn.nn.parameters import Parameter
@@ -91,10 +92,8 @@ class _Gated:
             The system's index.
         """
         w = {name: weight(system) for name, weight in self.weights.items()}
-        hidden = state[0] if isinstance(state, tuple) else state
-        state = self._moved(state, hidden @ w["transition"], row @ w["drive"] + w["bias"])
-        hidden = state[0] if isinstance(state, tuple) else state
-        return state, hidden @ w["readout"] + w["offset"]
+        state = self._moved(state, parts_of(state)[0] @ w["transition"], row @ w["drive"] + w["bias"])
+        return state, parts_of(state)[0] @ w["readout"] + w["offset"]
 
     def _moved(self, state: State, recalled: TensorVariable, driven: TensorVariable) -> State:
         raise NotImplementedError

@@ -6,7 +6,7 @@ judged on the last, after learning from the first four. The one that is stored h
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -95,11 +95,11 @@ def with_own_ridges(model: Model, records: Mapping[str, Record], before: Model |
     found = {}
     for name, record in records.items():
         known = before.systems.get(name) if before else None
-        sample = _Sample.of(model, name, record, model.ridge.spans)
+        sample = partial(_Sample.of, model, name, record, model.ridge.spans)
         if known is None or not known.labels:
-            found[name] = _fitted(model, name, record, sample, model.ridge.pooled)
+            found[name] = _fitted(model, name, record, sample(), model.ridge.pooled)
         elif known.ridge is not None:
-            found[name] = _updated(known.ridge, known.labels, sample)
+            found[name] = _updated(known.ridge, known.labels, sample())
     return model.with_facts(ridge=found)
 
 
